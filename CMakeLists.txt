@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.20)
+project(frazil VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Assertions guard people's data, so every build type keeps them.
+set(CMAKE_C_FLAGS_RELEASE "-O2 -ftree-vectorize")
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -ftree-vectorize -g")
+set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
+
+option(FRAZIL_TESTS "Build the unit tests and the tools that tests run" OFF)
+option(FRAZIL_WERROR "Treat warnings as errors" OFF)
+set(FRAZIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
+                    -Wmissing-prototypes -fno-omit-frame-pointer)
+add_compile_definitions(_GNU_SOURCE FRAZIL_VERSION="${PROJECT_VERSION}")
+if(FRAZIL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FRAZIL_SANITIZE)
+  add_compile_options(-fsanitize=${FRAZIL_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${FRAZIL_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
+                  libmicrohttpd libcurl jansson sqlite3 libcrypto libxxhash expat
+                  libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
+# Debian's CRoaring has no pkg-config file.
+find_library(ROARING_LIBRARY roaring REQUIRED)
+
+file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS base/*.c storage/*.c server/*.c api/*.c)
+add_library(frazil_core STATIC ${CORE_SOURCES})
+target_include_directories(frazil_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(frazil_core PUBLIC PkgConfig::DEPS ${ROARING_LIBRARY} Threads::Threads m)
+
+if(FRAZIL_TESTS)
+  enable_testing()
+  pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+  file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/*_test.c)
+  foreach(source ${UNIT_TESTS})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} frazil_core PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+  file(GLOB TEST_TOOLS CONFIGURE_DEPENDS tests/tools/*.c)
+  foreach(source ${TEST_TOOLS})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} frazil_core)
+  endforeach()
+endif()

@@ -1,0 +1,15 @@
+// Shared objects (base/shared.h) by key, within a byte budget; the least recently used go first.
+// Threads may share a Cache. Each user starts its keys with a word of its own, such as "manifest ".
+#pragma once
+#include "base/shared.h"
+
+typedef struct Cache Cache;
+
+Cache *cache_open(size_t budget);
+void cache_close(Cache *cache); // Accepts NULL.
+
+// The object, held by `arena`, or NULL.
+const void *cache_get(Cache *cache, Bytes key, Arena *arena);
+// Adds or replaces. Copies the key, and takes a reference of its own to the object.
+void cache_put(Cache *cache, Bytes key, const void *object);
+void cache_remove(Cache *cache, Bytes key);

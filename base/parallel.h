@@ -1,0 +1,12 @@
+// Spreads CPU-bound work over the machine's cores, on one pool that the process shares.
+#pragma once
+#include "base/status.h"
+
+#include <stddef.h>
+
+typedef Status (*ParallelTask)(void *context, size_t index, Error *err);
+
+// Runs task(context, i) for each i below `count`, starting them in order, and returns when all
+// have ended. The caller works too, so a busy pool only makes it serial, and tasks may nest.
+// After a failure no further task starts, and the first failure is returned.
+MUST_USE Status parallel_for(size_t count, ParallelTask task, void *context, Error *err);

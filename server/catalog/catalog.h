@@ -1,0 +1,58 @@
+// The catalog: which names exist, and which metadata file each table's name points at.
+// Threads may share a Catalog. The database is the truth, so a second server may share that too.
+#pragma once
+#include "server/db/db.h"
+#include "storage/iceberg/fileset.h"
+
+#define MAIN_REF INT64_C(1) // The catalog ref that always exists.
+#define NAMESPACE_SEPARATOR '\x1f'
+
+typedef struct TableName {
+    int64_t ref;
+    const char *namespace; // Levels joined by NAMESPACE_SEPARATOR.
+    const char *name;
+} TableName;
+
+// A table as it stood at one moment. Its parts live in the arena that it was loaded into.
+typedef struct Table {
+    TableName name;
+    const Metadata *metadata; // Sealed: its `file` is the pointer.
+    bool adopted;             // Registered rather than created here.
+} Table;
+
+typedef enum TableEventKind {
+    TABLE_CREATED, // Or registered.
+    TABLE_COMMITTED,
+    TABLE_DROPPED,
+    TABLE_PURGED, // Dropped, with a request to delete its files.
+} TableEventKind;
+
+typedef struct TableEvent {
+    TableEventKind kind;
+    int64_t ref;
+    const char *uuid;
+    int64_t time_ms;
+    const Table *before; // NULL when created, and when dropped with unreadable metadata.
+    const Table *after;  // NULL when dropped or purged.
+} TableEvent;
+
+// How the floors above learn of changes. Either function may be NULL.
+typedef struct CatalogListener {
+    // Called inside the change's transaction; a failure undoes the change.
+    Status (*record)(void *context, Txn *txn, const TableEvent *event, Error *err);
+    // Called once the change is durable, before the reply. It must be quick.
+    void (*landed)(void *context, const TableEvent *event);
+    void *context;
+} CatalogListener;
+
+typedef struct Catalog {
+    Db *db;
+    Storage storage;
+    const char *warehouse; // Canonical, with no slash at the end.
+    Properties table_defaults;
+    CatalogListener listeners[4];
+    size_t listener_count;
+} Catalog;
+
+// Only before the catalog is shared between threads.
+void catalog_subscribe(Catalog *catalog, CatalogListener listener);

@@ -1,0 +1,48 @@
+// The live files of one snapshot: an immutable shared object (base/shared.h). Parsed manifests are
+// cached and shared between sets, so a new snapshot's set costs the manifests that changed.
+#pragma once
+#include "base/cache.h"
+#include "base/map.h"
+#include "storage/iceberg/manifest.h"
+
+// Where tables' files are read from, and the cache of what was parsed from them.
+typedef struct Storage {
+    Store *store;
+    Cache *cache;
+} Storage;
+
+typedef VEC(const ContentFile *) FileList;
+
+// One manifest's live entries; a shared object.
+typedef struct Manifest {
+    FileList files;
+    Map by_path;      // Data files.
+    Map by_target;    // Position deletes that name one data file: its path to a FileList.
+    Map by_partition; // Other deletes of one partition: its key to a FileList.
+    FileList global;  // Equality deletes that apply to every partition.
+} Manifest;
+
+typedef struct FileTotals {
+    int64_t data_files, delete_files, size;
+    int64_t records, position_deletes, equality_deletes;
+} FileTotals;
+
+typedef struct FileSet {
+    ManifestFiles list;
+    const Manifest **manifests; // One for each entry of the list.
+    FileTotals totals;
+} FileSet;
+
+// A NULL snapshot gives the empty set. *out is held by `arena`. Fails as manifest_read() does.
+MUST_USE Status fileset_load(const Storage *storage, const Metadata *metadata,
+                             const Snapshot *snapshot, Arena *arena, const FileSet **out,
+                             Error *err);
+
+// Entries in these results are borrowed from the set.
+FileList fileset_data_files(const FileSet *set, Arena *arena);
+FileList fileset_delete_files(const FileSet *set, Arena *arena);
+const ContentFile *fileset_find(const FileSet *set, const char *data_path); // Or NULL.
+
+// The delete files that may apply to a data file, by the specification's scope rules. A deletion
+// vector hides position delete files.
+FileList fileset_deletes_for(const FileSet *set, const ContentFile *data, Arena *arena);

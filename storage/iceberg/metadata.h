@@ -1,0 +1,84 @@
+// Table metadata: an immutable shared object (base/shared.h). Versions share their schemas, specs
+// and snapshots, and each of those keeps its JSON text, so that neither a load nor a commit parses
+// or dumps history. Fields that we do not know survive.
+#pragma once
+#include "storage/iceberg/schema.h"
+#include "storage/iceberg/snapshot.h"
+#include "storage/iceberg/spec.h"
+#include "storage/store/store.h"
+
+#define FORMAT_VERSION_MAX 3
+
+typedef struct SnapshotRef {
+    const char *name;
+    int64_t snapshot_id;
+    bool is_branch;
+    int64_t min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms; // -1: not set.
+} SnapshotRef;
+
+typedef struct SnapshotLogEntry {
+    int64_t timestamp_ms, snapshot_id;
+} SnapshotLogEntry;
+
+typedef struct MetadataLogEntry {
+    int64_t timestamp_ms;
+    const char *location;
+} MetadataLogEntry;
+
+typedef struct StatisticsFile {
+    int64_t snapshot_id;
+    const char *path;
+    Bytes text;
+} StatisticsFile;
+
+typedef VEC(StatisticsFile) StatisticsFiles;
+
+typedef struct Metadata {
+    int32_t format_version;
+    const char *uuid;     // Lower case.
+    const char *location; // With no slash at the end.
+    int64_t last_sequence_number, last_updated_ms, next_row_id;
+    int32_t last_column_id, last_partition_id;
+
+    VEC(const Schema *) schemas;
+    VEC(const PartitionSpec *) specs;
+    VEC(const SortOrder *) sort_orders;
+    const Schema *schema; // The current ones.
+    const PartitionSpec *spec;
+    const SortOrder *sort_order;
+
+    Properties properties;
+    VEC(const Snapshot *) snapshots; // In the order that they were added.
+    VEC(SnapshotRef) refs;           // Holds "main" whenever there is a current snapshot.
+    VEC(SnapshotLogEntry) snapshot_log;
+    VEC(MetadataLogEntry) metadata_log;
+    StatisticsFiles statistics, partition_statistics;
+
+    // Set once the version has been loaded or sealed (update.h).
+    const char *file; // Where it is stored; NULL while staged.
+    Bytes text;       // Its JSON, uncompressed.
+} Metadata;
+
+// Reads a metadata file, gzipped or not. *out is held by `arena`. A damaged file is ERR_CORRUPT,
+// and a format version above ours is ERR_UNSUPPORTED.
+MUST_USE Status metadata_load(Store *store, const char *file, Arena *arena, const Metadata **out,
+                              Error *err);
+// Durably writes a sealed version to its file, failing as store_create() does.
+MUST_USE Status metadata_save(Store *store, const Metadata *metadata, Error *err);
+
+// These return NULL for what is not there. Results are borrowed from the metadata.
+const Schema *metadata_schema(const Metadata *metadata, int32_t id);
+const PartitionSpec *metadata_spec(const Metadata *metadata, int32_t id);
+const Snapshot *metadata_snapshot(const Metadata *metadata, int64_t id); // Constant time.
+const SnapshotRef *metadata_ref(const Metadata *metadata, const char *name);
+const Snapshot *metadata_head(const Metadata *metadata, const char *ref_name);
+// The field in the current schema or, if it was dropped, in the newest one that has it.
+const Field *metadata_field(const Metadata *metadata, int32_t field_id);
+
+// The struct of a spec's partition values, with optional fields. One whose transform or source
+// column is unknown has TYPE_UNKNOWN. Borrows from the metadata.
+Type metadata_partition_type(const Metadata *metadata, const PartitionSpec *spec, Arena *arena);
+
+// Where a new file goes, heeding write.metadata.path and write.data.path.
+const char *metadata_folder(const Metadata *metadata, Arena *arena);
+const char *metadata_data_folder(const Metadata *metadata, Arena *arena);

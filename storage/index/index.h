@@ -1,0 +1,60 @@
+// The record index: where the row with a key is, in any snapshot. Threads may share an Indexes.
+//
+// 1. It is a set of immutable segments. Each covers whole data files, known by path, size and row
+//    count, and lists their rows' (key hash, file, position) in order.
+// 2. An entry counts only if its file is live in the view and its row is not deleted there, so
+//    rollbacks, branches and other engines' writes need no repair.
+// 3. Before it answers for a view, every live file that no segment covers is indexed.
+// 4. Segments are derived data. A lost or damaged one is rebuilt, and never changes a result.
+// 5. A key that writers duplicated has several entries.
+#pragma once
+#include "storage/index/key.h"
+#include "storage/scan/view.h"
+
+#include <stdatomic.h>
+
+typedef struct Indexes Indexes; // Those of all tables, in one local cache.
+
+// Keeps segments below `folder`, within `budget` bytes as far as the tables in use allow.
+MUST_USE Status indexes_open(const char *folder, int64_t budget, Indexes **out, Error *err);
+void indexes_close(Indexes *indexes); // Accepts NULL.
+// Drops a table's local segments. Calls in progress are not disturbed.
+void indexes_forget(Indexes *indexes, const char *table_uuid);
+
+typedef struct IndexMatch {
+    size_t key;              // Which of the keys asked for.
+    const ContentFile *file; // Borrowed from the view.
+    int64_t position;
+} IndexMatch;
+
+typedef VEC(IndexMatch) IndexMatches;
+
+// Every live row with one of the keys, which key_spec_of(view's schema) hashed. Matches come in
+// the order of the keys, and for one key newest first: by sequence number, then by position.
+// A live file that cannot be read fails the call, naming the file.
+MUST_USE Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys,
+                           size_t count, Arena *arena, IndexMatches *out, Error *err);
+
+typedef struct IndexBacklog {
+    int64_t unindexed_files;
+    bool wants_merge;
+    int64_t size; // Bytes of the table's local segments.
+} IndexBacklog;
+
+// Looks at local segments only, and reads no data file.
+MUST_USE Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
+                              Error *err);
+// The distinct live keys in the view's files that are indexed so far.
+MUST_USE Status index_count_keys(Indexes *indexes, const TableView *view, int64_t *out, Error *err);
+
+typedef struct IndexReport {
+    int64_t indexed_files, indexed_rows, merged_segments;
+    Strings obsolete; // Stored segments that others replace, for the caller to have deleted.
+} IndexReport;
+
+// The index service: covers the view's files, merges segments in tiers, dropping files that no
+// branch or tag of the table holds, and stores large segments under <location>/_frazil/index/,
+// where a cold cache finds them. A file that cannot be read fails the call after the others are
+// indexed. Stops with ERR_CANCELLED once *cancel is set. *out lives in `arena`, also on failure.
+MUST_USE Status index_maintain(Indexes *indexes, const TableView *view, const atomic_bool *cancel,
+                               Arena *arena, IndexReport *out, Error *err);

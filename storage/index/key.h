@@ -1,0 +1,23 @@
+// Keys as the record index knows them. Immutable, and safe from any thread.
+#pragma once
+#include "storage/column/column.h"
+#include "storage/iceberg/metadata.h"
+
+typedef struct KeyHash {
+    uint64_t high;
+    uint64_t low; // 0 for a key that maps one to one into `high`.
+} KeyHash;
+
+typedef struct KeySpec {
+    VEC(const Field *) fields; // Ascending by id.
+    Type type;                 // The schema cut down to them.
+    bool wide;                 // Hashed to 128 bits rather than mapped one to one.
+    uint64_t seed;             // From the table's UUID.
+} KeySpec;
+
+// The key of `schema`, borrowing from it. A schema with no identifier fields is ERR_INVALID.
+MUST_USE Status key_spec_of(const Metadata *metadata, const Schema *schema, Arena *arena,
+                            KeySpec *out, Error *err);
+
+// One hash a row. The batch holds the key's fields, found by id, with no nulls in them.
+void key_hash_rows(const KeySpec *key, const Column *batch, KeyHash *out);

@@ -1,0 +1,57 @@
+// Reads Parquet files as column batches, streaming, in memory that does not grow with the file.
+// A damaged file is ERR_CORRUPT; an encrypted one, or a column that cannot be read faithfully as
+// the asked type, is ERR_UNSUPPORTED. Every error names the file.
+#pragma once
+#include "storage/column/column.h"
+#include "storage/column/name_mapping.h"
+#include "storage/store/store.h"
+
+// A parsed footer: a shared object (base/shared.h) that holds no descriptor, fit for a cache.
+typedef struct ParquetFile ParquetFile;
+
+// `size` is the file's length. *out is held by `arena`.
+MUST_USE Status parquet_open(Store *store, const char *location, int64_t size, Arena *arena,
+                             const ParquetFile **out, Error *err);
+
+typedef struct ParquetGroup {
+    int64_t first_row, row_count;
+    int64_t size; // Compressed.
+} ParquetGroup;
+
+int64_t parquet_row_count(const ParquetFile *file);
+size_t parquet_group_count(const ParquetFile *file);
+ParquetGroup parquet_group(const ParquetFile *file, size_t index);
+
+// The value of a field that the file lacks: an identity partition value.
+typedef struct FieldConstant {
+    int32_t field_id;
+    Value value;
+} FieldConstant;
+
+// Each field comes from the first of: the column with its id, a constant, the column that the
+// name mapping gives it, its initial default, null. A required field that ends as null is an
+// error, and so is a file with no field ids when there is no mapping.
+typedef struct Projection {
+    const Type *type;           // A struct. Promoted types are converted.
+    const NameMapping *mapping; // Or NULL.
+    const FieldConstant *constants;
+    size_t constant_count;
+} Projection;
+
+typedef struct ParquetReader ParquetReader; // Belongs to one thread at a time.
+
+// Starts at row 0. *out is closed with `arena`; `file` and what `projection` points to must last
+// as long.
+MUST_USE Status parquet_reader_open(Store *store, const ParquetFile *file,
+                                    const Projection *projection, Arena *arena, ParquetReader **out,
+                                    Error *err);
+
+// Moves to any row, or to the end. With a page index, reading there fetches only the pages that
+// hold the rows read; a move forward within a page does not decompress it again.
+MUST_USE Status parquet_seek(ParquetReader *reader, int64_t row, Error *err);
+
+// Appends up to `max_rows` rows to `batch`, which has the projection's type. It stops at the end
+// of a row group, and near BATCH_BYTES. *out_rows is 0 only at the end of the file. After a
+// failure, neither the reader nor the batch's contents can be used.
+MUST_USE Status parquet_read(ParquetReader *reader, size_t max_rows, Column *batch,
+                             size_t *out_rows, Error *err);

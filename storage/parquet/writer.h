@@ -1,0 +1,56 @@
+// Writes Parquet files from column batches, as Iceberg lays them out: field ids, three-level
+// lists, dictionaries with fall-back, statistics and a page index. It holds one compressed row
+// group in memory. A writer belongs to one thread at a time, and cannot be used after a failure.
+#pragma once
+#include "base/compress.h"
+#include "storage/parquet/reader.h"
+
+typedef struct ParquetOptions {
+    Codec codec;
+    int level;
+    int64_t group_size; // Compressed bytes at which a row group ends.
+    int64_t page_size, page_rows, dictionary_size;
+} ParquetOptions;
+
+typedef struct ParquetWriter ParquetWriter;
+
+// `type` is a struct that outlives the writer; its fields of unknown type are left out. Opaque
+// types and empty structs are ERR_UNSUPPORTED. Releasing `arena` abandons an unfinished file.
+MUST_USE Status parquet_writer_open(Store *store, const char *location, const Type *type,
+                                    const ParquetOptions *options, Arena *arena,
+                                    ParquetWriter **out, Error *err);
+
+// Borrows the batch for the call. A null in a required field is ERR_INVALID.
+MUST_USE Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err);
+
+// About how large the file would be if it ended now.
+int64_t parquet_writer_size(const ParquetWriter *writer);
+
+// Whether a row group's chunks can stand, undecoded, for the writer's first `field_count` fields:
+// the same field ids, layout, types and codec.
+bool parquet_can_copy(const ParquetWriter *writer, const ParquetFile *file, size_t group,
+                      size_t field_count);
+// Ends the current row group and adds that one. `rest` is a batch of the writer's remaining
+// fields with a slot for each of the group's rows, or NULL when none remain.
+MUST_USE Status parquet_copy_group(ParquetWriter *writer, const ParquetFile *file, size_t group,
+                                   size_t field_count, const Column *rest, Error *err);
+
+// Exact, for copied chunks too.
+typedef struct ParquetLeafMetrics {
+    const Field *field;
+    bool repeated; // Inside a list or a map, where only `size` is meaningful.
+    int64_t size;
+    int64_t value_count, null_count; // A null struct counts as a null in each of its leaves.
+    int64_t nan_count;               // -1 unless float or double.
+    Value lower, upper; // Not NaN, -0 before 0; null when there is no such value. A copied chunk's
+                        // bytes may be as its writer truncated them, and still bound the values.
+} ParquetLeafMetrics;
+
+typedef struct ParquetSummary {
+    int64_t size, row_count;
+    VEC(int64_t) group_offsets;
+    VEC(ParquetLeafMetrics) leaves;
+} ParquetSummary;
+
+// Makes the file durable. *out lives in the arena that the writer was opened with.
+MUST_USE Status parquet_writer_finish(ParquetWriter *writer, ParquetSummary *out, Error *err);

@@ -1,0 +1,10 @@
+// Which rows of a data file are deleted. What is read from delete files is cached. Safe from any
+// thread. Every error names the file at fault.
+#pragma once
+#include "storage/column/rowset.h"
+#include "storage/scan/view.h"
+
+// The rows that position deletes, a deletion vector or equality deletes remove from `data` in the
+// view. *out is NULL when no delete file applies, and is otherwise held by `arena`.
+MUST_USE Status deletes_load(const TableView *view, const ContentFile *data, Arena *arena,
+                             const RowSet **out, Error *err);

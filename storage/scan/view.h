@@ -1,0 +1,17 @@
+// A table at one snapshot, ready to be read. It is immutable, and threads may share it.
+#pragma once
+#include "storage/column/name_mapping.h"
+#include "storage/iceberg/fileset.h"
+
+typedef struct TableView {
+    Storage storage;
+    const Metadata *metadata;
+    const Snapshot *snapshot; // NULL for a table with no rows yet.
+    const Schema *schema;     // The current one, unless the caller travels in time.
+    const FileSet *files;
+    const NameMapping *mapping; // Or NULL.
+} TableView;
+
+// All that *out points to is held by `arena`.
+MUST_USE Status view_open(const Storage *storage, const Metadata *metadata,
+                          const Snapshot *snapshot, Arena *arena, TableView *out, Error *err);

@@ -1,0 +1,15 @@
+// Locations of objects: `s3://bucket/key`, `file:///path` and their other spellings.
+// What follows the scheme is opaque bytes: nothing is decoded, and S3 keys are never tidied.
+#pragma once
+#include "base/arena.h"
+
+// One spelling for comparing: s3a: and s3n: become s3:, and /x, file:/x and file:///x become
+// file:///x, with repeated slashes and "." steps dropped. Other schemes come back as they are.
+const char *location_canonical(const char *location, Arena *arena);
+
+// Whether `location` lies strictly below the folder `root`, in whatever spellings. A whole step
+// must match, so w/t does not contain w/t2/f, and a location with a ".." step is below nothing.
+bool location_contains(const char *root, const char *location);
+
+// `root` and `relative` with exactly one slash between them.
+const char *location_join(const char *root, const char *relative, Arena *arena);

@@ -1,0 +1,76 @@
+// Write-once objects on local disk or S3, named by their full location in any spelling.
+// Threads may share a Store and a StoreReader; a StoreWriter belongs to one at a time.
+// Every error names the object. A location outside the roots is ERR_FORBIDDEN, whether it gets
+// there by "..", by a symbolic link or plainly.
+#pragma once
+#include "base/buffer.h"
+
+typedef struct Store Store;
+typedef struct StoreReader StoreReader;
+typedef struct StoreWriter StoreWriter;
+
+typedef struct StoreOptions {
+    Strings roots;           // Absolute paths, file: or s3: locations. Local ones are created.
+    const char *s3_endpoint; // NULL: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or else AWS itself.
+    const char *s3_region;   // NULL: from the usual AWS variables and files.
+    bool s3_instance_credentials; // Also ask the container's or the instance's role for keys.
+} StoreOptions;
+
+// Copies the options and makes no request. The caller owns *out until store_close().
+MUST_USE Status store_open(const StoreOptions *options, Store **out, Error *err);
+void store_close(Store *store); // Accepts NULL.
+
+// OK when the location is a root or lies below one.
+MUST_USE Status store_check_allowed(Store *store, const char *location, Error *err);
+// OK when the store that holds this root answers.
+MUST_USE Status store_probe(Store *store, const char *root, Error *err);
+
+// What clients need to reach the same S3; borrowed from the store. Both are NULL without an S3
+// root, and the endpoint also for AWS itself. A custom endpoint is addressed path-style.
+typedef struct StoreS3Address {
+    const char *endpoint, *region;
+} StoreS3Address;
+StoreS3Address store_s3_address(const Store *store);
+
+typedef struct ObjectInfo {
+    const char *location; // Canonical.
+    int64_t size, modified_ms;
+} ObjectInfo;
+
+// A missing object is ERR_NOT_FOUND in these three.
+MUST_USE Status store_stat(Store *store, const char *location, Arena *arena, ObjectInfo *out,
+                           Error *err);
+// Reads a whole object, or fails with ERR_TOO_LARGE when it would pass the arena's budget.
+MUST_USE Status store_get(Store *store, const char *location, Arena *arena, Bytes *out, Error *err);
+// For ranged reads; *out is closed with `arena`. S3 may report a missing object only when read.
+MUST_USE Status store_reader_open(Store *store, const char *location, Arena *arena,
+                                  StoreReader **out, Error *err);
+// Reads exactly `size` bytes. An object that ends before them is ERR_CORRUPT.
+MUST_USE Status store_read(StoreReader *reader, int64_t offset, size_t size, uint8_t *out,
+                           Error *err);
+// Whether each read is a round trip, so that a few large ones beat many small ones.
+bool store_reader_is_remote(const StoreReader *reader);
+
+// Durably writes a new object, or fails with ERR_EXISTS. It appears whole or not at all.
+// After ERR_OUTCOME_UNKNOWN the object may exist.
+MUST_USE Status store_create(Store *store, const char *location, Bytes body, Error *err);
+
+// The same, streamed, in bounded memory. Releasing `arena` abandons an unfinished object.
+MUST_USE Status store_writer_open(Store *store, const char *location, Arena *arena,
+                                  StoreWriter **out, Error *err);
+MUST_USE Status store_write(StoreWriter *writer, Bytes bytes, Error *err);
+MUST_USE Status store_writer_finish(StoreWriter *writer, Error *err);
+
+// Visits every object below a folder, at any depth and in any order; a missing folder is empty.
+// `object` is borrowed for the call, and a visitor's failure ends the walk.
+typedef Status (*StoreVisitor)(void *context, const ObjectInfo *object, Error *err);
+MUST_USE Status store_list(Store *store, const char *folder, StoreVisitor visit, void *context,
+                           Error *err);
+
+// Deletes objects below the folder `within`, and refuses all of them if one lies elsewhere,
+// through a symbolic link too. A missing object counts as deleted. After a failure some may be
+// gone. Only server/reclaim calls this.
+MUST_USE Status store_delete(Store *store, const char *within, const char *const *locations,
+                             size_t count, Error *err);
+// Removes a local folder's empty subfolders, and then the folder if it is empty. Best effort.
+void store_prune(Store *store, const char *folder);
