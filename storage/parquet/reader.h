@@ -22,6 +22,10 @@ int64_t parquet_row_count(const ParquetFile *file);
 size_t parquet_group_count(const ParquetFile *file);
 ParquetGroup parquet_group(const ParquetFile *file, size_t index);
 
+// The Iceberg struct that fits the file, with fresh field ids from 1, to be read `by_name`.
+// *out lives in `arena`. A column that has no Iceberg type is ERR_UNSUPPORTED.
+MUST_USE Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err);
+
 // The value of a field that the file lacks: an identity partition value.
 typedef struct FieldConstant {
     int32_t field_id;
@@ -36,6 +40,7 @@ typedef struct Projection {
     const NameMapping *mapping; // Or NULL.
     const FieldConstant *constants;
     size_t constant_count;
+    bool by_name; // Match fields to columns of the same name, ignoring ids and the mapping.
 } Projection;
 
 typedef struct ParquetReader ParquetReader; // Belongs to one thread at a time.
