@@ -1,7 +1,8 @@
 // Write-once objects on local disk or S3, named by their full location in any spelling.
 // Threads may share a Store and a StoreReader; a StoreWriter belongs to one at a time.
 // Every error names the object. A location outside the roots is ERR_FORBIDDEN, whether it gets
-// there by "..", by a symbolic link or plainly.
+// there by "..", by a symbolic link or plainly. A root may be, or pass through, a link; below a
+// root none is followed, wherever it leads, since it would give one file two names.
 #pragma once
 #include "base/buffer.h"
 
@@ -19,6 +20,9 @@ typedef struct StoreOptions {
 // Copies the options and makes no request. The caller owns *out until store_close().
 MUST_USE Status store_open(const StoreOptions *options, Store **out, Error *err);
 void store_close(Store *store); // Accepts NULL.
+
+// Canonical and with no closing slash, in the order given; borrowed from the store.
+const Strings *store_roots(const Store *store);
 
 // OK when the location is a root or lies below one.
 MUST_USE Status store_check_allowed(Store *store, const char *location, Error *err);
@@ -62,6 +66,7 @@ MUST_USE Status store_write(StoreWriter *writer, Bytes bytes, Error *err);
 MUST_USE Status store_writer_finish(StoreWriter *writer, Error *err);
 
 // Visits every object below a folder, at any depth and in any order; a missing folder is empty.
+// Links, special files and S3's folder markers are not objects.
 // `object` is borrowed for the call, and a visitor's failure ends the walk.
 typedef Status (*StoreVisitor)(void *context, const ObjectInfo *object, Error *err);
 MUST_USE Status store_list(Store *store, const char *folder, StoreVisitor visit, void *context,
@@ -72,5 +77,6 @@ MUST_USE Status store_list(Store *store, const char *folder, StoreVisitor visit,
 // gone. Only server/reclaim calls this.
 MUST_USE Status store_delete(Store *store, const char *within, const char *const *locations,
                              size_t count, Error *err);
-// Removes a local folder's empty subfolders, and then the folder if it is empty. Best effort.
+// Removes a local folder's empty subfolders, and then the folder if it is empty, but never a root.
+// Best effort, and safe while others write there.
 void store_prune(Store *store, const char *folder);

@@ -1,0 +1,255 @@
+// Holds every location to the roots, and hands it to the back end for its scheme.
+#include "storage/store/store.h"
+
+#include "base/text.h"
+#include "storage/store/local.h"
+#include "storage/store/location.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct Store {
+    Arena arena;
+    Strings roots;
+    StoreBackend *local, *s3; // `s3` is NULL without an S3 root.
+    StoreS3Address s3_address;
+};
+
+static bool is_s3(const char *canonical)
+{
+    return text_starts_with(canonical, LOCATION_S3);
+}
+
+static Status add_root(Store *store, const char *given, Error *err)
+{
+    char *root = arena_strdup(&store->arena, location_canonical(given, &store->arena));
+    if (!location_covers(root, root))
+        return FAIL(err, ERR_INVALID, "a root cannot be empty or have a \"..\" step");
+    if (is_s3(root)) {
+        return FAIL(err, ERR_UNSUPPORTED, "this build has no S3 back end");
+    } else if (text_starts_with(root, LOCATION_FILE "/")) {
+        TRY(local_make_root(root, err));
+    } else {
+        return FAIL(err, ERR_INVALID, "a root is an absolute path, or a file: or s3: location");
+    }
+    VEC_PUSH(&store->arena, store->roots, root);
+    return OK;
+}
+
+static Status configure(Store *store, const StoreOptions *options, Error *err)
+{
+    store->local = local_open();
+    for (size_t i = 0; i < options->roots.count; i++)
+        TRY_WITH(add_root(store, options->roots.items[i], err), err, "%s", options->roots.items[i]);
+    return OK;
+}
+
+Status store_open(const StoreOptions *options, Store **out, Error *err)
+{
+    Store *store = heap_alloc(1, sizeof *store);
+    const Status status = configure(store, options, err);
+    if (status == OK)
+        *out = store;
+    else
+        store_close(store);
+    return status;
+}
+
+void store_close(Store *store)
+{
+    if (!store)
+        return;
+    store->local->operations->close(store->local);
+    if (store->s3)
+        store->s3->operations->close(store->s3);
+    arena_release(&store->arena);
+    free(store);
+}
+
+const Strings *store_roots(const Store *store)
+{
+    return &store->roots;
+}
+
+StoreS3Address store_s3_address(const Store *store)
+{
+    return store->s3_address;
+}
+
+typedef struct Route {
+    StoreBackend *backend;
+    const StoreOperations *operations;
+    StorePath path;
+} Route;
+
+// The deepest root wins, so that an operator can allow a link inside one root by naming it.
+static Status find_route(Store *store, const char *location, Arena *arena, Route *out, Error *err)
+{
+    const char *root = NULL;
+    for (size_t i = 0; i < store->roots.count; i++) {
+        const char *candidate = store->roots.items[i];
+        if (location_covers(candidate, location) && (!root || strlen(candidate) > strlen(root)))
+            root = candidate;
+    }
+    if (!root)
+        return FAIL(err, ERR_FORBIDDEN, "%s is outside the allowed locations", location);
+    StoreBackend *backend = is_s3(root) ? store->s3 : store->local;
+    *out = (Route){backend, backend->operations, {root, location_canonical(location, arena)}};
+    return OK;
+}
+
+static Status route_object(Store *store, const char *location, Arena *arena, Route *out, Error *err)
+{
+    TRY(find_route(store, location, arena, out, err));
+    if (!location_contains(out->path.root, location))
+        return FAIL(err, ERR_INVALID, "%s is a root, not an object", location);
+    return OK;
+}
+
+Status store_check_allowed(Store *store, const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(find_route(store, location, &scratch, &to, err));
+    if (to.operations->check_links)
+        TRY_WITH(to.operations->check_links(to.backend, to.path, err), err, "%s", location);
+    return OK;
+}
+
+Status store_probe(Store *store, const char *root, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(find_route(store, root, &scratch, &to, err));
+    TRY_WITH(to.operations->probe(to.backend, to.path, err), err, "reaching %s", root);
+    return OK;
+}
+
+Status store_stat(Store *store, const char *location, Arena *arena, ObjectInfo *out, Error *err)
+{
+    Route to;
+    TRY(route_object(store, location, arena, &to, err));
+    TRY_WITH(to.operations->stat(to.backend, to.path, out, err), err, "reading %s", location);
+    out->location = to.path.location;
+    return OK;
+}
+
+Status store_get(Store *store, const char *location, Arena *arena, Bytes *out, Error *err)
+{
+    Route to;
+    TRY(route_object(store, location, arena, &to, err));
+    TRY_WITH(to.operations->get(to.backend, to.path, arena, out, err), err, "reading %s", location);
+    return OK;
+}
+
+Status store_reader_open(Store *store, const char *location, Arena *arena, StoreReader **out,
+                         Error *err)
+{
+    Route to;
+    TRY(route_object(store, location, arena, &to, err));
+    TRY_WITH(to.operations->reader_open(to.backend, to.path, arena, out, err), err, "reading %s",
+             location);
+    **out = (StoreReader){.backend = to.backend, .location = arena_strdup(arena, location)};
+    return OK;
+}
+
+Status store_read(StoreReader *reader, int64_t offset, size_t size, uint8_t *out, Error *err)
+{
+    if (offset < 0 || size > (uint64_t)(INT64_MAX - offset))
+        return FAIL(err, ERR_CORRUPT, "reading %s: no object has %zu bytes at %" PRId64,
+                    reader->location, size, offset);
+    if (size)
+        TRY_WITH(reader->backend->operations->read(reader, offset, size, out, err), err,
+                 "reading %zu bytes at %" PRId64 " of %s", size, offset, reader->location);
+    return OK;
+}
+
+bool store_reader_is_remote(const StoreReader *reader)
+{
+    return reader->backend->operations->remote;
+}
+
+Status store_create(Store *store, const char *location, Bytes body, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    StoreWriter *writer;
+    TRY(store_writer_open(store, location, &scratch, &writer, err));
+    TRY(store_write(writer, body, err));
+    return store_writer_finish(writer, err);
+}
+
+Status store_writer_open(Store *store, const char *location, Arena *arena, StoreWriter **out,
+                         Error *err)
+{
+    Route to;
+    TRY(route_object(store, location, arena, &to, err));
+    TRY_WITH(to.operations->writer_open(to.backend, to.path, arena, out, err), err, "writing %s",
+             location);
+    **out = (StoreWriter){.backend = to.backend, .location = arena_strdup(arena, location)};
+    return OK;
+}
+
+// The writer counts as ended until the step is known to have worked.
+static Status begin_step(StoreWriter *writer, Error *err)
+{
+    if (writer->ended)
+        return FAIL(err, ERR_IO, "writing %s: the write has already ended", writer->location);
+    writer->ended = true;
+    return OK;
+}
+
+Status store_write(StoreWriter *writer, Bytes bytes, Error *err)
+{
+    TRY(begin_step(writer, err));
+    TRY_WITH(writer->backend->operations->write(writer, bytes, err), err, "writing %s",
+             writer->location);
+    writer->ended = false;
+    return OK;
+}
+
+Status store_writer_finish(StoreWriter *writer, Error *err)
+{
+    TRY(begin_step(writer, err));
+    TRY_WITH(writer->backend->operations->writer_finish(writer, err), err, "writing %s",
+             writer->location);
+    return OK;
+}
+
+Status store_list(Store *store, const char *folder, StoreVisitor visit, void *context, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(find_route(store, folder, &scratch, &to, err));
+    TRY_WITH(to.operations->list(to.backend, to.path, visit, context, err), err, "listing %s",
+             folder);
+    return OK;
+}
+
+Status store_delete(Store *store, const char *within, const char *const *locations, size_t count,
+                    Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(find_route(store, within, &scratch, &to, err));
+    StorePath *paths = ARENA_ARRAY(&scratch, StorePath, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!location_contains(within, locations[i]))
+            return FAIL(err, ERR_FORBIDDEN, "%s is outside %s", locations[i], within);
+        // Always from the folder's own root: a deeper root may be a link out of the folder.
+        paths[i] = (StorePath){to.path.root, location_canonical(locations[i], &scratch)};
+        if (to.operations->check_links)
+            TRY_WITH(to.operations->check_links(to.backend, paths[i], err), err, "deleting %s",
+                     locations[i]);
+    }
+    TRY_WITH(to.operations->remove(to.backend, paths, count, err), err, "deleting in %s", within);
+    return OK;
+}
+
+void store_prune(Store *store, const char *folder)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    Error ignored;
+    if (find_route(store, folder, &scratch, &to, &ignored) == OK && to.operations->prune)
+        to.operations->prune(to.backend, to.path, &store->roots);
+}
