@@ -22,3 +22,5 @@ void map_put(Map *map, Bytes key, const void *value, Arena *arena); // Adds or r
 // Finds the entry, or adds one with a NULL value. The pointer holds until the next addition.
 // The caller may point a new entry's key at a lasting copy of the same bytes.
 MapEntry *map_entry(Map *map, Bytes key, Arena *arena);
+
+uint64_t map_hash(Bytes key); // Differs from one process to the next.

@@ -5,6 +5,7 @@
 bool text_equal(const char *a, const char *b); // NULL equals only NULL.
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+bool text_is_word(Bytes text, const char *word); // Equal, in any case of ASCII letters.
 
 // Both take the whole text or return false.
 bool text_to_int64(Bytes text, int64_t *out); // An optional sign, then digits.

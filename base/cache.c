@@ -1,0 +1,148 @@
+#include "base/cache.h"
+
+#include "base/lock.h"
+#include "base/map.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+typedef struct Item {
+    struct Item *next_in_bucket;
+    TAILQ_ENTRY(Item) by_use;
+    const void *object;
+    uint64_t hash;
+    size_t size, key_size;
+    uint8_t key[];
+} Item;
+
+struct Cache {
+    pthread_mutex_t mutex;
+    Item **buckets;
+    size_t bucket_count, item_count;
+    TAILQ_HEAD(, Item) by_use; // Least recent first.
+    size_t size, budget;
+};
+
+Cache *cache_open(size_t budget)
+{
+    Cache *cache = heap_alloc(1, sizeof *cache);
+    pthread_mutex_init(&cache->mutex, NULL);
+    cache->bucket_count = 256;
+    cache->buckets = heap_alloc(cache->bucket_count, sizeof *cache->buckets);
+    TAILQ_INIT(&cache->by_use);
+    cache->budget = budget;
+    return cache;
+}
+
+// Called without the lock: releasing a large object takes a while.
+static void free_items(Item *item)
+{
+    while (item) {
+        Item *next = item->next_in_bucket;
+        shared_release(item->object);
+        free(item);
+        item = next;
+    }
+}
+
+void cache_close(Cache *cache)
+{
+    if (!cache)
+        return;
+    for (size_t i = 0; i < cache->bucket_count; i++)
+        free_items(cache->buckets[i]);
+    free(cache->buckets);
+    pthread_mutex_destroy(&cache->mutex);
+    free(cache);
+}
+
+static Item **find_link(const Cache *cache, Bytes key, uint64_t hash)
+{
+    Item **link = &cache->buckets[hash & (cache->bucket_count - 1)];
+    while (*link &&
+           ((*link)->hash != hash || !bytes_equal(bytes_at((*link)->key, (*link)->key_size), key)))
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+// Moves the key's item, if there is one, to the chain `removed`.
+static void unlink_key(Cache *cache, Bytes key, uint64_t hash, Item **removed)
+{
+    Item **link = find_link(cache, key, hash);
+    Item *item = *link;
+    if (!item)
+        return;
+    *link = item->next_in_bucket;
+    TAILQ_REMOVE(&cache->by_use, item, by_use);
+    cache->size -= item->size;
+    cache->item_count--;
+    item->next_in_bucket = *removed;
+    *removed = item;
+}
+
+static void link_to_bucket(Cache *cache, Item *item)
+{
+    Item **bucket = &cache->buckets[item->hash & (cache->bucket_count - 1)];
+    item->next_in_bucket = *bucket;
+    *bucket = item;
+}
+
+static void grow_buckets(Cache *cache)
+{
+    free(cache->buckets);
+    cache->bucket_count *= 2;
+    cache->buckets = heap_alloc(cache->bucket_count, sizeof *cache->buckets);
+    for (Item *item = TAILQ_FIRST(&cache->by_use); item; item = TAILQ_NEXT(item, by_use))
+        link_to_bucket(cache, item);
+}
+
+const void *cache_get(Cache *cache, Bytes key, Arena *arena)
+{
+    const uint64_t hash = map_hash(key);
+    LOCKED(&cache->mutex);
+    Item *item = *find_link(cache, key, hash);
+    if (!item)
+        return NULL;
+    TAILQ_REMOVE(&cache->by_use, item, by_use);
+    TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
+    return shared_hold(item->object, arena);
+}
+
+void cache_put(Cache *cache, Bytes key, const void *object)
+{
+    Item *item = heap_alloc(1, sizeof *item + key.size);
+    shared_retain(object);
+    item->object = object;
+    item->hash = map_hash(key);
+    item->size = sizeof *item + key.size + shared_size(object);
+    item->key_size = key.size;
+    memcpy(item->key, key.data, key.size);
+
+    Item *removed = NULL;
+    {
+        LOCKED(&cache->mutex);
+        unlink_key(cache, key, item->hash, &removed);
+        // The newest item stays even if it passes the budget alone: it is about to be used.
+        while (cache->item_count && cache->size + item->size > cache->budget) {
+            const Item *oldest = TAILQ_FIRST(&cache->by_use);
+            unlink_key(cache, bytes_at(oldest->key, oldest->key_size), oldest->hash, &removed);
+        }
+        if (cache->item_count == cache->bucket_count)
+            grow_buckets(cache);
+        link_to_bucket(cache, item);
+        TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
+        cache->size += item->size;
+        cache->item_count++;
+    }
+    free_items(removed);
+}
+
+void cache_remove(Cache *cache, Bytes key)
+{
+    Item *removed = NULL;
+    {
+        LOCKED(&cache->mutex);
+        unlink_key(cache, key, map_hash(key), &removed);
+    }
+    free_items(removed);
+}
