@@ -1,7 +1,53 @@
 // The table properties that frazil acts on, typed and with their defaults.
 #pragma once
+#include "base/compress.h"
 #include "storage/iceberg/properties.h"
+
+typedef enum Switch {
+    SWITCH_UNSET = -1,
+    SWITCH_OFF,
+    SWITCH_ON,
+} Switch;
+
+typedef enum RebaseMode {
+    REBASE_SERVICES,
+    REBASE_OFF,
+} RebaseMode;
+
+// Every number and choice is an int64_t, so that one table can describe them all.
+typedef struct Settings {
+    int64_t services_enabled; // A Switch.
+    int64_t rebase;           // A RebaseMode.
+
+    int64_t compact_min_files;
+    double compact_delete_ratio;
+    int64_t compact_quiet_ms, compact_load_quiet_ms, compact_max_delay_ms;
+    int64_t compact_verify;
+
+    int64_t gc_enabled, clean_grace_ms;
+    int64_t max_snapshot_age_ms, min_snapshots_to_keep, max_ref_age_ms;
+
+    int64_t target_file_size;
+    int64_t parquet_codec; // A Codec.
+    int64_t parquet_level, parquet_group_size, parquet_page_size, parquet_page_rows;
+    int64_t parquet_dictionary_size;
+    int64_t metrics_max_inferred_columns;
+
+    int64_t manifest_merge_enabled, manifest_merge_min_count, manifest_target_size;
+} Settings;
 
 // Refuses, with ERR_INVALID, a `frazil.*` property that is unknown or ill-formed, and an
 // ill-formed one of Iceberg's own that frazil acts on. Other properties pass.
 MUST_USE Status settings_check(const char *key, const char *value, Error *err);
+
+// An ill-formed value, which only a registered table can have, is ERR_INVALID: a service must not
+// guess what its owner meant. *out is filled all the same, with the default for such a value.
+MUST_USE Status settings_read(const Properties *properties, Settings *out, Error *err);
+
+// How much of a column's metrics goes into manifests (write.metadata.metrics.*).
+typedef struct MetricsMode {
+    bool counts;
+    size_t bound_length; // Characters or bytes: 0 for no bounds, SIZE_MAX for whole ones.
+} MetricsMode;
+
+bool metrics_mode_parse(const char *text, MetricsMode *out);

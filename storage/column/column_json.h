@@ -1,0 +1,6 @@
+// Values in Iceberg's JSON forms, except that structs are keyed by field name. Floats that JSON
+// has no number for are the strings "NaN", "Infinity" and "-Infinity".
+#pragma once
+#include "storage/column/column.h"
+
+void column_write_json(Buffer *out, const Column *column, size_t slot);
