@@ -8,12 +8,14 @@
 #include "storage/store/store.h"
 
 #define FORMAT_VERSION_MAX 3
+#define METADATA_BYTES_MAX ((size_t)256 << 20) // Of a file that we read, uncompressed.
 
 typedef struct SnapshotRef {
     const char *name;
     int64_t snapshot_id;
     bool is_branch;
     int64_t min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms; // -1: not set.
+    Bytes unknown_text; // Members that we do not know, each as `,"key":value`.
 } SnapshotRef;
 
 typedef struct SnapshotLogEntry {
@@ -32,6 +34,11 @@ typedef struct StatisticsFile {
 } StatisticsFile;
 
 typedef VEC(StatisticsFile) StatisticsFiles;
+
+typedef struct EncryptionKey {
+    const char *id;
+    Bytes text;
+} EncryptionKey;
 
 typedef struct Metadata {
     int32_t format_version;
@@ -53,6 +60,11 @@ typedef struct Metadata {
     VEC(SnapshotLogEntry) snapshot_log;
     VEC(MetadataLogEntry) metadata_log;
     StatisticsFiles statistics, partition_statistics;
+    VEC(EncryptionKey) encryption_keys;
+    Bytes unknown_text; // As in SnapshotRef.
+
+    const Snapshot **snapshot_slots; // The hash table behind metadata_snapshot().
+    size_t snapshot_slot_count;
 
     // Set once the version has been loaded or sealed (update.h).
     const char *file; // Where it is stored; NULL while staged.
@@ -63,12 +75,16 @@ typedef struct Metadata {
 // and a format version above ours is ERR_UNSUPPORTED.
 MUST_USE Status metadata_load(Store *store, const char *file, Arena *arena, const Metadata **out,
                               Error *err);
+// The same for the contents of `file`. An old v1 table with no UUID gets one from its location.
+MUST_USE Status metadata_parse(Bytes contents, const char *file, Arena *arena, const Metadata **out,
+                               Error *err);
 // Durably writes a sealed version to its file, failing as store_create() does.
 MUST_USE Status metadata_save(Store *store, const Metadata *metadata, Error *err);
 
 // These return NULL for what is not there. Results are borrowed from the metadata.
 const Schema *metadata_schema(const Metadata *metadata, int32_t id);
 const PartitionSpec *metadata_spec(const Metadata *metadata, int32_t id);
+const SortOrder *metadata_sort_order(const Metadata *metadata, int32_t id);
 const Snapshot *metadata_snapshot(const Metadata *metadata, int64_t id); // Constant time.
 const SnapshotRef *metadata_ref(const Metadata *metadata, const char *name);
 const Snapshot *metadata_head(const Metadata *metadata, const char *ref_name);
