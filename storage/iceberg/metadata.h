@@ -7,6 +7,7 @@
 #include "storage/iceberg/spec.h"
 #include "storage/store/store.h"
 
+#define FORMAT_VERSION_DEFAULT 2
 #define FORMAT_VERSION_MAX 3
 #define METADATA_BYTES_MAX ((size_t)256 << 20) // Of a file that we read, uncompressed.
 

@@ -9,6 +9,10 @@
 MUST_USE Status requirements_check(const Metadata *base, const json_t *requirements, Error *err);
 bool requirements_assert_create(const json_t *requirements);
 
+// Refuses an update of an unknown kind. Ask this before the requirements: a request that can never
+// work should not look like a conflict, which its sender would try again.
+MUST_USE Status updates_check(const json_t *updates, Error *err);
+
 // Applies a JSON array of updates in order. *out is `base` itself when nothing changes, and is
 // otherwise not yet sealed; it may be the base of further updates. A NULL base builds a new table
 // and keeps the ids that the updates give.
