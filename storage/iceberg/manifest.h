@@ -34,7 +34,9 @@ typedef struct ColumnMetrics {
 typedef struct ContentFile {
     EntryStatus status;
     int64_t snapshot_id;
-    int64_t sequence_number, file_sequence_number; // May be INHERITED when written, never as read.
+    // May be INHERITED when written. As read, only file_sequence_number can be -1: writers from
+    // before it existed left it unknown in EXISTING and DELETED entries, and it stays so.
+    int64_t sequence_number, file_sequence_number;
     int64_t first_row_id; // INHERITED when written; as read, -1 only if the rows have no ids.
     bool inherits_sequence_number, inherits_row_id; // As read: the entry itself held null.
 
@@ -85,13 +87,15 @@ typedef struct ManifestFile {
 typedef VEC(ManifestFile) ManifestFiles;
 typedef VEC(ContentFile) ContentFiles;
 
-// A snapshot's manifests, also for an old v1 snapshot with no list. *out lives in `arena`.
+// A snapshot's manifests, also for an old v1 snapshot with no list. A list with no entries is
+// damaged if the snapshot's summary counts data files. *out lives in `arena`.
 MUST_USE Status manifest_list_read(Store *store, const Snapshot *snapshot, Arena *arena,
                                    ManifestFiles *out, Error *err);
 
-// All entries, DELETED ones too, with what they inherit from `manifest` filled in. A file whose
-// length or entry counts differ from the list's is damaged. *out lives in `arena` and borrows
-// nothing. With NULL `metadata`, partitions and metrics are skipped: enough to learn the paths.
+// All entries, DELETED ones too, with what they inherit from `manifest` filled in. A file is
+// damaged if it is shorter than the list says, unless it has as many entries as the list counts:
+// real writers get either figure wrong. *out lives in `arena` and borrows nothing. With NULL
+// `metadata`, partitions and metrics are skipped: enough to learn the paths.
 MUST_USE Status manifest_read(Store *store, const Metadata *metadata, const ManifestFile *manifest,
                               Arena *arena, ContentFiles *out, Error *err);
 
@@ -103,7 +107,9 @@ typedef struct ManifestTarget {
 } ManifestTarget;
 
 // Durably writes a manifest. The entries, at least one, share a spec and are all data or all
-// deletes. *out lives in `arena`, and has no first row id yet.
+// deletes. ADDED and DELETED ones get the target's snapshot id, and only ADDED ones may inherit
+// their sequence number. *out lives in `arena`, and has no first row id yet. A partition value of
+// unknown type is ERR_UNSUPPORTED, and what the format version cannot hold is ERR_INVALID.
 MUST_USE Status manifest_write(Store *store, const char *location, const ManifestTarget *target,
                                const ContentFile *entries, size_t count, Arena *arena,
                                ManifestFile *out, Error *err);
