@@ -245,3 +245,19 @@ const Column *column_find(const Column *batch, int32_t field_id)
     }
     return NULL;
 }
+
+void column_append_key(Buffer *out, const Column *column, size_t slot)
+{
+    if (!type_is_nested(column->type) || column_is_null(column, slot)) {
+        value_append_key(out, column_get(column, slot));
+        return;
+    }
+    const bool is_struct = column->type->kind == TYPE_STRUCT;
+    const size_t first = is_struct ? slot : column_offsets(column)[slot];
+    const size_t end = is_struct ? slot + 1 : column_offsets(column)[slot + 1];
+    value_append_key(out, value_integer((int64_t)(end - first)));
+    for (size_t i = 0; i < column->type->field_count; i++) {
+        for (size_t element = first; element < end; element++)
+            column_append_key(out, &column->children[i], element);
+    }
+}

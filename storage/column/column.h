@@ -58,3 +58,6 @@ void column_append_slots(Column *column, const Column *from, const uint32_t *slo
 
 // The column of a field that only structs enclose, or NULL.
 const Column *column_find(const Column *batch, int32_t field_id);
+
+// Appends bytes that are equal exactly when two slots' values are, for any type.
+void column_append_key(Buffer *out, const Column *column, size_t slot);

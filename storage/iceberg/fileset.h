@@ -1,5 +1,5 @@
-// The live files of one snapshot: an immutable shared object (base/shared.h). Parsed manifests are
-// cached and shared between sets, so a new snapshot's set costs the manifests that changed.
+// The live files of one snapshot: an immutable shared object (base/shared.h). Each ref's newest set
+// is cached, and sets share parsed manifests, so a new snapshot's costs the manifests that changed.
 #pragma once
 #include "base/cache.h"
 #include "base/map.h"
@@ -16,7 +16,7 @@ typedef VEC(const ContentFile *) FileList;
 // One manifest's live entries; a shared object.
 typedef struct Manifest {
     FileList files;
-    Map by_path;      // Data files.
+    Map by_identity;  // See file_identity().
     Map by_target;    // Position deletes that name one data file: its path to a FileList.
     Map by_partition; // Other deletes of one partition: its key to a FileList.
     FileList global;  // Equality deletes that apply to every partition.
@@ -28,7 +28,8 @@ typedef struct FileTotals {
 } FileTotals;
 
 typedef struct FileSet {
-    ManifestFiles list;
+    const char *list_path;      // Or NULL.
+    ManifestFiles list;         // Every entry has its counts.
     const Manifest **manifests; // One for each entry of the list.
     FileTotals totals;
 } FileSet;
@@ -38,10 +39,24 @@ MUST_USE Status fileset_load(const Storage *storage, const Metadata *metadata,
                              const Snapshot *snapshot, Arena *arena, const FileSet **out,
                              Error *err);
 
+// The same with no cache, sharing what it can with `near`, which may be NULL.
+MUST_USE Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snapshot,
+                             const FileSet *near, Arena *arena, const FileSet **out, Error *err);
+
+// What tells a file from the others: its path, and for a deletion vector its offset too.
+Bytes file_identity(const ContentFile *file, Arena *arena);
+// The one data file that a position delete file or a vector is for; empty if it names none.
+Bytes file_target(const ContentFile *deletes);
+void file_totals_add(FileTotals *totals, const ContentFile *file);
+
 // Entries in these results are borrowed from the set.
 FileList fileset_data_files(const FileSet *set, Arena *arena);
 FileList fileset_delete_files(const FileSet *set, Arena *arena);
 const ContentFile *fileset_find(const FileSet *set, const char *data_path); // Or NULL.
+
+const ContentFile *fileset_find_same(const FileSet *set, const ContentFile *file); // Or NULL.
+// The files of `set` that `other` lacks. It looks only at manifests that they do not share.
+FileList fileset_subtract(const FileSet *set, const FileSet *other, Arena *arena);
 
 // The delete files that may apply to a data file, by the specification's scope rules. A deletion
 // vector hides position delete files.

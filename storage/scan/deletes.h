@@ -8,3 +8,11 @@
 // view. *out is NULL when no delete file applies, and is otherwise held by `arena`.
 MUST_USE Status deletes_load(const TableView *view, const ContentFile *data, Arena *arena,
                              const RowSet **out, Error *err);
+// The same for some of those delete files.
+MUST_USE Status deletes_load_some(const TableView *view, const ContentFile *data, FileList deletes,
+                                  Arena *arena, const RowSet **out, Error *err);
+
+// The rows of the view that are not deleted.
+MUST_USE Status deletes_count_live_rows(const TableView *view, int64_t *out, Error *err);
+
+const Type *position_delete_type(void); // The rows of a position delete file.

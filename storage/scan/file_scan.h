@@ -12,6 +12,12 @@ typedef struct FileScan {
     int64_t position; // Of the next row.
 } FileScan;
 
+// Why a file cannot be read, as far as its manifest entry tells; or NULL.
+const char *file_scan_obstacle(const ContentFile *file);
+
+// A struct followed by the two row lineage fields. Borrows from `type`.
+Type type_with_lineage(const Type *type, Arena *arena);
+
 // `type` is a struct of table fields. If it has the row lineage fields at its top level, their
 // nulls are filled in by inheritance. *out lasts as long as `arena`, and so must the arguments.
 MUST_USE Status file_scan_open(const TableView *view, const ContentFile *file, const Type *type,

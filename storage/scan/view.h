@@ -3,6 +3,8 @@
 #include "storage/column/name_mapping.h"
 #include "storage/iceberg/fileset.h"
 
+#define NAME_MAPPING_PROPERTY "schema.name-mapping.default"
+
 typedef struct TableView {
     Storage storage;
     const Metadata *metadata;

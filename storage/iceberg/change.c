@@ -1,0 +1,248 @@
+#include "storage/iceberg/change.h"
+
+#include "base/random.h"
+#include "storage/iceberg/settings.h"
+#include "storage/iceberg/summary.h"
+
+#include <inttypes.h>
+
+#define ENTRY_SIZE_GUESS 200 // Bytes that a new entry adds to a manifest.
+
+// The entries of one spec and content that are waiting to be written as a manifest.
+typedef struct Bin {
+    int32_t spec_id;
+    bool deletes;
+    size_t small_manifests; // Of this kind, in the parent.
+    ContentFiles entries;
+    int64_t size;
+} Bin;
+
+typedef struct Builder {
+    Store *store;
+    ManifestTarget target;
+    Settings settings;
+    const char *name; // Shared by the files of this attempt.
+    Map removed;      // An identity to the live entry, once that is found.
+    VEC(Bin) bins;
+    ManifestFiles fresh, kept;
+    Arena *scratch, *arena;
+    Strings *written;
+} Builder;
+
+static Bin *bin_for(Builder *builder, int32_t spec_id, bool deletes)
+{
+    for (size_t i = 0; i < builder->bins.count; i++) {
+        Bin *bin = &builder->bins.items[i];
+        if (bin->spec_id == spec_id && bin->deletes == deletes)
+            return bin;
+    }
+    VEC_PUSH(builder->scratch, builder->bins, (Bin){.spec_id = spec_id, .deletes = deletes});
+    return &builder->bins.items[builder->bins.count - 1];
+}
+
+static const char *new_location(Builder *builder, const char *file_name)
+{
+    const char *location =
+        arena_printf(builder->arena, "%s/%s",
+                     metadata_folder(builder->target.metadata, builder->scratch), file_name);
+    VEC_PUSH(builder->arena, *builder->written, location);
+    return location;
+}
+
+static Status flush_bin(Builder *builder, Bin *bin, Error *err)
+{
+    if (!bin->entries.count)
+        return OK;
+    const char *location = new_location(builder, arena_printf(builder->scratch, "%s-m%zu.avro",
+                                                              builder->name, builder->fresh.count));
+    ManifestFile manifest;
+    TRY(manifest_write(builder->store, location, &builder->target, bin->entries.items,
+                       bin->entries.count, builder->scratch, &manifest, err));
+    VEC_PUSH(builder->scratch, builder->fresh, manifest);
+    bin->entries.count = 0;
+    bin->size = 0;
+    return OK;
+}
+
+static Status make_room(Builder *builder, Bin *bin, int64_t size, Error *err)
+{
+    if (size > builder->settings.manifest_target_size - bin->size)
+        TRY(flush_bin(builder, bin, err));
+    bin->size += size;
+    return OK;
+}
+
+static Status add_files(Builder *builder, const ContentFiles *added, Error *err)
+{
+    for (size_t i = 0; i < added->count; i++) {
+        ContentFile entry = added->items[i];
+        if (!metadata_spec(builder->target.metadata, entry.spec_id))
+            return FAIL(err, ERR_CONFLICT, "partition spec %d was removed", entry.spec_id);
+        entry.status = ENTRY_ADDED;
+        entry.snapshot_id = builder->target.snapshot_id;
+        entry.file_sequence_number = entry.first_row_id = INHERITED;
+        Bin *bin = bin_for(builder, entry.spec_id, entry.content != CONTENT_DATA);
+        TRY(make_room(builder, bin, ENTRY_SIZE_GUESS, err));
+        VEC_PUSH(builder->scratch, bin->entries, entry);
+    }
+    return OK;
+}
+
+static bool loses_a_file(const Builder *builder, const Manifest *manifest)
+{
+    const bool few_removed = builder->removed.entries.count < manifest->files.count;
+    const Map *small = few_removed ? &builder->removed : &manifest->by_identity;
+    const Map *large = few_removed ? &manifest->by_identity : &builder->removed;
+    for (size_t i = 0; i < small->entries.count; i++) {
+        if (map_has(large, small->entries.items[i].key))
+            return true;
+    }
+    return false;
+}
+
+static void carry_entries(Builder *builder, const Manifest *manifest, Bin *bin)
+{
+    for (size_t i = 0; i < manifest->files.count; i++) {
+        ContentFile entry = *manifest->files.items[i];
+        const Bytes identity = file_identity(&entry, builder->scratch);
+        entry.status = ENTRY_EXISTING;
+        if (map_has(&builder->removed, identity)) {
+            map_put(&builder->removed, identity, manifest->files.items[i], builder->scratch);
+            entry.status = ENTRY_DELETED;
+            entry.snapshot_id = builder->target.snapshot_id;
+        }
+        VEC_PUSH(builder->scratch, bin->entries, entry);
+    }
+}
+
+// A file under a transform that we do not know can only stay in the manifest that it is in.
+static bool is_mergeable(const Builder *builder, const ManifestFile *listed)
+{
+    const PartitionSpec *spec = metadata_spec(builder->target.metadata, listed->spec_id);
+    for (size_t i = 0; spec && i < spec->fields.count; i++) {
+        if (spec->fields.items[i].transform.kind == TRANSFORM_UNKNOWN)
+            return false;
+    }
+    return builder->settings.manifest_merge_enabled &&
+           listed->size < builder->settings.manifest_target_size / 2;
+}
+
+static Status carry_manifests(Builder *builder, const FileSet *files, Error *err)
+{
+    for (size_t i = 0; i < files->list.count; i++) {
+        const ManifestFile *listed = &files->list.items[i];
+        bin_for(builder, listed->spec_id, listed->holds_deletes)->small_manifests +=
+            is_mergeable(builder, listed);
+    }
+    for (size_t i = 0; i < files->list.count; i++) {
+        const ManifestFile *listed = &files->list.items[i];
+        const Manifest *manifest = files->manifests[i];
+        Bin *bin = bin_for(builder, listed->spec_id, listed->holds_deletes);
+        const bool merges =
+            is_mergeable(builder, listed) &&
+            (int64_t)bin->small_manifests + 1 >= builder->settings.manifest_merge_min_count;
+        if (merges || loses_a_file(builder, manifest)) {
+            TRY(make_room(builder, bin, listed->size, err));
+            carry_entries(builder, manifest, bin);
+        } else if (manifest->files.count) {
+            VEC_PUSH(builder->scratch, builder->kept, *listed);
+        }
+    }
+    return OK;
+}
+
+static Status write_manifests(Builder *builder, const FileSet *files, const Change *change,
+                              Error *err)
+{
+    for (size_t i = 0; i < change->removed.count; i++)
+        map_entry(&builder->removed, file_identity(change->removed.items[i], builder->scratch),
+                  builder->scratch);
+    TRY(add_files(builder, &change->added, err));
+    TRY(carry_manifests(builder, files, err));
+    for (size_t i = 0; i < builder->removed.entries.count; i++) {
+        const MapEntry *entry = &builder->removed.entries.items[i];
+        if (!entry->value)
+            return FAIL(err, ERR_CONFLICT, "%.*s is no longer in the table",
+                        BYTES_SHOWN(entry->key));
+    }
+    for (size_t i = 0; i < builder->bins.count; i++)
+        TRY(flush_bin(builder, &builder->bins.items[i], err));
+    return OK;
+}
+
+// Data manifests first, each kind newest first. Returns the number of row ids that it hands out.
+static int64_t list_manifests(Builder *builder, ManifestFiles *out)
+{
+    int64_t row_ids = 0;
+    for (int deletes = 0; deletes <= 1; deletes++) {
+        for (size_t i = 0; i < builder->fresh.count + builder->kept.count; i++) {
+            ManifestFile listed = i < builder->fresh.count
+                                      ? builder->fresh.items[i]
+                                      : builder->kept.items[i - builder->fresh.count];
+            if (listed.holds_deletes != deletes)
+                continue;
+            if (!deletes && builder->target.first_row_id >= 0 && listed.first_row_id < 0) {
+                listed.first_row_id = builder->target.first_row_id + row_ids;
+                row_ids += listed.added_rows + listed.existing_rows;
+            }
+            VEC_PUSH(builder->scratch, *out, listed);
+        }
+    }
+    return row_ids;
+}
+
+static json_t *describe_snapshot(const ManifestTarget *target, const Change *change,
+                                 const char *list, int64_t row_ids)
+{
+    json_t *snapshot = json_object();
+    if (target->metadata->format_version > 1)
+        json_put_int(snapshot, "sequence-number", target->sequence_number);
+    json_put_int(snapshot, "snapshot-id", target->snapshot_id);
+    if (target->parent_id != NO_SNAPSHOT)
+        json_put_int(snapshot, "parent-snapshot-id", target->parent_id);
+    json_put_text(snapshot, "manifest-list", list);
+    const int32_t schema_id = change->schema_id ? *change->schema_id : target->metadata->schema->id;
+    if (schema_id >= 0)
+        json_put_int(snapshot, "schema-id", schema_id);
+    if (target->first_row_id >= 0) {
+        json_put_int(snapshot, "first-row-id", target->first_row_id);
+        json_put_int(snapshot, "added-rows", row_ids);
+    }
+    return snapshot;
+}
+
+Status change_write_snapshot(Store *store, const Metadata *metadata, const Snapshot *parent,
+                             const FileSet *files, const Change *change, int64_t now_ms,
+                             Arena *arena, Strings *written, json_t **out, Error *err)
+{
+    if (metadata->last_sequence_number > INT64_MAX / 2 || metadata->next_row_id > INT64_MAX / 2 ||
+        files->totals.records > INT64_MAX / 4)
+        return FAIL(err, ERR_UNSUPPORTED, "the table has run out of sequence numbers or row ids");
+    SCOPED(arena_release) Arena scratch = {0};
+    const int32_t version = metadata->format_version;
+    Builder builder = {
+        .store = store,
+        .target = {.metadata = metadata,
+                   .snapshot_id = change->snapshot_id ? change->snapshot_id : random_id(),
+                   .parent_id = parent ? parent->id : NO_SNAPSHOT,
+                   .sequence_number = version > 1 ? metadata->last_sequence_number + 1 : 0,
+                   .first_row_id = version > 2 ? metadata->next_row_id : -1},
+        .name = random_uuid(&scratch),
+        .scratch = &scratch,
+        .arena = arena,
+        .written = written};
+    TRY(settings_read(&metadata->properties, &builder.settings, err));
+    TRY(write_manifests(&builder, files, change, err));
+
+    ManifestFiles list = {0};
+    const int64_t row_ids = list_manifests(&builder, &list);
+    const char *location =
+        new_location(&builder, arena_printf(&scratch, "snap-%" PRId64 "-1-%s.avro",
+                                            builder.target.snapshot_id, builder.name));
+    TRY(manifest_list_write(store, location, &builder.target, list.items, list.count, err));
+
+    *out = json_give(describe_snapshot(&builder.target, change, location, row_ids), arena);
+    json_put_int(*out, "timestamp-ms", parent ? MAX(now_ms, parent->timestamp_ms) : now_ms);
+    json_put(*out, "summary", summary_of_change(change, &files->totals));
+    return OK;
+}
