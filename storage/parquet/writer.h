@@ -5,17 +5,26 @@
 #include "base/compress.h"
 #include "storage/parquet/reader.h"
 
+// A size, a row count or a rate of 0 stands for Iceberg's default.
 typedef struct ParquetOptions {
     Codec codec;
     int level;
     int64_t group_size; // Compressed bytes at which a row group ends.
+    // Bytes before compression, or rows. Only a page of one row may pass `page_size`.
     int64_t page_size, page_rows, dictionary_size;
+
+    // Fields whose chunks get a Bloom filter, unless they are booleans.
+    const int32_t *bloom_field_ids;
+    size_t bloom_count;
+    double bloom_false_positive_rate;
+    int64_t bloom_size_max; // Bytes a chunk.
 } ParquetOptions;
 
 typedef struct ParquetWriter ParquetWriter;
 
 // `type` is a struct that outlives the writer; its fields of unknown type are left out. Opaque
-// types and empty structs are ERR_UNSUPPORTED. Releasing `arena` abandons an unfinished file.
+// types, empty structs, and lists and maps of unknown are ERR_UNSUPPORTED. Copies `options`.
+// Releasing `arena` abandons an unfinished file.
 MUST_USE Status parquet_writer_open(Store *store, const char *location, const Type *type,
                                     const ParquetOptions *options, Arena *arena,
                                     ParquetWriter **out, Error *err);
@@ -27,11 +36,12 @@ MUST_USE Status parquet_write(ParquetWriter *writer, const Column *batch, Error 
 int64_t parquet_writer_size(const ParquetWriter *writer);
 
 // Whether a row group's chunks can stand, undecoded, for the writer's first `field_count` fields:
-// the same field ids, layout, types and codec.
+// the same field ids, layout, types and codec, and no encoding but plain and dictionary.
 bool parquet_can_copy(const ParquetWriter *writer, const ParquetFile *file, size_t group,
                       size_t field_count);
 // Ends the current row group and adds that one. `rest` is a batch of the writer's remaining
-// fields with a slot for each of the group's rows, or NULL when none remain.
+// fields with a slot for each of the group's rows, or NULL when none remain. `file` is in the
+// writer's store. A chunk whose page headers or checksums are wrong is ERR_CORRUPT.
 MUST_USE Status parquet_copy_group(ParquetWriter *writer, const ParquetFile *file, size_t group,
                                    size_t field_count, const Column *rest, Error *err);
 
