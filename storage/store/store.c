@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "storage/store/local.h"
 #include "storage/store/location.h"
+#include "storage/store/s3.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,7 +27,9 @@ static Status add_root(Store *store, const char *given, Error *err)
     if (!location_covers(root, root))
         return FAIL(err, ERR_INVALID, "a root cannot be empty or have a \"..\" step");
     if (is_s3(root)) {
-        return FAIL(err, ERR_UNSUPPORTED, "this build has no S3 back end");
+        TRY(s3_check_bucket(root, err));
+        while (text_ends_with(root, "/"))
+            root[strlen(root) - 1] = '\0';
     } else if (text_starts_with(root, LOCATION_FILE "/")) {
         TRY(local_make_root(root, err));
     } else {
@@ -39,8 +42,11 @@ static Status add_root(Store *store, const char *given, Error *err)
 static Status configure(Store *store, const StoreOptions *options, Error *err)
 {
     store->local = local_open();
-    for (size_t i = 0; i < options->roots.count; i++)
+    for (size_t i = 0; i < options->roots.count; i++) {
         TRY_WITH(add_root(store, options->roots.items[i], err), err, "%s", options->roots.items[i]);
+        if (!store->s3 && is_s3(store->roots.items[i]))
+            TRY(s3_open(options, &store->s3, &store->s3_address, err));
+    }
     return OK;
 }
 

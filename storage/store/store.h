@@ -15,6 +15,8 @@ typedef struct StoreOptions {
     const char *s3_endpoint; // NULL: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or else AWS itself.
     const char *s3_region;   // NULL: from the usual AWS variables and files.
     bool s3_instance_credentials; // Also ask the container's or the instance's role for keys.
+    // 0: the default. The time-outs of one request, and the wait before its first retry.
+    int64_t s3_stall_ms, s3_total_ms, s3_backoff_ms;
 } StoreOptions;
 
 // Copies the options and makes no request. The caller owns *out until store_close().
