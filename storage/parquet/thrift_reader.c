@@ -199,3 +199,13 @@ bool thrift_next(ThriftReader *reader, ThriftField *field)
                     __builtin_ctz(missing));
     return false;
 }
+
+int thrift_read_choice(ThriftReader *reader, const ThriftShape *shape)
+{
+    int choice = 0;
+    for (ThriftField field = {.shape = shape}; thrift_next(reader, &field);) {
+        choice = field.id;
+        thrift_skip(reader, THRIFT_STRUCT);
+    }
+    return choice;
+}

@@ -43,6 +43,8 @@ int64_t thrift_read_i64(ThriftReader *reader);
 Bytes thrift_read_binary(ThriftReader *reader);
 // The number of items that follow, which the input is long enough to hold at `item_size_min` each.
 size_t thrift_read_list(ThriftReader *reader, ThriftType item_type, size_t item_size_min);
+// The field id of a union of empty structs, or 0 when the shape does not list it.
+int thrift_read_choice(ThriftReader *reader, const ThriftShape *shape);
 void thrift_skip(ThriftReader *reader, ThriftType type);
 
 // Fails the reader, unless it has failed already.
