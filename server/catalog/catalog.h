@@ -4,8 +4,13 @@
 #include "server/db/db.h"
 #include "storage/iceberg/fileset.h"
 
+#include <pthread.h>
+
+#define MAIN_REF_NAME "main"
 #define MAIN_REF INT64_C(1) // The catalog ref that always exists.
 #define NAMESPACE_SEPARATOR '\x1f'
+#define NAME_BYTES_MAX 255       // Of a table, or of one level of a namespace.
+#define NAMESPACE_BYTES_MAX 1024 // Of all levels together.
 
 typedef struct TableName {
     int64_t ref;
@@ -18,6 +23,7 @@ typedef struct Table {
     TableName name;
     const Metadata *metadata; // Sealed: its `file` is the pointer.
     bool adopted;             // Registered rather than created here.
+    int64_t created_ms;       // When it entered the catalog.
 } Table;
 
 typedef enum TableEventKind {
@@ -49,10 +55,25 @@ typedef struct Catalog {
     Db *db;
     Storage storage;
     const char *warehouse; // Canonical, with no slash at the end.
+    Strings reserved;      // The server's own files and folders, which no table may overlap.
     Properties table_defaults;
     CatalogListener listeners[4];
     size_t listener_count;
+    pthread_mutex_t publishing; // Held from a pointer's commit until the cache agrees with it.
 } Catalog;
 
 // Only before the catalog is shared between threads.
 void catalog_subscribe(Catalog *catalog, CatalogListener listener);
+
+// The id of the catalog ref with this name, or ERR_NOT_FOUND.
+MUST_USE Status catalog_find_ref(Catalog *catalog, const char *name, int64_t *out, Error *err);
+
+// A stretch of a listing, which is in byte order. Zero-initialised, it is all of it.
+typedef struct Page {
+    const char *after; // The last name of the page before, or NULL.
+    int64_t size;      // 0: no limit.
+} Page;
+
+// Names as messages show them, with dots between the parts.
+const char *namespace_shown(const char *namespace, Arena *arena);
+const char *table_name_shown(const TableName *name, Arena *arena);

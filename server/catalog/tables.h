@@ -1,6 +1,7 @@
 // Tables in the catalog. Results live in `arena`. Safe from any thread.
 #pragma once
 #include "server/catalog/catalog.h"
+#include "storage/iceberg/update.h"
 
 // Reads the pointer from the database, and the metadata from the cache if it has that version.
 // Both fail with ERR_NO_TABLE, also when the namespace is missing.
@@ -8,6 +9,32 @@ MUST_USE Status catalog_load_table(Catalog *catalog, const TableName *name, Aren
                                    Table *out, Error *err);
 MUST_USE Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const char *uuid,
                                            Arena *arena, Table *out, Error *err);
+
+MUST_USE Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Error *err);
+// Fails with ERR_NO_NAMESPACE.
+MUST_USE Status catalog_list_tables(Catalog *catalog, int64_t ref, const char *namespace, Page page,
+                                    Arena *arena, Strings *out, Error *err);
+MUST_USE Status catalog_list_table_uuids(Catalog *catalog, int64_t ref, Arena *arena, Strings *out,
+                                         Error *err);
+
+// Gives the table the catalog's default properties, and a UUID and a location where those are
+// NULL. Both fail as catalog_add_table() does, but staging stores nothing.
+MUST_USE Status catalog_create_table(Catalog *catalog, const TableName *name, NewTable table,
+                                     Arena *arena, Table *out, Error *err);
+MUST_USE Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable table,
+                                    Arena *arena, Table *out, Error *err);
+
+// Adopts a stored metadata file; one that is missing or damaged is ERR_INVALID, and a UUID that a
+// table has is ERR_EXISTS. With `overwrite`, a table of this name is dropped in the same step.
+MUST_USE Status catalog_register_table(Catalog *catalog, const TableName *name, const char *file,
+                                       bool overwrite, Arena *arena, Table *out, Error *err);
+
+MUST_USE Status catalog_rename_table(Catalog *catalog, const TableName *from, const TableName *to,
+                                     Error *err);
+
+// Deletes no file: `purge` only tells the listeners. It works with unreadable metadata too.
+// Listeners record the event while the table still has its claims (locations.h).
+MUST_USE Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, Error *err);
 
 // Seals and stores a new table's first version, and gives it its name. A name that is taken is
 // ERR_EXISTS; a location that is not allowed, or overlaps another table's, is refused.

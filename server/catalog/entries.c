@@ -1,0 +1,210 @@
+// No ref is forked yet, so a name has one row, at its ref's version, and it changes in place.
+#include "server/catalog/entries.h"
+
+#include "base/text.h"
+
+#define SELECT_ENTRY                                                                               \
+    "SELECT namespace, name, created_ms, properties, uuid, metadata_file, adopted FROM entries"
+#define WHERE_KEY " WHERE ref = $1 AND namespace = $2 AND kind = $3 AND name = $4"
+#define KEY_VALUES(key)                                                                            \
+    db_int((key).ref), db_text((key).namespace), db_text((key).kind), db_text((key).name)
+
+EntryKey entry_key_of_table(const TableName *name)
+{
+    return (EntryKey){name->ref, name->namespace, ENTRY_TABLE, name->name};
+}
+
+EntryKey entry_key_of_namespace(int64_t ref, const char *namespace, Arena *arena)
+{
+    const char *last = strrchr(namespace, NAMESPACE_SEPARATOR);
+    if (!last || last == namespace) // An empty first level must not pass for the top.
+        return (EntryKey){ref, "", ENTRY_NAMESPACE, namespace};
+    const char *parent = arena_string(arena, bytes_at(namespace, (size_t)(last - namespace)));
+    return (EntryKey){ref, parent, ENTRY_NAMESPACE, last + 1};
+}
+
+Status source_query(Source source, Statement query, Arena *arena, DbRows *out, Error *err)
+{
+    return source.txn ? txn_query(source.txn, query, arena, out, err)
+                      : db_read(source.db, query, arena, out, err);
+}
+
+Status source_texts(Source source, Statement query, Arena *arena, Strings *out, Error *err)
+{
+    DbRows rows;
+    TRY(source_query(source, query, arena, &rows, err));
+    *out = (Strings){0};
+    for (size_t i = 0; i < rows.count; i++)
+        VEC_PUSH(arena, *out, rows.items[i][0].text);
+    return OK;
+}
+
+static Status has_row(Source source, Statement query, bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(source_query(source, query, &scratch, &rows, err));
+    *out = rows.count > 0;
+    return OK;
+}
+
+static Status read_entry(Source source, Statement query, EntryKey key, Arena *arena, Entry *out,
+                         Error *err)
+{
+    DbRows rows;
+    TRY(source_query(source, query, arena, &rows, err));
+    *out = (Entry){.key = key};
+    if (!rows.count)
+        return OK;
+    const DbValue *row = rows.items[0];
+    *out = (Entry){.key = {key.ref, row[0].text, key.kind, row[1].text},
+                   .found = true,
+                   .created_ms = row[2].integer,
+                   .properties = row[3].text,
+                   .uuid = row[4].text,
+                   .metadata_file = row[5].text,
+                   .adopted = row[6].integer != 0};
+    return OK;
+}
+
+Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
+{
+    return read_entry(source, SQL(SELECT_ENTRY WHERE_KEY, KEY_VALUES(key)), key, arena, out, err);
+}
+
+Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena, Entry *out,
+                          Error *err)
+{
+    return read_entry(source,
+                      SQL(SELECT_ENTRY " WHERE uuid = $1 AND ref = $2", db_text(uuid), db_int(ref)),
+                      (EntryKey){.ref = ref, .kind = ENTRY_TABLE}, arena, out, err);
+}
+
+Status entry_exists(Source source, EntryKey key, bool *out, Error *err)
+{
+    return has_row(source, SQL("SELECT 1 FROM entries" WHERE_KEY, KEY_VALUES(key)), out, err);
+}
+
+Status entry_need_namespace(Source source, int64_t ref, const char *namespace, Arena *arena,
+                            Entry *out, Error *err)
+{
+    Entry entry;
+    TRY(entry_find(source, entry_key_of_namespace(ref, namespace, arena), arena, &entry, err));
+    if (!entry.found)
+        return FAIL(err, ERR_NO_NAMESPACE, "Namespace does not exist: %s",
+                    namespace_shown(namespace, arena));
+    if (out)
+        *out = entry;
+    return OK;
+}
+
+Status entry_list(Source source, int64_t ref, const char *namespace, const char *kind, Page page,
+                  Arena *arena, Strings *out, Error *err)
+{
+    TRY(source_texts(source,
+                     SQL("SELECT name FROM entries WHERE ref = $1 AND namespace = $2 AND kind = $3"
+                         " AND name > $4 ORDER BY name LIMIT $5",
+                         db_int(ref), db_text(namespace), db_text(kind),
+                         db_text(page.after ? page.after : ""),
+                         db_int(page.size ? page.size : INT64_MAX)),
+                     arena, out, err));
+    if (out->count || !*namespace)
+        return OK;
+    return entry_need_namespace(source, ref, namespace, arena, NULL, err);
+}
+
+Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out, Error *err)
+{
+    return source_texts(source,
+                        SQL("SELECT uuid FROM entries WHERE ref = $1 AND kind = $2", db_int(ref),
+                            db_text(ENTRY_TABLE)),
+                        arena, out, err);
+}
+
+Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out, Error *err)
+{
+    return has_row(source,
+                   SQL("SELECT 1 FROM entries WHERE ref = $1 AND namespace = $2 LIMIT 1",
+                       db_int(ref), db_text(namespace)),
+                   out, err);
+}
+
+static const char *name_fault(const char *name)
+{
+    if (!*name)
+        return "it is empty";
+    if (strlen(name) > NAME_BYTES_MAX)
+        return "it is longer than 255 bytes";
+    if (!utf8_valid(bytes_of(name)))
+        return "it is not UTF-8";
+    // HTTP clients resolve these steps, so a request for the entry would reach another.
+    if (text_equal(name, ".") || text_equal(name, ".."))
+        return "a URL cannot name it";
+    for (const char *at = name; *at; at++)
+        if ((uint8_t)*at < 0x20 || *at == 0x7f)
+            return "it holds a control character";
+    return NULL;
+}
+
+Status entry_check_name(Source source, EntryKey key, const EntryKey *renamed, Error *err)
+{
+    const char *fault = name_fault(key.name);
+    if (fault)
+        return FAIL(err, ERR_INVALID, "Invalid %s name \"%.255s\": %s", key.kind, key.name, fault);
+    if (!strpbrk(key.name, "+ "))
+        return OK;
+
+    // In a URL some clients send a space as a plus sign, so a request could reach either twin.
+    SCOPED(arena_release) Arena scratch = {0};
+    Strings twins;
+    TRY(source_texts(source,
+                     SQL("SELECT name FROM entries WHERE ref = $1 AND namespace = $2 AND kind = $3"
+                         " AND replace(name, '+', ' ') = replace($4, '+', ' ') AND name <> $4",
+                         KEY_VALUES(key)),
+                     &scratch, &twins, err));
+    if (!twins.count || (renamed && text_equal(renamed->namespace, key.namespace) &&
+                         text_equal(renamed->name, twins.items[0])))
+        return OK;
+    return FAIL(err, ERR_INVALID,
+                "Invalid %s name \"%s\": it differs from \"%s\" only by plus signs and spaces",
+                key.kind, key.name, twins.items[0]);
+}
+
+Status entry_insert(Txn *txn, const Entry *entry, Error *err)
+{
+    return txn_execute(
+        txn,
+        SQL("INSERT INTO entries (ref, namespace, kind, name, version, created_ms, properties,"
+            " uuid, metadata_file, adopted) VALUES ($1, $2, $3, $4,"
+            " (SELECT version FROM refs WHERE id = $1), $5, $6, $7, $8, $9)",
+            KEY_VALUES(entry->key), db_int(entry->created_ms), db_text(entry->properties),
+            db_text(entry->uuid), db_text(entry->metadata_file), db_int(entry->adopted)),
+        NULL, err);
+}
+
+Status entry_remove(Txn *txn, EntryKey key, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM entries" WHERE_KEY, KEY_VALUES(key)), NULL, err);
+}
+
+Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err)
+{
+    return txn_execute(
+        txn,
+        SQL("UPDATE entries SET properties = $5" WHERE_KEY, KEY_VALUES(key), db_text(properties)),
+        NULL, err);
+}
+
+Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from, const char *to,
+                          Error *err)
+{
+    int64_t changed;
+    TRY(txn_execute(txn,
+                    SQL("UPDATE entries SET metadata_file = $1"
+                        " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4",
+                        db_text(to), db_text(uuid), db_int(ref), db_text(from)),
+                    &changed, err));
+    if (!changed)
+        return FAIL(err, ERR_CONFLICT, "Cannot commit: the table was changed or dropped meanwhile");
+    return OK;
+}

@@ -1,0 +1,71 @@
+// The rows that give namespaces and tables their names. Every statement on them is here, and only
+// server/catalog uses this. Results live in `arena`.
+#pragma once
+#include "server/catalog/catalog.h"
+
+#define ENTRY_NAMESPACE "namespace"
+#define ENTRY_TABLE "table"
+
+typedef struct EntryKey {
+    int64_t ref;
+    const char *namespace; // That holds the entry; "" at the top.
+    const char *kind, *name;
+} EntryKey;
+
+typedef struct Entry {
+    EntryKey key;
+    bool found;
+    int64_t created_ms;
+    const char *properties;           // Of a namespace.
+    const char *uuid, *metadata_file; // Of a table.
+    bool adopted;
+} Entry;
+
+EntryKey entry_key_of_table(const TableName *name);
+EntryKey entry_key_of_namespace(int64_t ref, const char *namespace, Arena *arena);
+
+// Where a query runs: in the transaction, or outside any when that is NULL.
+typedef struct Source {
+    Db *db;
+    Txn *txn;
+} Source;
+
+static inline Source source_outside(const Catalog *catalog)
+{
+    return (Source){.db = catalog->db};
+}
+
+static inline Source source_inside(Txn *txn)
+{
+    return (Source){.db = txn->db, .txn = txn};
+}
+
+MUST_USE Status source_query(Source source, Statement query, Arena *arena, DbRows *out, Error *err);
+// The first column of every row.
+MUST_USE Status source_texts(Source source, Statement query, Arena *arena, Strings *out,
+                             Error *err);
+
+MUST_USE Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err);
+MUST_USE Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena,
+                                   Entry *out, Error *err);
+MUST_USE Status entry_exists(Source source, EntryKey key, bool *out, Error *err);
+// Finds a namespace, or fails with ERR_NO_NAMESPACE. `out` may be NULL.
+MUST_USE Status entry_need_namespace(Source source, int64_t ref, const char *namespace,
+                                     Arena *arena, Entry *out, Error *err);
+// The names of one kind in a namespace, which must exist unless it is the top.
+MUST_USE Status entry_list(Source source, int64_t ref, const char *namespace, const char *kind,
+                           Page page, Arena *arena, Strings *out, Error *err);
+MUST_USE Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out,
+                                 Error *err);
+MUST_USE Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out,
+                                 Error *err);
+
+// ERR_INVALID unless a new entry may have this name. `renamed`, or NULL, is about to give up its.
+MUST_USE Status entry_check_name(Source source, EntryKey key, const EntryKey *renamed, Error *err);
+
+MUST_USE Status entry_insert(Txn *txn, const Entry *entry, Error *err);
+MUST_USE Status entry_remove(Txn *txn, EntryKey key, Error *err);
+MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err);
+// Compare-and-swap: ERR_CONFLICT unless the table points at `from`.
+MUST_USE Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from,
+                                   const char *to, Error *err);

@@ -1,0 +1,153 @@
+#include "server/catalog/locations.h"
+
+#include "base/text.h"
+#include "storage/store/location.h"
+
+#define LOCATION_BYTES_MAX 2048
+
+typedef struct Claim {
+    const char *location;
+    bool owned;
+} Claim;
+
+typedef VEC(Claim) Claims;
+
+// With the closing slash, w/t/ is a prefix of what lies in it and not of w/t2/.
+static const char *folder_key(const char *location, Arena *arena)
+{
+    return location_join(location_canonical(location, arena), "", arena);
+}
+
+static Status refuse_overlap(Source source, const char *location, const DbValue *row, Arena *arena,
+                             Error *err)
+{
+    Entry owner;
+    TRY(entry_find_by_uuid(source, MAIN_REF, row[1].text, arena, &owner, err));
+    const TableName name = {MAIN_REF, owner.key.namespace, owner.key.name};
+    return FAIL(err, ERR_INVALID, "Invalid location %.300s: it overlaps %.300s of table %s",
+                location, row[0].text, owner.found ? table_name_shown(&name, arena) : row[1].text);
+}
+
+static Status check_above(Source source, const char *uuid, const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    if (strlen(location) > LOCATION_BYTES_MAX)
+        return FAIL(err, ERR_INVALID, "Invalid location: it is longer than %d bytes",
+                    LOCATION_BYTES_MAX);
+    const char *key = folder_key(location, &scratch);
+    for (const char *slash = key; (slash = strchr(slash, '/')); slash++) {
+        const char *above = arena_string(&scratch, bytes_at(key, (size_t)(slash + 1 - key)));
+        DbRows rows;
+        TRY(source_query(source,
+                         SQL("SELECT location, uuid FROM locations"
+                             " WHERE location = $1 AND uuid <> $2 AND owned = 1",
+                             db_text(above), db_text(uuid)),
+                         &scratch, &rows, err));
+        if (rows.count)
+            return refuse_overlap(source, location, rows.items[0], &scratch, err);
+    }
+    return OK;
+}
+
+static Status check_below(Source source, const char *uuid, const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *first = folder_key(location, &scratch);
+    char *beyond = arena_strdup(&scratch, first);
+    beyond[strlen(beyond) - 1] = '/' + 1;
+    DbRows rows;
+    TRY(source_query(source,
+                     SQL("SELECT location, uuid FROM locations"
+                         " WHERE location >= $1 AND location < $2 AND uuid <> $3 LIMIT 1",
+                         db_text(first), db_text(beyond), db_text(uuid)),
+                     &scratch, &rows, err));
+    return rows.count ? refuse_overlap(source, location, rows.items[0], &scratch, err) : OK;
+}
+
+static Status check_allowed(const Catalog *catalog, const char *location, Error *err)
+{
+    TRY(store_check_allowed(catalog->storage.store, location, err));
+    const Strings *roots = store_roots(catalog->storage.store);
+    for (size_t i = 0; i < roots->count; i++)
+        if (location_covers(location, roots->items[i]))
+            return FAIL(err, ERR_INVALID,
+                        "Invalid location %.300s: a table needs a folder of its own below %.300s",
+                        location, roots->items[i]);
+    for (size_t i = 0; i < catalog->reserved.count; i++) {
+        const char *reserved = catalog->reserved.items[i];
+        if (location_covers(location, reserved) || location_covers(reserved, location))
+            return FAIL(err, ERR_INVALID,
+                        "Invalid location %.300s: it overlaps the server's own %.300s", location,
+                        reserved);
+    }
+    return OK;
+}
+
+Status locations_check_owned(const Catalog *catalog, Source source, const char *uuid,
+                             const char *location, Error *err)
+{
+    TRY(check_allowed(catalog, location, err));
+    TRY(check_above(source, uuid, location, err));
+    return check_below(source, uuid, location, err);
+}
+
+static Claims new_claims(const Metadata *before, const Metadata *after, Arena *arena)
+{
+    static const char *const path_properties[] = {"write.data.path", "write.metadata.path"};
+    Claims claims = {0};
+    if (!before || !text_equal(before->location, after->location))
+        VEC_PUSH(arena, claims, (Claim){after->location, true});
+    for (size_t i = 0; i < COUNT_OF(path_properties); i++) {
+        const char *path = properties_get(&after->properties, path_properties[i]);
+        const char *old = before ? properties_get(&before->properties, path_properties[i]) : NULL;
+        if (path && *path && !text_equal(path, old))
+            VEC_PUSH(arena, claims, (Claim){path, false});
+    }
+    const char *slash = !before && after->file ? strrchr(after->file, '/') : NULL;
+    if (slash && !location_contains(after->location, after->file)) {
+        const Bytes folder = bytes_at(after->file, (size_t)(slash - after->file));
+        VEC_PUSH(arena, claims, (Claim){arena_string(arena, folder), false});
+    }
+    return claims;
+}
+
+Status locations_check(const Catalog *catalog, Source source, const Metadata *before,
+                       const Metadata *after, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Claims claims = new_claims(before, after, &scratch);
+    for (size_t i = 0; i < claims.count; i++) {
+        const Claim *claim = &claims.items[i];
+        TRY(claim->owned ? locations_check_owned(catalog, source, after->uuid, claim->location, err)
+                         : check_above(source, after->uuid, claim->location, err));
+    }
+    return OK;
+}
+
+Status locations_claim(const Catalog *catalog, Txn *txn, const Metadata *before,
+                       const Metadata *after, Error *err)
+{
+    TRY(locations_check(catalog, source_inside(txn), before, after, err));
+    SCOPED(arena_release) Arena scratch = {0};
+    const Claims claims = new_claims(before, after, &scratch);
+    for (size_t i = 0; i < claims.count; i++)
+        TRY(txn_execute(txn,
+                        SQL("INSERT INTO locations (location, uuid, owned) VALUES ($1, $2, $3)"
+                            " ON CONFLICT DO NOTHING",
+                            db_text(folder_key(claims.items[i].location, &scratch)),
+                            db_text(after->uuid), db_int(claims.items[i].owned)),
+                        NULL, err));
+    return OK;
+}
+
+Status locations_release(Txn *txn, const char *uuid, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM locations WHERE uuid = $1", db_text(uuid)), NULL, err);
+}
+
+Status locations_owned_by(Source source, const char *uuid, Arena *arena, Strings *out, Error *err)
+{
+    return source_texts(
+        source, SQL("SELECT location FROM locations WHERE uuid = $1 AND owned = 1", db_text(uuid)),
+        arena, out, err);
+}

@@ -1,0 +1,24 @@
+// Which table a folder belongs to. Cleaners delete below a table's location, so:
+//
+// 1. A table owns its location, and every location that it had before, until it is dropped.
+// 2. An owned folder lies below a root of the store, and covers no root and none of the server's
+//    own files.
+// 3. No folder that a table owns or uses lies in, or is, one that another table owns. A table uses
+//    its write.data.path and write.metadata.path, and the folder that it was registered from.
+#pragma once
+#include "server/catalog/entries.h"
+
+// ERR_FORBIDDEN outside the store's roots, and ERR_INVALID where another rule would break.
+MUST_USE Status locations_check_owned(const Catalog *catalog, Source source, const char *uuid,
+                                      const char *location, Error *err);
+// The same for all that `after` owns or uses and `before`, which may be NULL, did not.
+MUST_USE Status locations_check(const Catalog *catalog, Source source, const Metadata *before,
+                                const Metadata *after, Error *err);
+// Checks those, and records them.
+MUST_USE Status locations_claim(const Catalog *catalog, Txn *txn, const Metadata *before,
+                                const Metadata *after, Error *err);
+MUST_USE Status locations_release(Txn *txn, const char *uuid, Error *err);
+
+// The folders that a table owns, canonical and with a slash at the end. *out lives in `arena`.
+MUST_USE Status locations_owned_by(Source source, const char *uuid, Arena *arena, Strings *out,
+                                   Error *err);

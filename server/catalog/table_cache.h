@@ -1,0 +1,15 @@
+// The newest metadata of each table, kept in the shared cache under its ref and UUID. The database
+// says which version is current, so a stale entry costs a load and never changes an answer.
+// Only server/catalog uses this.
+#pragma once
+#include "server/catalog/entries.h"
+
+void table_cache_put(Catalog *catalog, int64_t ref, const Metadata *metadata);
+void table_cache_remove(Catalog *catalog, int64_t ref, const char *uuid);
+
+// Whichever version is there, held by `arena`, or NULL.
+const Metadata *table_cache_get(Catalog *catalog, const Entry *entry, Arena *arena);
+bool entry_points_at(const Entry *entry, const Metadata *metadata); // Accepts NULL.
+
+Table table_of_entry(const Entry *entry, const Metadata *metadata);
+MUST_USE Status table_missing(const TableName *name, Error *err); // ERR_NO_TABLE, in words.

@@ -1,0 +1,292 @@
+// Changing tables' entries. Each change keeps to this order:
+//
+// 1. Files are read or written before the transaction, after a first check that saves the work.
+// 2. In the transaction everything is checked again, and the listeners record the events.
+// 3. Once it is durable the cache follows, and then the listeners hear that it landed.
+#include "server/catalog/tables.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "server/catalog/locations.h"
+#include "server/catalog/table_cache.h"
+#include "storage/store/location.h"
+
+#define DROP_ATTEMPTS 16
+
+static Status record_event(const Catalog *catalog, Txn *txn, const TableEvent *event, Error *err)
+{
+    for (size_t i = 0; i < catalog->listener_count; i++) {
+        const CatalogListener *listener = &catalog->listeners[i];
+        if (listener->record)
+            TRY(listener->record(listener->context, txn, event, err));
+    }
+    return OK;
+}
+
+static Status commit_and_cache(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
+                               Error *err)
+{
+    LOCKED(&catalog->publishing);
+    TRY(txn_commit(txn, err));
+    for (size_t i = 0; i < count; i++) {
+        if (events[i].after)
+            table_cache_put(catalog, events[i].ref, events[i].after->metadata);
+        else
+            table_cache_remove(catalog, events[i].ref, events[i].uuid);
+    }
+    return OK;
+}
+
+static Status publish(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
+                      Error *err)
+{
+    TRY(commit_and_cache(catalog, txn, events, count, err));
+    for (size_t at = 0; at < count; at++)
+        for (size_t i = 0; i < catalog->listener_count; i++)
+            if (catalog->listeners[i].landed)
+                catalog->listeners[i].landed(catalog->listeners[i].context, &events[at]);
+    return OK;
+}
+
+// `renamed`, or NULL, is the table that is to get the name.
+static Status check_name_free(Source source, const TableName *name, const EntryKey *renamed,
+                              Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    bool taken;
+    TRY(entry_need_namespace(source, name->ref, name->namespace, &scratch, NULL, err));
+    TRY(entry_exists(source, entry_key_of_table(name), &taken, err));
+    if (taken)
+        return FAIL(err, ERR_EXISTS, "Table already exists: %s", table_name_shown(name, &scratch));
+    return entry_check_name(source, entry_key_of_table(name), renamed, err);
+}
+
+static Status check_identity_free(Source source, const TableName *name, const char *uuid,
+                                  Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry twin;
+    TRY(check_name_free(source, name, NULL, err));
+    TRY(entry_find_by_uuid(source, name->ref, uuid, &scratch, &twin, err));
+    if (!twin.found)
+        return OK;
+    const Table other = table_of_entry(&twin, NULL);
+    return FAIL(err, ERR_EXISTS, "Table already exists with UUID %s: %s", uuid,
+                table_name_shown(&other.name, &scratch));
+}
+
+static Status check_new_table(const Catalog *catalog, const TableName *name, const Metadata *draft,
+                              Error *err)
+{
+    TRY(check_identity_free(source_outside(catalog), name, draft->uuid, err));
+    return locations_check(catalog, source_outside(catalog), NULL, draft, err);
+}
+
+static Table new_table(const TableName *name, const Metadata *metadata, bool adopted, Arena *arena)
+{
+    return (Table){
+        .name = {name->ref, arena_strdup(arena, name->namespace), arena_strdup(arena, name->name)},
+        .metadata = metadata,
+        .adopted = adopted,
+        .created_ms = clock_now_ms(),
+    };
+}
+
+static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, TableEvent *event,
+                           Error *err)
+{
+    const Entry entry = {.key = entry_key_of_table(&table->name),
+                         .created_ms = table->created_ms,
+                         .uuid = table->metadata->uuid,
+                         .metadata_file = table->metadata->file,
+                         .adopted = table->adopted};
+    TRY(check_identity_free(source_inside(txn), &table->name, entry.uuid, err));
+    TRY(locations_claim(catalog, txn, NULL, table->metadata, err));
+    TRY(entry_insert(txn, &entry, err));
+    *event = (TableEvent){TABLE_CREATED, entry.key.ref, entry.uuid, entry.created_ms, NULL, table};
+    return record_event(catalog, txn, event, err);
+}
+
+Status catalog_add_table(Catalog *catalog, const TableName *name, const Metadata *draft,
+                         Arena *arena, Table *out, Error *err)
+{
+    TRY(check_new_table(catalog, name, draft, err));
+    *out = new_table(name, metadata_seal(draft, NULL, arena), false, arena);
+    const Status saved = metadata_save(catalog->storage.store, out->metadata, err);
+    TRY(saved == ERR_OUTCOME_UNKNOWN ? ERR_IO : saved); // The file may exist, but no table does.
+
+    SCOPED(txn_end) Txn txn = {0};
+    TableEvent event;
+    TRY(txn_begin(catalog->db, &txn, err));
+    TRY(insert_table(catalog, &txn, out, &event, err));
+    return publish(catalog, &txn, &event, 1, err);
+}
+
+static Status draft_table(const Catalog *catalog, NewTable table, Arena *arena,
+                          const Metadata **out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    if (!table.uuid)
+        table.uuid = random_uuid(&scratch);
+    if (!table.location) // Names may hold anything and may change, so they stay out of it.
+        table.location = location_join(catalog->warehouse, table.uuid, &scratch);
+    table.properties = properties_copy(&table.properties, &scratch);
+    for (size_t i = 0; i < catalog->table_defaults.count; i++) {
+        const Property *fallback = &catalog->table_defaults.items[i];
+        if (!properties_get(&table.properties, fallback->key))
+            VEC_PUSH(&scratch, table.properties, *fallback);
+    }
+    return metadata_create(&table, clock_now_ms(), arena, out, err);
+}
+
+Status catalog_create_table(Catalog *catalog, const TableName *name, NewTable table, Arena *arena,
+                            Table *out, Error *err)
+{
+    const Metadata *draft;
+    TRY(draft_table(catalog, table, arena, &draft, err));
+    return catalog_add_table(catalog, name, draft, arena, out, err);
+}
+
+Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable table, Arena *arena,
+                           Table *out, Error *err)
+{
+    const Metadata *draft;
+    TRY(draft_table(catalog, table, arena, &draft, err));
+    TRY(check_new_table(catalog, name, draft, err));
+    *out = new_table(name, metadata_stage(draft, arena), false, arena);
+    return OK;
+}
+
+// A table that is about to be dropped, with the transaction open.
+typedef struct Doomed {
+    Entry entry;
+    Table table; // With NULL metadata when that is unreadable.
+} Doomed;
+
+// Reads the table's metadata, if it can be had. A purge must not lose its files to a store that
+// fails just now, but nothing else stands in the way of a drop.
+static Status read_doomed(Catalog *catalog, const TableName *name, bool purge, Arena *arena,
+                          Doomed *out, Error *err)
+{
+    *out = (Doomed){0};
+    TRY(entry_find(source_outside(catalog), entry_key_of_table(name), arena, &out->entry, err));
+    const Status status = catalog_load_table(catalog, name, arena, &out->table, err);
+    return purge && (status == ERR_IO || status == ERR_UNAVAILABLE) ? status : OK;
+}
+
+// Begins a transaction in which *out is the table's last version, or its entry is not found.
+static Status begin_drop(Catalog *catalog, const TableName *name, bool purge, Arena *arena,
+                         Txn *txn, Doomed *out, Error *err)
+{
+    for (int attempt = 0; attempt < DROP_ATTEMPTS; attempt++) {
+        Doomed seen;
+        TRY(read_doomed(catalog, name, purge, arena, &seen, err));
+        TRY(txn_begin(catalog->db, txn, err));
+        TRY(entry_find(source_inside(txn), entry_key_of_table(name), arena, &out->entry, err));
+        if (!out->entry.found)
+            return OK;
+        const Metadata *last = seen.table.metadata;
+        if (!entry_points_at(&out->entry, last)) { // A commit came between.
+            LOCKED(&catalog->publishing);
+            last = table_cache_get(catalog, &out->entry, arena);
+        }
+        const bool known = entry_points_at(&out->entry, last);
+        out->table = table_of_entry(&out->entry, known ? last : NULL);
+        if (known || (!seen.table.metadata &&
+                      text_equal(seen.entry.metadata_file, out->entry.metadata_file)))
+            return OK;
+        txn_end(txn);
+    }
+    return FAIL(err, ERR_UNAVAILABLE, "table %s keeps changing", table_name_shown(name, arena));
+}
+
+static Status remove_table(Catalog *catalog, Txn *txn, const Doomed *doomed, bool purge,
+                           TableEvent *event, Error *err)
+{
+    *event = (TableEvent){.kind = purge ? TABLE_PURGED : TABLE_DROPPED,
+                          .ref = doomed->entry.key.ref,
+                          .uuid = doomed->entry.uuid,
+                          .time_ms = clock_now_ms(),
+                          .before = doomed->table.metadata ? &doomed->table : NULL};
+    TRY(entry_remove(txn, doomed->entry.key, err));
+    TRY(record_event(catalog, txn, event, err));
+    return locations_release(txn, doomed->entry.uuid, err);
+}
+
+Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    SCOPED(txn_end) Txn txn = {0};
+    Doomed doomed;
+    TableEvent event;
+    TRY(begin_drop(catalog, name, purge, &scratch, &txn, &doomed, err));
+    if (!doomed.entry.found)
+        return table_missing(name, err);
+    TRY(remove_table(catalog, &txn, &doomed, purge, &event, err));
+    return publish(catalog, &txn, &event, 1, err);
+}
+
+Status catalog_register_table(Catalog *catalog, const TableName *name, const char *file,
+                              bool overwrite, Arena *arena, Table *out, Error *err)
+{
+    if (!overwrite)
+        TRY(check_name_free(source_outside(catalog), name, NULL, err));
+    const Metadata *metadata;
+    const Status loaded = metadata_load(catalog->storage.store, file, arena, &metadata, err);
+    if (loaded == ERR_NOT_FOUND || loaded == ERR_CORRUPT || loaded == ERR_UNSUPPORTED)
+        return ERR_INVALID;
+    TRY(loaded);
+    *out = new_table(name, metadata, true, arena);
+
+    SCOPED(txn_end) Txn txn = {0};
+    Doomed doomed = {0};
+    TableEvent events[2];
+    size_t count = 0;
+    TRY(overwrite ? begin_drop(catalog, name, false, arena, &txn, &doomed, err)
+                  : txn_begin(catalog->db, &txn, err));
+    if (doomed.entry.found)
+        TRY(remove_table(catalog, &txn, &doomed, false, &events[count++], err));
+    TRY(insert_table(catalog, &txn, out, &events[count++], err));
+    return publish(catalog, &txn, events, count, err);
+}
+
+Status catalog_rename_table(Catalog *catalog, const TableName *from, const TableName *to,
+                            Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    SCOPED(txn_end) Txn txn = {0};
+    Entry entry;
+    TRY(txn_begin(catalog->db, &txn, err));
+    TRY(entry_find(source_inside(&txn), entry_key_of_table(from), &scratch, &entry, err));
+    if (!entry.found)
+        return table_missing(from, err);
+    const Status status = check_name_free(source_inside(&txn), to, &entry.key, err);
+    if (status == ERR_EXISTS)
+        error_set(err, "Cannot rename %s to %s. Table already exists",
+                  table_name_shown(from, &scratch), table_name_shown(to, &scratch));
+    TRY(status);
+    TRY(entry_remove(&txn, entry.key, err));
+    entry.key = entry_key_of_table(to);
+    TRY(entry_insert(&txn, &entry, err));
+    return txn_commit(&txn, err);
+}
+
+Status catalog_check_location(Catalog *catalog, const char *uuid, const char *location, Error *err)
+{
+    return locations_check_owned(catalog, source_outside(catalog), uuid, location, err);
+}
+
+Status catalog_swap(Catalog *catalog, Txn *txn, const Table *before, const Metadata *after,
+                    Error *err)
+{
+    Table table = *before;
+    table.metadata = after;
+    const TableEvent event = {TABLE_COMMITTED, table.name.ref, after->uuid,
+                              clock_now_ms(),  before,         &table};
+    TRY(entry_move_pointer(txn, event.ref, event.uuid, before->metadata->file, after->file, err));
+    TRY(locations_claim(catalog, txn, before->metadata, after, err));
+    TRY(record_event(catalog, txn, &event, err));
+    return publish(catalog, txn, &event, 1, err);
+}

@@ -1,0 +1,15 @@
+// The schema of the catalog database, as the steps that build it. Its version is their count.
+#pragma once
+#include "server/db/db.h"
+
+typedef struct Migration {
+    const char *const *statements;
+    size_t count;
+} Migration;
+
+extern const Migration catalog_migrations[];
+extern const size_t catalog_migration_count;
+
+// db_open() with other steps than the catalog's.
+MUST_USE Status db_open_with(const char *path, const Migration *migrations, size_t count, Db **out,
+                             Error *err);

@@ -1,0 +1,176 @@
+// SQLite as the catalog database: one file in WAL mode, synced at every commit.
+#include "server/db/backend.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "base/text.h"
+
+#include <assert.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+
+typedef struct Connection {
+    sqlite3 *handle;
+    Arena arena;
+    Map prepared; // By the address of the SQL.
+    bool in_transaction;
+} Connection;
+
+static Status failure(const Connection *connection, Error *err)
+{
+    const int code = sqlite3_extended_errcode(connection->handle);
+    error_set(err, "catalog database: %s", sqlite3_errmsg(connection->handle));
+    if (code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE)
+        return ERR_EXISTS;
+    return (code & 0xff) == SQLITE_BUSY ? ERR_UNAVAILABLE : ERR_IO;
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+static void sqlite_disconnect(void *opaque)
+{
+    Connection *connection = opaque;
+    arena_release(&connection->arena);
+    sqlite3_close(connection->handle);
+    free(connection);
+}
+
+static Status configure(Connection *connection, Error *err)
+{
+    sqlite3_busy_timeout(connection->handle, DB_WAIT_MS);
+    // Two servers that start on a new file can each get "busy" at once, with no wait.
+    const int64_t deadline_ms = clock_steady_ms() + DB_WAIT_MS;
+    while (sqlite3_exec(connection->handle,
+                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                        "PRAGMA foreign_keys = ON",
+                        NULL, NULL, NULL) != SQLITE_OK) {
+        const Status status = failure(connection, err);
+        if (status != ERR_UNAVAILABLE || clock_steady_ms() > deadline_ms)
+            return status;
+        clock_sleep_ms(5);
+    }
+    return OK;
+}
+
+static Status sqlite_connect(const char *path, void **out, Error *err)
+{
+    Connection *connection = heap_alloc(1, sizeof *connection);
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    const Status status = sqlite3_open_v2(path, &connection->handle, flags, NULL) == SQLITE_OK
+                              ? configure(connection, err)
+                              : failure(connection, err);
+    if (status == OK)
+        *out = connection;
+    else
+        sqlite_disconnect(connection);
+    return status;
+}
+
+static Status prepare(Connection *connection, const char *sql, sqlite3_stmt **out, Error *err)
+{
+    const Bytes key = bytes_at(&sql, sizeof sql);
+    *out = map_get(&connection->prepared, key);
+    if (*out)
+        return OK;
+    if (sqlite3_prepare_v3(connection->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, out, NULL))
+        return failure(connection, err);
+    arena_defer(&connection->arena, finalize, *out);
+    map_put(&connection->prepared, arena_copy(&connection->arena, key), *out, &connection->arena);
+    return OK;
+}
+
+// To SQLite $2 is a name, and it numbers names in the order that they appear.
+static int bind_values(sqlite3_stmt *prepared, Statement statement)
+{
+    int code = SQLITE_OK;
+    for (int at = 1; code == SQLITE_OK && at <= sqlite3_bind_parameter_count(prepared); at++) {
+        int64_t number = 0;
+        text_to_int64(bytes_of(sqlite3_bind_parameter_name(prepared, at) + 1), &number);
+        assert(number >= 1 && (size_t)number <= statement.value_count);
+        const DbValue *value = &statement.values[number - 1];
+        if (value->kind == DB_INTEGER)
+            code = sqlite3_bind_int64(prepared, at, value->integer);
+        else if (value->kind == DB_TEXT)
+            code = sqlite3_bind_text(prepared, at, value->text, -1, SQLITE_STATIC);
+    }
+    return code;
+}
+
+static const DbValue *copy_row(sqlite3_stmt *prepared, Arena *arena)
+{
+    const int count = sqlite3_column_count(prepared);
+    DbValue *row = ARENA_ARRAY(arena, DbValue, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        if (sqlite3_column_type(prepared, i) == SQLITE_INTEGER)
+            row[i] = db_int(sqlite3_column_int64(prepared, i));
+        else
+            row[i] = db_text(arena_strdup(arena, (const char *)sqlite3_column_text(prepared, i)));
+    }
+    return row;
+}
+
+static void reset(sqlite3_stmt **prepared)
+{
+    sqlite3_reset(*prepared);
+    sqlite3_clear_bindings(*prepared);
+}
+
+static Status sqlite_run(void *opaque, Statement statement, Arena *arena, DbRows *rows,
+                         int64_t *changed, Error *err)
+{
+    Connection *connection = opaque;
+    // Some failures make SQLite roll back by itself. What follows must not then commit alone.
+    if (connection->in_transaction && sqlite3_get_autocommit(connection->handle))
+        return FAIL(err, ERR_IO, "catalog database: the transaction was rolled back");
+    sqlite3_stmt *prepared;
+    TRY(prepare(connection, statement.sql, &prepared, err));
+    SCOPED(reset) sqlite3_stmt *running = prepared;
+    if (bind_values(running, statement) != SQLITE_OK)
+        return failure(connection, err);
+    int code;
+    while ((code = sqlite3_step(running)) == SQLITE_ROW)
+        if (rows)
+            VEC_PUSH(arena, *rows, copy_row(running, arena));
+    if (code != SQLITE_DONE)
+        return failure(connection, err);
+    if (changed)
+        *changed = sqlite3_changes64(connection->handle);
+    return OK;
+}
+
+static Status sqlite_begin(void *opaque, Error *err)
+{
+    Connection *connection = opaque;
+    TRY(sqlite_run(connection, SQL_PLAIN("BEGIN IMMEDIATE"), NULL, NULL, NULL, err));
+    connection->in_transaction = true;
+    return OK;
+}
+
+static Status sqlite_commit(void *opaque, Error *err)
+{
+    Connection *connection = opaque;
+    const bool was_open = !sqlite3_get_autocommit(connection->handle);
+    const Status status = sqlite_run(connection, SQL_PLAIN("COMMIT"), NULL, NULL, NULL, err);
+    // After a failed write or sync, the log may still hold the whole transaction.
+    return status == ERR_IO && was_open ? ERR_OUTCOME_UNKNOWN : status;
+}
+
+static void sqlite_end(void *opaque)
+{
+    Connection *connection = opaque;
+    connection->in_transaction = false;
+    if (!sqlite3_get_autocommit(connection->handle))
+        sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
+}
+
+const DbBackend sqlite_backend = {
+    .connect = sqlite_connect,
+    .disconnect = sqlite_disconnect,
+    .run = sqlite_run,
+    .begin = sqlite_begin,
+    .commit = sqlite_commit,
+    .end = sqlite_end,
+};
