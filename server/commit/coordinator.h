@@ -1,12 +1,47 @@
 // The commit coordinator: the one place that decides whether a change applies, and moves a pointer.
 // Threads may share a Coordinator.
+//
+// 1. OK means that the commit's manifests, the metadata file and the pointer are durable.
+// 2. Any failure but ERR_OUTCOME_UNKNOWN means that the commit did not and will not land.
+// 3. Commits to one table apply in arrival order, and tables do not wait for each other. Commits
+//    that wait together share one metadata file and one database transaction.
+// 4. The pointer moves by compare-and-swap, with the events and receipts in the same transaction.
+//    The queues only save work: all of this holds with a second server on the same database.
+// 5. A resend of a commit that landed, known by its snapshots or its key, succeeds and changes
+//    nothing.
+// 6. An engine's commit opens no data file.
 #pragma once
 #include "server/catalog/tables.h"
+#include "server/commit/draft.h"
 
 typedef struct Coordinator Coordinator;
 
 Coordinator *coordinator_open(Catalog *catalog);  // Borrows the catalog.
 void coordinator_close(Coordinator *coordinator); // Accepts NULL. No commit may be under way.
+
+// Who is told of files that were written for a commit that may not have landed.
+typedef struct WasteListener {
+    void (*discard)(void *context, const char *table_uuid, Strings files);
+    void *context;
+} WasteListener;
+
+// Only before the coordinator is shared between threads.
+void coordinator_subscribe(Coordinator *coordinator, WasteListener listener);
+
+// A commit of any kind. Its functions may run on another thread while the caller waits, and run
+// again when a second server wins the swap.
+typedef struct Proposal {
+    Status (*apply)(void *context, Draft *draft, Error *err);
+    // May be NULL. Runs in the pointer's transaction; a failure refuses this proposal alone.
+    Status (*record)(void *context, Txn *txn, Error *err);
+    void *context;
+} Proposal;
+
+// Waits for the table's turn. *out, held by `arena`, is the table with the commit; it may be NULL.
+MUST_USE Status commit_propose(Coordinator *coordinator, int64_t ref, const char *table_uuid,
+                               Proposal proposal, Arena *arena, Table *out, Error *err);
+
+Catalog *coordinator_catalog(const Coordinator *coordinator);
 
 // A commit as an engine sends it. Borrowed for the call.
 typedef struct EngineCommit {

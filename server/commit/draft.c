@@ -1,0 +1,128 @@
+#include "server/commit/draft.h"
+
+#include "base/text.h"
+#include "storage/iceberg/update.h"
+
+json_t *updates_of(const char *action, Arena *arena, json_t **out_update)
+{
+    json_t *updates = json_give(json_pack("[{ss}]", "action", action), arena);
+    *out_update = json_array_get(updates, 0);
+    return updates;
+}
+
+bool update_is(const json_t *update, const char *action)
+{
+    return text_equal(json_string_value(json_object_get(update, "action")), action);
+}
+
+static Status apply(Draft *draft, const json_t *updates, Error *err)
+{
+    return metadata_update(draft->metadata, updates, draft->now_ms, draft->arena, &draft->metadata,
+                           err);
+}
+
+static const Snapshot *added_by(const Draft *draft, const json_t *update)
+{
+    const json_t *id = json_object_get(json_object_get(update, "snapshot"), "snapshot-id");
+    return update_is(update, "add-snapshot")
+               ? metadata_snapshot(draft->metadata, json_integer_value(id))
+               : NULL;
+}
+
+static void note_snapshot(Draft *draft, const Snapshot *snapshot, Event event)
+{
+    event.action = *snapshot->operation ? snapshot->operation : "update";
+    event.snapshot_id = snapshot->id;
+    event.parent_id = snapshot->parent_id;
+    event.manifest_list = snapshot->manifest_list;
+    if (!event.sent_manifest_list)
+        event.sent_manifest_list = snapshot->manifest_list;
+    VEC_PUSH(draft->arena, draft->events, event);
+}
+
+Status draft_update(Draft *draft, const json_t *updates, Origin origin, Error *err)
+{
+    const Metadata *before = draft->metadata;
+    const size_t event_count = draft->events.count;
+    TRY(apply(draft, updates, err));
+    for (size_t i = 0; i < json_array_size(updates); i++) {
+        const Snapshot *snapshot = added_by(draft, json_array_get(updates, i));
+        if (snapshot && !metadata_snapshot(before, snapshot->id))
+            note_snapshot(draft, snapshot, (Event){.origin = origin});
+    }
+    if (draft->metadata != before && draft->events.count == event_count)
+        VEC_PUSH(draft->arena, draft->events,
+                 (Event){.origin = origin,
+                         .action = "update",
+                         .snapshot_id = NO_SNAPSHOT,
+                         .parent_id = NO_SNAPSHOT});
+    return OK;
+}
+
+Status draft_add_snapshot(Draft *draft, const Snapshot *parent, const Change *change, Event event,
+                          const Snapshot **out, Error *err)
+{
+    const Storage *storage = &draft->catalog->storage;
+    const FileSet *files;
+    TRY(fileset_load(storage, draft->metadata, parent, draft->arena, &files, err));
+    json_t *snapshot, *update;
+    TRY(change_write_snapshot(storage->store, draft->metadata, parent, files, change, draft->now_ms,
+                              draft->arena, &draft->written, &snapshot, err));
+    const json_t *updates = updates_of("add-snapshot", draft->arena, &update);
+    json_put(update, "snapshot", json_incref(snapshot));
+    TRY(apply(draft, updates, err));
+    *out = added_by(draft, update);
+    note_snapshot(draft, *out, event);
+    return OK;
+}
+
+static void put_if_set(json_t *update, const char *key, int64_t value)
+{
+    if (value >= 0)
+        json_put_int(update, key, value);
+}
+
+Status draft_add_to_branch(Draft *draft, const char *branch, const Change *change, Event event,
+                           const Snapshot **out, Error *err)
+{
+    const SnapshotRef *ref = metadata_ref(draft->metadata, branch);
+    if (ref && !ref->is_branch)
+        return FAIL(err, ERR_INVALID, "%s is a tag, and cannot be written to", branch);
+    TRY(draft_add_snapshot(draft, metadata_head(draft->metadata, branch), change, event, out, err));
+
+    json_t *update;
+    const json_t *updates = updates_of("set-snapshot-ref", draft->arena, &update);
+    json_put_text(update, "ref-name", branch);
+    json_put_text(update, "type", "branch");
+    json_put_int(update, "snapshot-id", (*out)->id);
+    if (ref) {
+        put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
+        put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
+        put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
+    }
+    return apply(draft, updates, err);
+}
+
+Status draft_find_event(const Draft *draft, int64_t snapshot_id, const Event **out, Error *err)
+{
+    *out = NULL;
+    if (snapshot_id == NO_SNAPSHOT)
+        return OK;
+    for (size_t i = 0; i < draft->events.count; i++) {
+        *out = &draft->events.items[i];
+        if ((*out)->snapshot_id == snapshot_id)
+            return OK;
+    }
+    return timeline_find(draft->catalog->db, draft->table->name.ref, draft->metadata->uuid,
+                         snapshot_id, draft->arena, out, err);
+}
+
+Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **out, Error *err)
+{
+    for (size_t i = 0; i < draft->receipts.count; i++) {
+        *out = &draft->receipts.items[i];
+        if (text_equal((*out)->key, key))
+            return OK;
+    }
+    return receipt_find(draft->catalog->db, draft->metadata->uuid, key, draft->arena, out, err);
+}

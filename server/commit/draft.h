@@ -1,0 +1,39 @@
+// The next version of a table while commits are being applied to it. The coordinator's thread owns
+// it. When a proposal fails, whatever it did to the draft is undone.
+#pragma once
+#include "server/catalog/catalog.h"
+#include "server/timeline/receipts.h"
+#include "server/timeline/timeline.h"
+#include "storage/iceberg/change.h"
+
+typedef struct Draft {
+    Catalog *catalog;
+    const Table *table;       // As stored.
+    const Metadata *metadata; // With the proposals so far.
+    int64_t now_ms;
+    Arena *arena; // Lasts until the draft has landed or been given up.
+    VEC(Event) events;
+    VEC(Receipt) receipts;
+    Strings written; // Files that are garbage unless the draft lands.
+} Draft;
+
+// Applies updates of the REST specification, with an event for each snapshot that they add.
+MUST_USE Status draft_update(Draft *draft, const json_t *updates, Origin origin, Error *err);
+
+// Adds a snapshot that makes the change to `parent` (or NULL), and moves no ref. `event` gives
+// what the snapshot cannot tell: its origin, whether it preserves rows, and what was sent.
+MUST_USE Status draft_add_snapshot(Draft *draft, const Snapshot *parent, const Change *change,
+                                   Event event, const Snapshot **out, Error *err);
+// Adds such a snapshot at the head of a branch, keeping the branch's retention settings.
+MUST_USE Status draft_add_to_branch(Draft *draft, const char *branch, const Change *change,
+                                    Event event, const Snapshot **out, Error *err);
+
+// As timeline_find() and receipt_find(), but they also see what the draft adds.
+MUST_USE Status draft_find_event(const Draft *draft, int64_t snapshot_id, const Event **out,
+                                 Error *err);
+MUST_USE Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **out,
+                                   Error *err);
+
+// An array of one update, {"action": action}, for the caller to fill; held by `arena`.
+json_t *updates_of(const char *action, Arena *arena, json_t **out_update);
+bool update_is(const json_t *update, const char *action);

@@ -1,0 +1,40 @@
+// What was committed to each table, by whom. An event lands in the same transaction as the pointer
+// and outlives its snapshot, so resends and stale commits are judged by our own records.
+// Safe from any thread.
+#pragma once
+#include "server/db/db.h"
+
+typedef enum Origin {
+    ORIGIN_ENGINE,  // The Iceberg REST routes.
+    ORIGIN_SERVICE, // A table service.
+} Origin;
+
+typedef struct Event {
+    Origin origin;
+    const char *action;             // The snapshot's operation, or "update" when there is none.
+    int64_t snapshot_id, parent_id; // Or NO_SNAPSHOT.
+    const char *manifest_list;
+    const char *sent_manifest_list; // As the engine named it; a rebase gives it another.
+    bool row_preserving;            // We made it, and it changes no row.
+} Event;
+
+MUST_USE Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t time_ms,
+                                const Event *event, Error *err);
+
+// *out, in `arena`, is NULL when we have no record of the snapshot.
+MUST_USE Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapshot_id,
+                              Arena *arena, const Event **out, Error *err);
+
+// When engines last wrote to a table; 0 for never.
+typedef struct Activity {
+    int64_t commit_ms;  // Any commit.
+    int64_t rewrite_ms; // One that overwrote or deleted rows.
+} Activity;
+
+MUST_USE Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *out,
+                                  Error *err);
+
+// Drops all of a table's events, with the table.
+MUST_USE Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err);
+// Drops the events that no resend or stale commit can still need.
+MUST_USE Status timeline_prune(Db *db, int64_t now_ms, Error *err);
