@@ -48,8 +48,7 @@ Status encode_check_required(const WriterLeaf *leaf, const Column *batch, Error 
         assert(column->type->kind == leaf->steps[i].field->type.kind);
         assert(column->null_count >= inherited);
         if (!leaf->steps[i].optional && column->null_count > inherited)
-            return FAIL(err, ERR_INVALID, "a null in required field %s",
-                        leaf->steps[i].field->name);
+            return FAIL(err, ERR_INVALID, "a null in required field %s", leaf->steps[i].path);
         inherited = is_repeated(column) ? 0 : column->null_count;
     }
     return OK;

@@ -145,12 +145,11 @@ static SchemaElement *enter(Walk *walk, SchemaElement *parent, const char *name,
     return element;
 }
 
-static const char *walk_path(const Walk *walk)
+static const char *path_to(const Walk *walk, const Field *field)
 {
-    const char *path = walk->steps[0].field->name;
-    for (size_t i = 1; i < walk->step_count; i++)
-        path = arena_printf(walk->arena, "%s.%s", path, walk->steps[i].field->name);
-    return path;
+    if (!walk->step_count)
+        return field->name;
+    return arena_printf(walk->arena, "%s.%s", walk->steps[walk->step_count - 1].path, field->name);
 }
 
 static void add_leaf(Walk *walk, const Field *field, const SchemaElement *element)
@@ -160,7 +159,7 @@ static void add_leaf(Walk *walk, const Field *field, const SchemaElement *elemen
     const SchemaElement **elements =
         ARENA_ARRAY(walk->arena, const SchemaElement *, walk->element_count);
     WriterLeaf leaf = {
-        .path = walk_path(walk),
+        .path = steps[walk->step_count - 1].path,
         .field = field,
         .element = element,
         .width = plain_width(element),
@@ -191,7 +190,7 @@ static Status add_field(Walk *walk, SchemaElement *parent, Error *err)
     element->has_field_id = true;
     element->field_id = step->field->id;
     if (!describe(element, type))
-        return FAIL(err, ERR_UNSUPPORTED, "cannot store field %s of type %s", walk_path(walk),
+        return FAIL(err, ERR_UNSUPPORTED, "cannot store field %s of type %s", step->path,
                     type_name(type).text);
     if (!type_is_nested(type)) {
         add_leaf(walk, step->field, element);
@@ -202,8 +201,7 @@ static Status add_field(Walk *walk, SchemaElement *parent, Error *err)
                         REPETITION_REPEATED);
     TRY(add_fields(walk, type, element, err));
     if (!element->child_count)
-        return FAIL(err, ERR_UNSUPPORTED, "cannot store field %s, an empty struct",
-                    walk_path(walk));
+        return FAIL(err, ERR_UNSUPPORTED, "cannot store field %s, an empty struct", step->path);
     return OK;
 }
 
@@ -217,8 +215,8 @@ static Status add_fields(Walk *walk, const Type *type, SchemaElement *parent, Er
         if (field->type.kind == TYPE_UNKNOWN && type->kind == TYPE_STRUCT)
             continue;
         const bool is_key = type->kind == TYPE_MAP && i == 0;
-        walk->steps[walk->step_count++] =
-            (LeafStep){.field = field, .child = i, .optional = !field->required && !is_key};
+        const LeafStep step = {field, path_to(walk, field), i, !field->required && !is_key};
+        walk->steps[walk->step_count++] = step;
         TRY(add_field(walk, parent, err));
         walk->step_count--;
         walk->element_count = element_count;

@@ -6,7 +6,8 @@
 // One field on the way from a batch down to a leaf.
 typedef struct LeafStep {
     const Field *field;
-    size_t child; // Its place among its parent's fields.
+    const char *path; // For messages.
+    size_t child;     // Its place among its parent's fields.
     bool optional;
 } LeafStep;
 
