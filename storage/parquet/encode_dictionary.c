@@ -149,7 +149,7 @@ bool dictionary_encode(DictionaryEncoder *dictionary, const uint8_t *values, siz
 
 void dictionary_close(DictionaryEncoder *dictionary, uint32_t count)
 {
-    if (count < dictionary->count)
+    if (count && count < dictionary->count)
         dictionary->entries.size = entry_start(dictionary, dictionary->width, count);
     dictionary->count = count;
     free(dictionary->slots);
