@@ -31,7 +31,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libmicrohttpd libcurl jansson sqlite3 libcrypto libxxhash expat
+                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat
                   libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
 # Debian's CRoaring has no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)

@@ -84,10 +84,16 @@ static void entry_close(Entry *entry)
 
 static Status make_folder(int parent, const char *name, Error *err)
 {
-    if (mkdirat(parent, name, 0777) != 0 && errno != EEXIST)
+    const bool made = mkdirat(parent, name, 0777) == 0;
+    if (!made && errno != EEXIST)
         return fail_errno(errno, err);
     SCOPED(fd_close) int readable = openat(parent, ".", FOLDER_FLAGS);
-    return readable >= 0 && fsync(readable) == 0 ? OK : fail_errno(errno, err);
+    if (readable >= 0 && fsync(readable) == 0)
+        return OK;
+    const int code = errno;
+    if (made) // Or the next writer would take it for a synced one.
+        unlinkat(parent, name, AT_REMOVEDIR);
+    return fail_errno(code, err);
 }
 
 // Replaces *folder with its subfolder `name`.

@@ -49,10 +49,13 @@ const char *location_canonical(const char *location, Arena *arena)
     return path ? tidy_local(path, arena) : arena_strdup(arena, location);
 }
 
-static size_t size_without_slashes(const char *folder)
+// Without closing slashes, of which those that belong to a scheme are none.
+static size_t size_of_folder(const char *folder)
 {
+    const char *scheme_end = strstr(folder, "://");
+    const size_t least = scheme_end ? (size_t)(scheme_end - folder) + strlen("://") : 0;
     size_t size = strlen(folder);
-    while (size && folder[size - 1] == '/')
+    while (size > least && folder[size - 1] == '/')
         size--;
     return size;
 }
@@ -71,8 +74,8 @@ static const char *steps_below(const char *root, const char *location, Arena *ar
 {
     root = location_canonical(root, arena);
     location = location_canonical(location, arena);
-    const size_t size = size_without_slashes(root);
-    if (size == 0 || strncmp(root, location, size) != 0 || climbs(location))
+    const size_t size = size_of_folder(root);
+    if (!*root || strncmp(root, location, size) != 0 || climbs(location))
         return NULL;
     const char *rest = location + size;
     return *rest == '/' || *rest == '\0' ? rest + strspn(rest, "/") : NULL;
@@ -93,7 +96,6 @@ bool location_covers(const char *root, const char *location)
 
 const char *location_join(const char *root, const char *relative, Arena *arena)
 {
-    const char *path = local_path(root);
-    const size_t kept = MAX(size_without_slashes(root), path ? (size_t)(path - root) : 0);
-    return arena_printf(arena, "%.*s/%s", (int)kept, root, relative + strspn(relative, "/"));
+    return arena_printf(arena, "%.*s/%s", (int)size_of_folder(root), root,
+                        relative + strspn(relative, "/"));
 }
