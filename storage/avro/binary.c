@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define EMPTY_ITEMS_MAX 65536
+
 Status avro_read_bytes(Cursor *in, Bytes *out, Error *err)
 {
     int64_t size;
@@ -99,18 +101,24 @@ Status avro_read_value(Cursor *in, const AvroType *type, Value *out, Error *err)
     }
 }
 
+static Status start_block(Cursor *in, AvroItems *items, Error *err)
+{
+    int64_t count, size;
+    TRY(avro_read_long(in, &count, err));
+    if (count < 0) // The block's size in bytes follows.
+        TRY(avro_read_long(in, &size, err));
+    const int64_t most = (int64_t)in->size + EMPTY_ITEMS_MAX - items->total;
+    if (count > most || count < -most)
+        return FAIL(err, ERR_CORRUPT, "too many items are claimed at %zu", in->offset);
+    items->left = count < 0 ? -count : count;
+    items->total += items->left;
+    return OK;
+}
+
 Status avro_next_item(Cursor *in, AvroItems *items, bool *out_more, Error *err)
 {
-    if (!items->left) {
-        TRY(avro_read_long(in, &items->left, err));
-        if (items->left == INT64_MIN)
-            return FAIL(err, ERR_CORRUPT, "a block's count is out of range at %zu", in->offset);
-        if (items->left < 0) { // The block's size in bytes follows.
-            int64_t size;
-            TRY(avro_read_long(in, &size, err));
-            items->left = -items->left;
-        }
-    }
+    if (!items->left)
+        TRY(start_block(in, items, err));
     *out_more = items->left > 0;
     items->left -= *out_more;
     return OK;

@@ -30,11 +30,12 @@ MUST_USE Status avro_skip(Cursor *in, const AvroType *type, Error *err);
 
 // A place in an array or a map. Zero-initialised, it is at the start.
 typedef struct AvroItems {
-    int64_t left; // In the current block.
+    int64_t left;  // In the current block.
+    int64_t total; // In the blocks so far.
 } AvroItems;
 
 // Moves to the next item, which the caller then reads: in a map, a string and then the value.
-// Items of an empty type take no input, so the caller bounds how many of those it accepts.
+// Items of an empty type take no input, and more than about 65,536 of those are refused.
 MUST_USE Status avro_next_item(Cursor *in, AvroItems *items, bool *out_more, Error *err);
 
 // Ints, longs, branches and counts are written with buffer_append_zigzag().

@@ -4,7 +4,6 @@
 #include "storage/iceberg/manifest_layout.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 // Far beyond any real file; they stop a small, highly compressed one from taking all memory.
 #define ENTRIES_MAX 4000000
@@ -337,8 +336,7 @@ static Status read_equality_ids(ManifestReader *reader, Cursor *in, const AvroTy
 static Status read_format(Bytes name, FileFormat *out, Error *err)
 {
     for (size_t i = 0; i < COUNT_OF(file_format_names); i++)
-        if (name.size == strlen(file_format_names[i]) &&
-            strncasecmp((const char *)name.data, file_format_names[i], name.size) == 0) {
+        if (text_is_word(name, file_format_names[i])) {
             *out = (FileFormat)i;
             return OK;
         }
