@@ -29,6 +29,7 @@ class Disk:
         self.root = f"file://{folder}"
         self.spellings = [self.root, f"file:{folder}", str(folder), f"{folder}/./"]
         self.env: dict[str, str] = {}
+        self.odd_names = ODD_NAMES
 
     def put(self, name: str, data: bytes) -> None:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +50,8 @@ class Bucket:
         self.root = f"s3://{self.name}/w"
         self.spellings = [f"{scheme}://{self.name}/w" for scheme in ("s3", "s3a", "s3n")]
         self.env = server.env
+        # moto cannot route a key with a line break.
+        self.odd_names = [name for name in ODD_NAMES if server.is_minio or "\n" not in name]
 
     def put(self, name: str, data: bytes) -> None:
         self.client.put_object(Bucket=self.name, Key=f"w/{name}", Body=data)
@@ -165,11 +168,11 @@ def test_a_stream_does_not_overwrite_a_rival(store, place):
 
 
 def test_odd_names_are_kept_verbatim(store, place):
-    locations = [f"{place.root}/t +/{name}" for name in ODD_NAMES]
+    locations = [f"{place.root}/t +/{name}" for name in place.odd_names]
     for location in locations:
         store("create", location, location.encode())
         assert store.get(location) == location.encode()
-    assert sorted(place.contents()) == sorted(f"t +/{name}" for name in ODD_NAMES)
+    assert sorted(place.contents()) == sorted(f"t +/{name}" for name in place.odd_names)
     assert store.locations(f"{place.root}/t +") == sorted(locations)
     store.delete(f"{place.root}/t +", *locations)
     assert not place.contents()
