@@ -13,5 +13,7 @@ static inline void lock_drop(pthread_mutex_t **mutex)
     pthread_mutex_unlock(*mutex);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it expands to a declaration.
 #define LOCKED(mutex)                                                                              \
     __attribute__((cleanup(lock_drop), unused)) pthread_mutex_t *lock_guard = lock_take(mutex)
+// NOLINTEND(bugprone-macro-parentheses)
