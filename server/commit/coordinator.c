@@ -181,8 +181,10 @@ static void commit_group(const Coordinator *coordinator, const Queue *queue, con
         clock_sleep_ms(random_id() % (2 * tries));
         status = try_group(coordinator, queue, group, &err);
     }
-    // A proposal that failed was judged against a draft that did not land, so it fails with that:
-    // it may be the resend of one whose outcome is unknown.
+    // All were judged against a draft that did not land, and so all share its failure. One of them
+    // may be the resend of a commit that did, and must not be told that it never will.
+    if (status != OK && group->count > 1 && status != ERR_NO_TABLE && status != ERR_OUTCOME_UNKNOWN)
+        status = ERR_UNAVAILABLE;
     for (size_t i = 0; status != OK && i < group->count; i++) {
         Waiter *waiter = group->waiters[i];
         if (!waiter->refused) {
