@@ -36,10 +36,26 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
 # Debian's CRoaring has no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)
 
+# The server carries its own API description.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.yaml)
+file(READ openapi.yaml OPENAPI_HEX HEX)
+string(REGEX REPLACE "(..)" "0x\\1," OPENAPI_BYTES "${OPENAPI_HEX}")
+file(CONFIGURE OUTPUT openapi_text.c @ONLY CONTENT [[
+#include "api/health.h"
+const uint8_t openapi_text[] = {@OPENAPI_BYTES@};
+const size_t openapi_size = sizeof openapi_text;
+]])
+
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS base/*.c storage/*.c server/*.c api/*.c)
-add_library(frazil_core STATIC ${CORE_SOURCES})
+add_library(frazil_core STATIC ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/openapi_text.c)
 target_include_directories(frazil_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(frazil_core PUBLIC PkgConfig::DEPS ${ROARING_LIBRARY} Threads::Threads m)
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.c)
+add_executable(frazil ${CLI_SOURCES})
+target_link_libraries(frazil frazil_core)
+include(GNUInstallDirs)
+install(TARGETS frazil)
 
 if(FRAZIL_TESTS)
   enable_testing()

@@ -143,13 +143,15 @@ static Status add_layout(const NewTable *table, json_t *updates, Arena *arena, E
     return OK;
 }
 
-static Status read_format_version(const Properties *properties, int64_t *out, Error *err)
+Status new_table_format_version(const Properties *properties, int32_t *out, Error *err)
 {
     const char *text = properties_get(properties, "format-version");
-    *out = FORMAT_VERSION_DEFAULT;
-    if (text && (!text_to_int64(bytes_of(text), out) || *out < 1 || *out > FORMAT_VERSION_MAX))
+    int64_t version = FORMAT_VERSION_DEFAULT;
+    if (text &&
+        (!text_to_int64(bytes_of(text), &version) || version < 1 || version > FORMAT_VERSION_MAX))
         return FAIL(err, ERR_INVALID, "Unsupported format version: v%.20s (supported: v1 to v%d)",
                     text, FORMAT_VERSION_MAX);
+    *out = (int32_t)version;
     return OK;
 }
 
@@ -169,8 +171,8 @@ Status metadata_create(const NewTable *table, int64_t now_ms, Arena *arena, cons
 {
     SCOPED(arena_release) Arena scratch = {0};
     json_t *updates = json_give(json_array(), &scratch);
-    int64_t version;
-    TRY(read_format_version(&table->properties, &version, err));
+    int32_t version;
+    TRY(new_table_format_version(&table->properties, &version, err));
     add_update(updates, "upgrade-format-version", "format-version", json_integer(version));
     add_update(updates, "assign-uuid", "uuid", json_text(table->uuid));
     add_update(updates, "set-location", "location", json_text(table->location));

@@ -26,6 +26,9 @@ typedef struct NewTable {
     Properties properties;           // May hold "format-version".
 } NewTable;
 
+// The format version that a new table's properties ask for, or the default.
+MUST_USE Status new_table_format_version(const Properties *properties, int32_t *out, Error *err);
+
 // The first version of a table, with fresh field ids. Not yet sealed.
 MUST_USE Status metadata_create(const NewTable *table, int64_t now_ms, Arena *arena,
                                 const Metadata **out, Error *err);

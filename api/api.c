@@ -1,0 +1,111 @@
+#include "api/api.h"
+
+#include "base/text.h"
+#include "server/catalog/namespaces.h"
+
+Server *api_server(const Request *request)
+{
+    const Api *api = request->context;
+    return api->server;
+}
+
+Catalog *api_catalog(const Request *request)
+{
+    return &api_server(request)->catalog;
+}
+
+Status api_ref(Request *request, int64_t *out, Error *err)
+{
+    const char *prefix = request_parameter(request, "prefix", false);
+    return catalog_find_ref(api_catalog(request), prefix ? prefix : MAIN_REF_NAME, out, err);
+}
+
+Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error *err)
+{
+    TRY(api_ref(request, out_ref, err));
+    const char *literal = request_parameter(request, "namespace", false);
+    const char *spaced = request_parameter(request, "namespace", true);
+    bool as_written = true;
+    if (!text_equal(literal, spaced))
+        TRY(catalog_has_namespace(api_catalog(request), *out_ref, literal, &as_written, err));
+    *out = as_written ? literal : spaced;
+    return OK;
+}
+
+Status api_table_name(Request *request, TableName *out, Error *err)
+{
+    TRY(api_namespace(request, &out->ref, &out->namespace, err));
+    out->name = request_parameter(request, "table", false);
+    const char *spaced = request_parameter(request, "table", true);
+    bool as_written = true;
+    if (!text_equal(out->name, spaced))
+        TRY(catalog_has_table(api_catalog(request), out, &as_written, err));
+    if (!as_written)
+        out->name = spaced;
+    return OK;
+}
+
+Status api_load_table(Request *request, Table *out, Error *err)
+{
+    TableName name;
+    TRY(api_table_name(request, &name, err));
+    return catalog_load_table(api_catalog(request), &name, &request->arena, out, err);
+}
+
+Status api_json_body(Request *request, json_t **out, Error *err)
+{
+    TRY_WITH(json_parse(request->body, &request->arena, out, err), err, "request body");
+    if (!json_is_object(*out))
+        return FAIL(err, ERR_INVALID, "request body: expected a JSON object");
+    return OK;
+}
+
+Status api_query_bool(const Request *request, const char *name, bool *out, Error *err)
+{
+    const char *text = request_query(request, name);
+    if (text && !text_to_bool(bytes_of(text), out))
+        return FAIL(err, ERR_INVALID, "%s must be true or false, not \"%.200s\"", name, text);
+    return OK;
+}
+
+Status api_query_int(const Request *request, const char *name, int64_t least, int64_t most,
+                     int64_t *out, Error *err)
+{
+    const char *text = request_query(request, name);
+    if (text && (!text_to_int64(bytes_of(text), out) || *out < least || *out > most))
+        return FAIL(err, ERR_INVALID, "%s must be an integer from %lld to %lld, not \"%.200s\"",
+                    name, (long long)least, (long long)most, text);
+    return OK;
+}
+
+json_t *api_namespace_to_json(const char *namespace)
+{
+    json_t *levels = json_array();
+    for (const char *level = namespace; *level;) {
+        const char *end = strchrnul(level, NAMESPACE_SEPARATOR);
+        json_array_append_new(levels, json_stringn(level, (size_t)(end - level)));
+        level = *end ? end + 1 : end;
+    }
+    return levels;
+}
+
+Status api_namespace_from_json(const json_t *object, Arena *arena, const char **out, Error *err)
+{
+    json_t *levels;
+    TRY(json_need_array(object, "namespace", &levels, err));
+    if (!json_array_size(levels))
+        return FAIL(err, ERR_INVALID, "Invalid namespace: it needs at least one level");
+    SCOPED(buffer_free) Buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(levels); i++) {
+        const char *level = json_string_value(json_array_get(levels, i));
+        if (!level || !*level || strchr(level, NAMESPACE_SEPARATOR))
+            return FAIL(err, ERR_INVALID,
+                        "Invalid namespace: each level must be a string that is not empty and "
+                        "holds no control character");
+        if (i)
+            buffer_append_byte(&joined, NAMESPACE_SEPARATOR);
+        buffer_append_text(&joined, level);
+    }
+    *out = arena_string(arena, buffer_bytes(&joined));
+    return OK;
+}

@@ -1,0 +1,33 @@
+// What the handlers of every route share: the server behind them, and the reading of requests.
+// Results live in the request's arena. A malformed request is ERR_INVALID.
+#pragma once
+#include "api/http/router.h"
+#include "server/server.h"
+
+// The context of the HTTP server.
+typedef struct Api {
+    Server *server;
+    Routes routes;
+} Api;
+
+Server *api_server(const Request *request);
+Catalog *api_catalog(const Request *request);
+
+// From the path's `{prefix}`, which names a catalog ref, and its `{namespace}` and `{table}`.
+// A bare `+` is a plus sign if that names something, and otherwise a space.
+MUST_USE Status api_ref(Request *request, int64_t *out, Error *err);
+MUST_USE Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error *err);
+MUST_USE Status api_table_name(Request *request, TableName *out, Error *err);
+MUST_USE Status api_load_table(Request *request, Table *out, Error *err);
+
+MUST_USE Status api_json_body(Request *request, json_t **out, Error *err); // An object.
+
+// These leave *out as it is when the query lacks the name. Booleans may be in any case.
+MUST_USE Status api_query_bool(const Request *request, const char *name, bool *out, Error *err);
+MUST_USE Status api_query_int(const Request *request, const char *name, int64_t least, int64_t most,
+                              int64_t *out, Error *err);
+
+// A namespace as JSON has it, an array of levels. The caller owns the array.
+json_t *api_namespace_to_json(const char *namespace);
+MUST_USE Status api_namespace_from_json(const json_t *object, Arena *arena, const char **out,
+                                        Error *err); // From the member "namespace".

@@ -1,0 +1,273 @@
+// libmicrohttpd calls on_request() with the headers, with each part of the body, and at its end.
+#include "api/http/http.h"
+
+#include "api/http/errors.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <assert.h>
+#include <microhttpd.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#define IDLE_SECONDS 300
+#define STOP_WAIT_MS (30 * SECOND_MS)
+#define STREAM_BLOCK_BYTES ((size_t)64 << 10)
+// Most clients send a whole body before they read, and miss a refusal if we hang up on them. So
+// this much of an unwanted body is read and thrown away.
+#define DISCARD_BYTES_MAX ((size_t)256 << 20)
+
+struct HttpServer {
+    HttpOptions options;
+    struct MHD_Daemon *daemon;
+    atomic_size_t active; // Requests whose reply is not yet sent.
+    atomic_bool stopping;
+};
+
+typedef struct Exchange {
+    Request request;
+    const Route *route; // NULL once the request has been refused, and has its reply.
+    size_t discarded;
+    Buffer body;
+    Buffer part; // Of a streamed reply.
+    size_t part_sent;
+} Exchange;
+
+static void refuse(Exchange *exchange, Status status, const Error *err)
+{
+    reply_failure(&exchange->request, status, err);
+    exchange->route = NULL;
+    buffer_free(&exchange->body);
+}
+
+static void refuse_large_body(Exchange *exchange)
+{
+    Error err;
+    error_set(&err, "The request body is larger than this route's limit of %zu bytes",
+              exchange->route->body_limit);
+    refuse(exchange, ERR_TOO_LARGE, &err);
+}
+
+static enum MHD_Result add_query_value(void *context, enum MHD_ValueKind kind, const char *name,
+                                       const char *value)
+{
+    (void)kind;
+    Request *request = context;
+    NamedText pair;
+    if (!url_decode(bytes_of(name), true, &request->arena, &pair.name) ||
+        !url_decode(bytes_of(value ? value : ""), true, &request->arena, &pair.value))
+        return MHD_NO;
+    VEC_PUSH(&request->arena, request->query, pair);
+    return MHD_YES;
+}
+
+static Status admit(Request *request, Error *err)
+{
+    if (request_should_hurry(request))
+        return FAIL(err, ERR_UNAVAILABLE, "The server is stopping");
+    const char *decoded;
+    if (!url_decode(bytes_of(request->path), false, &request->arena, &decoded))
+        return FAIL(err, ERR_INVALID, "The path is not percent-encoded UTF-8, or holds a NUL");
+    const int seen = MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND,
+                                               add_query_value, request);
+    if ((size_t)seen != request->query.count)
+        return FAIL(err, ERR_INVALID, "The query is not percent-encoded UTF-8, or holds a NUL");
+    return OK;
+}
+
+static size_t declared_size(const Request *request)
+{
+    const char *text = request_header(request, "Content-Length");
+    int64_t size = 0;
+    return text && !text_to_int64(bytes_of(text), &size) ? SIZE_MAX : (size_t)size;
+}
+
+static Exchange *open_exchange(HttpServer *server, struct MHD_Connection *connection,
+                               const char *method, const char *path)
+{
+    server->active++; // Before `stopping` is read, so that http_stop() cannot miss this request.
+    Exchange *exchange = heap_alloc(1, sizeof *exchange);
+    Request *request = &exchange->request;
+    *request = (Request){.context = server->options.context,
+                         .method = method,
+                         .path = path,
+                         .connection = connection,
+                         .stopping = &server->stopping};
+    Error err;
+    const Status status = admit(request, &err);
+    if (status != OK)
+        refuse(exchange, status, &err);
+    else
+        exchange->route = router_find(server->options.routes, request);
+    if (exchange->route && exchange->route->body_limit &&
+        declared_size(request) > exchange->route->body_limit)
+        refuse_large_body(exchange);
+    return exchange;
+}
+
+static void close_exchange(void *context, struct MHD_Connection *connection, void **state,
+                           enum MHD_RequestTerminationCode reason)
+{
+    (void)connection, (void)reason;
+    HttpServer *server = context;
+    Exchange *exchange = *state;
+    if (!exchange)
+        return;
+    *state = NULL;
+    arena_release(&exchange->request.arena);
+    buffer_free(&exchange->body);
+    buffer_free(&exchange->part);
+    free(exchange);
+    server->active--;
+}
+
+// False when the connection is not worth keeping.
+static bool take_body(Exchange *exchange, Bytes part)
+{
+    const size_t limit = exchange->route ? exchange->route->body_limit : 0;
+    if (part.size <= limit - exchange->body.size) {
+        buffer_append_bytes(&exchange->body, part);
+        return true;
+    }
+    if (limit)
+        refuse_large_body(exchange);
+    exchange->discarded += part.size;
+    return exchange->discarded <= DISCARD_BYTES_MAX;
+}
+
+static Status pull_part(Exchange *exchange, Error *err)
+{
+    const Reply *reply = &exchange->request.reply;
+    exchange->part.size = exchange->part_sent = 0;
+    return reply->stream(reply->stream_context, &exchange->part, err);
+}
+
+static void run_handler(Exchange *exchange)
+{
+    Request *request = &exchange->request;
+    request->body =
+        exchange->body.size ? buffer_move(&exchange->body, &request->arena) : bytes_of("");
+    Error err;
+    Status status = exchange->route->handler(request, &err);
+    if (status == OK && request->reply.stream)
+        status = pull_part(exchange, &err);
+    if (status != OK)
+        refuse(exchange, status, &err);
+    assert(request->reply.code);
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
+{
+    (void)position;
+    Exchange *exchange = context;
+    Error err;
+    if (exchange->part.size && exchange->part_sent == exchange->part.size &&
+        pull_part(exchange, &err) != OK) {
+        log_error("%s %s: reply cut short: %s", exchange->request.method, exchange->request.path,
+                  err.message);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    if (!exchange->part.size)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    const size_t size = MIN(room, exchange->part.size - exchange->part_sent);
+    memcpy(out, exchange->part.data + exchange->part_sent, size);
+    exchange->part_sent += size;
+    return (ssize_t)size;
+}
+
+static struct MHD_Response *make_response(Exchange *exchange)
+{
+    const Reply *reply = &exchange->request.reply;
+    if (reply->stream)
+        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream,
+                                                 exchange, NULL);
+    struct MHD_IoVec *pieces =
+        ARENA_ARRAY(&exchange->request.arena, struct MHD_IoVec, reply->pieces.count);
+    for (size_t i = 0; i < reply->pieces.count; i++)
+        pieces[i] = (struct MHD_IoVec){reply->pieces.items[i].data, reply->pieces.items[i].size};
+    return MHD_create_response_from_iovec(pieces, (unsigned)reply->pieces.count, NULL, NULL);
+}
+
+static enum MHD_Result send_reply(Exchange *exchange)
+{
+    Request *request = &exchange->request;
+    if (request_should_hurry(request))
+        reply_header(request, "Connection", "close");
+    struct MHD_Response *response = make_response(exchange);
+    if (!response)
+        return MHD_NO;
+    const NamedTexts *headers = &request->reply.headers;
+    for (size_t i = 0; i < headers->count; i++)
+        MHD_add_response_header(response, headers->items[i].name, headers->items[i].value);
+    const enum MHD_Result result =
+        MHD_queue_response(request->connection, request->reply.code, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *part, size_t *part_size, void **state)
+{
+    (void)version;
+    Exchange *exchange = *state;
+    if (!exchange) {
+        *state = exchange = open_exchange(context, connection, method, path);
+        const bool skip_body = request_header(&exchange->request, "Expect") ||
+                               declared_size(&exchange->request) > DISCARD_BYTES_MAX;
+        return !exchange->route && skip_body ? send_reply(exchange) : MHD_YES;
+    }
+    if (*part_size) {
+        const bool keep = take_body(exchange, bytes_at(part, *part_size));
+        *part_size = 0;
+        return keep ? MHD_YES : MHD_NO;
+    }
+    if (exchange->route)
+        run_handler(exchange);
+    return send_reply(exchange);
+}
+
+static size_t leave_escaped(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+Status http_start(const HttpOptions *options, HttpServer **out, Error *err)
+{
+    HttpServer *server = heap_alloc(1, sizeof *server);
+    server->options = *options;
+    const unsigned flags =
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
+    // clang-format off
+    server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, options->socket,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_NOTIFY_COMPLETED, close_exchange, server,
+        MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
+        MHD_OPTION_END);
+    // clang-format on
+    if (!server->daemon) {
+        free(server);
+        return FAIL(err, ERR_IO, "cannot start the HTTP server");
+    }
+    *out = server;
+    return OK;
+}
+
+void http_stop(HttpServer *server)
+{
+    if (!server)
+        return;
+    server->stopping = true;
+    MHD_quiesce_daemon(server->daemon);
+    shutdown(server->options.socket, SHUT_RDWR); // Or the kernel would go on accepting for us.
+    const int64_t deadline_ms = clock_steady_ms() + STOP_WAIT_MS;
+    while (server->active && clock_steady_ms() < deadline_ms)
+        clock_sleep_ms(2);
+    MHD_stop_daemon(server->daemon);
+    free(server);
+}

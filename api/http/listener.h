@@ -1,0 +1,13 @@
+// The listening socket.
+#pragma once
+#include "base/arena.h"
+
+typedef struct Listener {
+    int socket; // The caller closes it.
+    const char *url;
+} Listener;
+
+// `address` is HOST:PORT, with an IPv6 host in brackets; port 0 picks a free one. With
+// `loopback_only`, any other host is ERR_FORBIDDEN. The URL lives in `arena`.
+MUST_USE Status listener_open(const char *address, bool loopback_only, Arena *arena, Listener *out,
+                              Error *err);

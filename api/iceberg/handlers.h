@@ -1,0 +1,12 @@
+// The routes of the Iceberg REST specification, named after its operations.
+#pragma once
+#include "api/api.h"
+
+Handler get_config;
+Handler list_namespaces, create_namespace, load_namespace, namespace_exists, drop_namespace;
+Handler update_properties;
+Handler list_tables, create_table, register_table, load_table, table_exists, update_table;
+Handler drop_table, rename_table;
+
+// The settings that lead a client to our object store; never keys. The caller owns the object.
+json_t *client_storage_config(const Request *request);

@@ -1,0 +1,39 @@
+// One table drives dispatch and the endpoints in /v1/config. Paths are spelled as in openapi.yaml,
+// so one search finds both, and a test holds the two together.
+#include "api/routes.h"
+
+#include "api/health.h"
+#include "api/iceberg/handlers.h"
+
+#define NO_BODY 0
+#define SMALL_BODY ((size_t)1 << 20)
+#define METADATA_BODY ((size_t)16 << 20) // Wide schemas, or the expiry of many snapshots.
+
+// clang-format off
+static const Route routes[] = {
+    {"GET",    "/healthz",      get_health,    NO_BODY},
+    {"GET",    "/readyz",       get_readiness, NO_BODY},
+    {"GET",    "/openapi.yaml", get_openapi,   NO_BODY},
+
+    {"GET",    "/v1/config",                                         get_config,        NO_BODY},
+    {"GET",    "/v1/{prefix}/namespaces",                            list_namespaces,   NO_BODY},
+    {"POST",   "/v1/{prefix}/namespaces",                            create_namespace,  SMALL_BODY},
+    {"GET",    "/v1/{prefix}/namespaces/{namespace}",                load_namespace,    NO_BODY},
+    {"HEAD",   "/v1/{prefix}/namespaces/{namespace}",                namespace_exists,  NO_BODY},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}",                drop_namespace,    NO_BODY},
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/properties",     update_properties, SMALL_BODY},
+    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables",         list_tables,    NO_BODY},
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables",         create_table,   METADATA_BODY},
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/register",       register_table, SMALL_BODY},
+    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables/{table}", load_table,     NO_BODY},
+    {"HEAD",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", table_exists,   NO_BODY},
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", update_table,   METADATA_BODY},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", drop_table,     NO_BODY},
+    {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
+};
+// clang-format on
+
+Routes api_routes(void)
+{
+    return (Routes){routes, COUNT_OF(routes)};
+}

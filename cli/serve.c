@@ -1,0 +1,146 @@
+// `frazil serve`: runs the server until SIGTERM or SIGINT.
+#include "cli/command.h"
+
+#include "api/api.h"
+#include "api/http/http.h"
+#include "api/http/listener.h"
+#include "api/routes.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "storage/iceberg/settings.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef struct ServeOptions {
+    ServerOptions server;
+    const char *listen, *s3_credentials;
+    Strings table_defaults;
+    bool no_auth;
+} ServeOptions;
+
+#define MEMBER(name) offsetof(ServeOptions, name)
+
+static const Flag flags[] = {
+    {"listen", "HOST:PORT", FLAG_TEXT, MEMBER(listen), "127.0.0.1:8181",
+     "Where to serve HTTP. Port 0 picks a free one."},
+    {"data-dir", "DIR", FLAG_TEXT, MEMBER(server.data_dir), "./frazil-data",
+     "Holds catalog.db, and cache/, which may be deleted while the server is down."},
+    {"warehouse", "URL", FLAG_TEXT, MEMBER(server.warehouse), NULL,
+     "Where new tables go: a path, file:// or s3://. Default: warehouse/ in the data directory"},
+    {"warehouse-name", "NAME", FLAG_TEXT, MEMBER(server.warehouse_name), "frazil",
+     "What clients may call the warehouse."},
+    {"allow-location", "URL", FLAG_LIST, MEMBER(server.allowed_locations), NULL,
+     "Another root that tables may live under."},
+    {"s3-endpoint", "URL", FLAG_TEXT, MEMBER(server.s3_endpoint), NULL,
+     "An S3 service other than AWS's. Clients are told of it."},
+    {"s3-region", "REGION", FLAG_TEXT, MEMBER(server.s3_region), NULL,
+     "Default: from the usual AWS variables and files"},
+    {"s3-credentials", "SOURCE", FLAG_TEXT, MEMBER(s3_credentials), "environment",
+     "`environment`: the usual AWS variables and files; `instance`: also the machine's role."},
+    {"table-default", "KEY=VALUE", FLAG_LIST, MEMBER(table_defaults), NULL,
+     "A property for new tables."},
+    {"no-auth", NULL, FLAG_SWITCH, MEMBER(no_auth), NULL,
+     "Listen beyond loopback, though anyone who can connect can then change every table."},
+};
+
+static Status add_table_default(const char *pair, Arena *arena, Properties *defaults, Error *err)
+{
+    const char *equals = strchr(pair, '=');
+    if (!equals || equals == pair || !utf8_valid(bytes_of(pair)))
+        return FAIL(err, ERR_INVALID, "expected KEY=VALUE, not \"%s\"", pair);
+    const char *key = arena_string(arena, bytes_at(pair, (size_t)(equals - pair)));
+    TRY(settings_check(key, equals + 1, err));
+    properties_set(defaults, key, equals + 1, arena);
+    int32_t version;
+    return new_table_format_version(defaults, &version, err);
+}
+
+static Status server_options(const ServeOptions *options, Arena *arena, ServerOptions *out,
+                             Error *err)
+{
+    *out = options->server;
+    out->s3_instance_credentials = text_equal(options->s3_credentials, "instance");
+    if (!out->s3_instance_credentials && !text_equal(options->s3_credentials, "environment"))
+        return FAIL(err, ERR_INVALID, "--s3-credentials is environment or instance, not \"%s\"",
+                    options->s3_credentials);
+    for (size_t i = 0; i < options->table_defaults.count; i++)
+        TRY_WITH(
+            add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),
+            err, "--table-default");
+    return OK;
+}
+
+static Status open_listener(const ServeOptions *options, Arena *arena, Listener *out, Error *err)
+{
+    const Status status = listener_open(options->listen, !options->no_auth, arena, out, err);
+    if (status == ERR_FORBIDDEN)
+        return FAIL(err, ERR_INVALID,
+                    "%s is beyond loopback, where anyone who can connect could change every "
+                    "table. Pass --no-auth if you mean that.",
+                    options->listen);
+    return status;
+}
+
+// Before any thread starts, so that all inherit the mask and only sigwait() sees the signals.
+static sigset_t prepare_process(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct rlimit files; // The usual soft limit is less than our connections and their files need.
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    return stops;
+}
+
+static Status serve_until_stopped(Server *server, const Listener *listener, const sigset_t *stops,
+                                  Error *err)
+{
+    Api api = {.server = server, .routes = api_routes()};
+    const HttpOptions options = {.socket = listener->socket, .routes = api.routes, .context = &api};
+    HttpServer *http;
+    TRY(http_start(&options, &http, err));
+    log_info("frazil %s is listening on %s with its warehouse at %s", FRAZIL_VERSION, listener->url,
+             server->catalog.warehouse);
+    int received;
+    sigwait(stops, &received);
+    log_info("stopping");
+    pthread_sigmask(SIG_UNBLOCK, stops, NULL); // A second signal ends the process at once.
+    http_stop(http);
+    return OK;
+}
+
+static Status serve(const void *opaque, Error *err)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    const sigset_t stops = prepare_process();
+    ServerOptions options;
+    Listener listener;
+    TRY(server_options(opaque, &arena, &options, err));
+    TRY(open_listener(opaque, &arena, &listener, err));
+    Server *server = NULL;
+    Status status = server_open(&options, &server, err);
+    if (status == OK)
+        status = serve_until_stopped(server, &listener, &stops, err);
+    server_close(server);
+    close(listener.socket);
+    return status;
+}
+
+const Command serve_command = {
+    .name = "serve",
+    .summary = "Run the catalog server",
+    .example = "frazil serve --data-dir /var/lib/frazil --warehouse s3://lake/tables",
+    .flags = flags,
+    .flag_count = COUNT_OF(flags),
+    .options_size = sizeof(ServeOptions),
+    .run = serve,
+};

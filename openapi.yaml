@@ -1,0 +1,386 @@
+openapi: 3.1.0
+info:
+  title: frazil
+  version: 0.1.0
+  description: |
+    An Apache Iceberg REST catalog. Routes under `/v1` follow the Iceberg REST specification, which
+    defines table metadata, requirements and updates in full.
+
+    `{prefix}` names a catalog ref, and may be left out together with its slash: `/v1/namespaces`
+    is `/v1/main/namespaces`.
+servers:
+  - url: http://127.0.0.1:8181
+
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the process answers
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Whether the database and the warehouse answer
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+        "503": {$ref: "#/components/responses/Error"}
+
+  /openapi.yaml:
+    get:
+      operationId: getOpenApi
+      summary: This document
+      responses:
+        "200":
+          description: The document
+          content:
+            application/yaml: {}
+
+  /v1/config:
+    get:
+      operationId: getConfig
+      summary: Settings for a client, and the Iceberg routes that are served
+      parameters:
+        - name: warehouse
+          in: query
+          description: Empty, the warehouse's name or URL, or the name of a catalog ref
+          schema: {type: string}
+      responses:
+        "200":
+          description: The settings
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [defaults, overrides, endpoints]
+                properties:
+                  defaults: {$ref: "#/components/schemas/Properties"}
+                  overrides: {$ref: "#/components/schemas/Properties"}
+                  endpoints: {$ref: "#/components/schemas/Strings"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    get:
+      operationId: listNamespaces
+      summary: The namespaces at the top, or directly within `parent`
+      parameters:
+        - name: parent
+          in: query
+          description: Levels joined by the byte 0x1F
+          schema: {type: string}
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/pageSize"
+      responses:
+        "200":
+          description: The namespaces, in byte order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [namespaces]
+                properties:
+                  namespaces: {type: array, items: {$ref: "#/components/schemas/Namespace"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createNamespace
+      summary: Create a namespace, and any missing levels above it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NamespaceWithProperties"}
+      responses:
+        "200": {$ref: "#/components/responses/Namespace"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: loadNamespace
+      summary: A namespace's properties
+      responses:
+        "200": {$ref: "#/components/responses/Namespace"}
+        default: {$ref: "#/components/responses/Error"}
+    head:
+      operationId: namespaceExists
+      summary: Whether a namespace exists
+      responses:
+        "204": {description: It does}
+        "404": {description: It does not}
+    delete:
+      operationId: dropNamespace
+      summary: Drop an empty namespace
+      responses:
+        "204": {description: Dropped}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/properties:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: updateProperties
+      summary: Set and remove a namespace's properties
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                updates: {$ref: "#/components/schemas/Properties"}
+                removals: {$ref: "#/components/schemas/Strings"}
+      responses:
+        "200":
+          description: What became of each key
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [updated, removed, missing]
+                properties:
+                  updated: {$ref: "#/components/schemas/Strings"}
+                  removed: {$ref: "#/components/schemas/Strings"}
+                  missing: {$ref: "#/components/schemas/Strings"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listTables
+      summary: The tables in a namespace
+      parameters:
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/pageSize"
+      responses:
+        "200":
+          description: The tables, in byte order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [identifiers]
+                properties:
+                  identifiers: {type: array, items: {$ref: "#/components/schemas/TableIdentifier"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createTable
+      summary: Create a table, or stage one for a commit with `assert-create`
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, schema]
+              properties:
+                name: {type: string}
+                schema: {type: object, description: An Iceberg schema. Its fields get fresh ids.}
+                location: {type: string, description: By default the table's UUID in the warehouse}
+                partition-spec: {type: object}
+                write-order: {type: object}
+                properties: {$ref: "#/components/schemas/Properties"}
+                stage-create: {type: boolean, default: false}
+      responses:
+        "200": {$ref: "#/components/responses/Table"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/register:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: registerTable
+      summary: Give a name to a table whose metadata file exists
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, metadata-location]
+              properties:
+                name: {type: string}
+                metadata-location: {type: string}
+                overwrite: {type: boolean, default: false}
+      responses:
+        "200": {$ref: "#/components/responses/Table"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: loadTable
+      summary: A table's metadata, with all its snapshots
+      parameters:
+        - {name: If-None-Match, in: header, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Table"}
+        "304": {description: Unchanged since the given ETag}
+        default: {$ref: "#/components/responses/Error"}
+    head:
+      operationId: tableExists
+      summary: Whether a table exists
+      responses:
+        "204": {description: It does}
+        "404": {description: It does not}
+    post:
+      operationId: updateTable
+      summary: Commit to a table
+      description: |
+        A 200 means that the commit is durable, and a 4xx that it did not and will not land. After
+        `CommitStateUnknownException` it may have landed.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [updates]
+              properties:
+                requirements:
+                  type: array
+                  items: {type: object, required: [type], properties: {type: {type: string}}}
+                updates:
+                  type: array
+                  items: {type: object, required: [action], properties: {action: {type: string}}}
+      responses:
+        "200": {$ref: "#/components/responses/Table"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: dropTable
+      summary: Drop a table
+      parameters:
+        - name: purgeRequested
+          in: query
+          description: Also have its files deleted
+          schema: {type: boolean, default: false}
+      responses:
+        "204": {description: Dropped}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/tables/rename:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    post:
+      operationId: renameTable
+      summary: Rename a table, or move it to another namespace. Its files stay where they are.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [source, destination]
+              properties:
+                source: {$ref: "#/components/schemas/TableIdentifier"}
+                destination: {$ref: "#/components/schemas/TableIdentifier"}
+      responses:
+        "204": {description: Renamed}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  parameters:
+    prefix:
+      name: prefix
+      in: path
+      required: true
+      description: A catalog ref
+      schema: {type: string, default: main}
+    namespace:
+      name: namespace
+      in: path
+      required: true
+      description: Levels joined by `%1F`
+      schema: {type: string}
+    table:
+      name: table
+      in: path
+      required: true
+      schema: {type: string}
+    pageToken:
+      name: pageToken
+      in: query
+      description: Empty for the first page. Without it, the whole listing comes at once.
+      allowEmptyValue: true
+      schema: {type: string}
+    pageSize:
+      name: pageSize
+      in: query
+      schema: {type: integer, format: int32, minimum: 1, default: 1000}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A resend with the same key succeeds and changes nothing
+      schema: {type: string}
+
+  responses:
+    Error:
+      description: The request failed
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [message, type, code]
+                properties:
+                  message: {type: string}
+                  type: {type: string, examples: [NoSuchTableException]}
+                  code: {type: integer, description: The HTTP status}
+    Health:
+      description: All is well
+      content:
+        application/json:
+          schema: {type: object, required: [status], properties: {status: {type: string}}}
+    Namespace:
+      description: The namespace
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/NamespaceWithProperties"}
+    Table:
+      description: The table
+      headers:
+        ETag: {schema: {type: string}}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [metadata, config]
+            properties:
+              metadata-location: {type: string, description: Absent while the table is staged}
+              metadata: {type: object, description: Iceberg table metadata}
+              config: {$ref: "#/components/schemas/Properties"}
+
+  schemas:
+    Strings: {type: array, items: {type: string}}
+    Properties: {type: object, additionalProperties: {type: string}}
+    Namespace: {type: array, minItems: 1, items: {type: string, minLength: 1}}
+    NamespaceWithProperties:
+      type: object
+      required: [namespace]
+      properties:
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        properties: {$ref: "#/components/schemas/Properties"}
+    TableIdentifier:
+      type: object
+      required: [namespace, name]
+      properties:
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        name: {type: string}

@@ -1,0 +1,113 @@
+#include "server/server.h"
+
+#include "storage/store/local.h"
+#include "storage/store/location.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CACHE_BYTES ((size_t)128 << 20)
+
+// The store takes no relative path and no ".." step. Other spellings stay as they are, so that
+// locations which users build on them lie below the root, even where it is a link.
+static Status absolute_folder(const char *path, Arena *arena, const char **out, Error *err)
+{
+    char resolved[PATH_MAX];
+    if (!*path)
+        return FAIL(err, ERR_INVALID, "a folder's path cannot be empty");
+    if (*path != '/' && !getcwd(resolved, sizeof resolved))
+        return FAIL(err, ERR_IO, "cannot find the working directory: %s", strerror(errno));
+    const char *whole = *path == '/' ? path : location_join(resolved, path, arena);
+    const char *location = location_canonical(whole, arena);
+    TRY(local_make_root(location, err));
+    *out = location + strlen(LOCATION_FILE);
+    if (!strstr(*out, "/.."))
+        return OK;
+    if (!realpath(*out, resolved))
+        return FAIL(err, ERR_IO, "cannot resolve %s: %s", path, strerror(errno));
+    *out = arena_strdup(arena, resolved);
+    return OK;
+}
+
+static Status add_root(Strings *roots, const char *root, Arena *arena, Error *err)
+{
+    const bool has_scheme = root[strcspn(root, ":/")] == ':';
+    if (!has_scheme)
+        TRY(absolute_folder(root, arena, &root, err));
+    VEC_PUSH(arena, *roots, root);
+    return OK;
+}
+
+static Status open_store(Server *server, const ServerOptions *options, Error *err)
+{
+    Arena *arena = &server->arena;
+    StoreOptions store = {.s3_endpoint = options->s3_endpoint,
+                          .s3_region = options->s3_region,
+                          .s3_instance_credentials = options->s3_instance_credentials};
+    const char *usual = location_join(server->data_dir, "warehouse", arena);
+    TRY(add_root(&store.roots, options->warehouse ? options->warehouse : usual, arena, err));
+    for (size_t i = 0; i < options->allowed_locations.count; i++)
+        TRY(add_root(&store.roots, options->allowed_locations.items[i], arena, err));
+    TRY(store_open(&store, &server->catalog.storage.store, err));
+    server->catalog.warehouse = store_roots(server->catalog.storage.store)->items[0];
+    return OK;
+}
+
+static Status open_catalog(Server *server, const ServerOptions *options, Error *err)
+{
+    Arena *arena = &server->arena;
+    Catalog *catalog = &server->catalog;
+    const char *database = location_join(server->data_dir, "catalog.db", arena);
+    VEC_PUSH(arena, catalog->reserved, database);
+    VEC_PUSH(arena, catalog->reserved, server->cache_dir);
+    catalog->table_defaults = properties_copy(&options->table_defaults, arena);
+    catalog->storage.cache = cache_open(CACHE_BYTES);
+    TRY(open_store(server, options, err));
+    return db_open(database, &catalog->db, err);
+}
+
+static Status open_parts(Server *server, const ServerOptions *options, Error *err)
+{
+    TRY(absolute_folder(options->data_dir, &server->arena, &server->data_dir, err));
+    server->cache_dir = location_join(server->data_dir, "cache", &server->arena);
+    server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
+    TRY(open_catalog(server, options, err));
+    server->coordinator = coordinator_open(&server->catalog);
+    return OK;
+}
+
+Status server_open(const ServerOptions *options, Server **out, Error *err)
+{
+    Server *server = heap_alloc(1, sizeof *server);
+    pthread_mutex_init(&server->catalog.publishing, NULL);
+    const Status status = open_parts(server, options, err);
+    if (status == OK)
+        *out = server;
+    else
+        server_close(server);
+    return status;
+}
+
+void server_close(Server *server)
+{
+    if (!server)
+        return;
+    coordinator_close(server->coordinator);
+    db_close(server->catalog.db);
+    cache_close(server->catalog.storage.cache);
+    store_close(server->catalog.storage.store);
+    pthread_mutex_destroy(&server->catalog.publishing);
+    arena_release(&server->arena);
+    free(server);
+}
+
+Status server_probe(Server *server, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(server->catalog.db, SQL_PLAIN("SELECT MAX(version) FROM schema_versions"), &scratch,
+                &rows, err));
+    return store_probe(server->catalog.storage.store, server->catalog.warehouse, err);
+}

@@ -1,0 +1,30 @@
+// The parts of a running server, opened in order and closed in reverse. Threads may share it.
+#pragma once
+#include "server/commit/coordinator.h"
+
+// Relative paths are taken from the working directory.
+typedef struct ServerOptions {
+    const char *data_dir;
+    const char *warehouse; // NULL: warehouse/ in the data directory.
+    const char *warehouse_name;
+    Strings allowed_locations;
+    const char *s3_endpoint, *s3_region; // Or NULL, as in StoreOptions.
+    bool s3_instance_credentials;
+    Properties table_defaults;
+} ServerOptions;
+
+typedef struct Server {
+    Arena arena;
+    const char *data_dir;  // An absolute path,
+    const char *cache_dir; // and the one in it for files that can be made again.
+    const char *warehouse_name;
+    Catalog catalog; // With the database, the store and the cache.
+    Coordinator *coordinator;
+} Server;
+
+// Copies the options. The caller owns *out until server_close().
+MUST_USE Status server_open(const ServerOptions *options, Server **out, Error *err);
+void server_close(Server *server); // Accepts NULL. No request may be under way.
+
+// OK when the database and the warehouse answer.
+MUST_USE Status server_probe(Server *server, Error *err);

@@ -1,0 +1,145 @@
+"""The real `frazil serve`, on a free loopback port."""
+
+import os
+import re
+import secrets
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import requests
+from pyiceberg.catalog.rest import RestCatalog
+
+from tests.support.paths import BUILD
+
+BINARY = BUILD / "frazil"
+WAIT_SECONDS = 60
+LISTENING = re.compile(r"listening on http://\S+:(\d+)")
+SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+
+
+def clean_environment() -> dict[str, str]:
+    """This process's variables, without those that would steer a server."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("FRAZIL_", "AWS_"))}
+    return kept | {"AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def namespace_path(*levels: str) -> str:
+    return "/v1/namespaces/" + quote("\x1f".join(levels), safe="")
+
+
+def table_path(namespace: str, table: str) -> str:
+    return f"{namespace_path(namespace)}/tables/{quote(table, safe='')}"
+
+
+class Session(requests.Session):
+    """Takes paths in place of URLs, and never goes through a proxy."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.url = url
+        self.trust_env = False
+
+    def request(self, method: str, url: str, **options: Any) -> requests.Response:
+        options.setdefault("timeout", WAIT_SECONDS)
+        return super().request(method, self.url + url, **options)
+
+
+class Server:
+    """Keeps its data directory and its port from one start to the next.
+
+    `flags` and `env` go to the process, and `client_properties` to each PyIceberg catalog.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        data_dir: Path | None = None,
+        client_properties: Mapping[str, str] | None = None,
+    ) -> None:
+        self.data_dir = data_dir or folder / "data"
+        self.warehouse = self.data_dir / "warehouse"  # Unless a flag names another.
+        self.flags = list(flags)
+        self.env = dict(env or {})
+        self.client_properties = dict(client_properties or {})
+        self.port = 0
+        self.process: subprocess.Popen[bytes] | None = None
+        self._log_path = folder / "server.log"
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self) -> str:
+        """What the latest process has written."""
+        return self._log_path.read_text(errors="replace")
+
+    def start(self) -> "Server":
+        assert self.process is None, "the server is already running"
+        command = [str(BINARY), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        command += ["--data-dir", str(self.data_dir), *self.flags]
+        with open(self._log_path, "wb") as log:
+            self.process = subprocess.Popen(
+                command, env=clean_environment() | self.env, stdout=log, stderr=log
+            )
+        deadline = time.monotonic() + WAIT_SECONDS
+        while not (listening := LISTENING.search(self.log)):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.process.kill()
+                self.process.wait()
+                self.process = None
+                raise AssertionError(f"the server did not start:\n{self.log}")
+            time.sleep(0.005)
+        self.port = int(listening[1])
+        self.http = self.session()
+        return self
+
+    def stop(self, stop_signal: signal.Signals = signal.SIGTERM) -> None:
+        """Stops cleanly, if it runs. A crash, a leak or any sanitizer report fails the test."""
+        if self.process:
+            self._end(stop_signal, expected_code=0)
+
+    def kill(self) -> None:
+        """kill -9."""
+        self._end(signal.SIGKILL, expected_code=-signal.SIGKILL)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def check(self) -> None:
+        """Fails if the server has died."""
+        assert self.process and self.process.poll() is None, f"the server died:\n{self.log}"
+
+    def session(self) -> Session:
+        """A session of its own, as each thread needs; `http` is the one for ordinary use."""
+        return Session(self.url)
+
+    def catalog(self, **properties: str) -> RestCatalog:
+        return RestCatalog("frazil", uri=self.url, **(self.client_properties | properties))
+
+    def new_namespace(self) -> str:
+        """Creates a namespace that no other test uses, and returns its name."""
+        name = f"ns_{secrets.token_hex(6)}"
+        self.http.post("/v1/namespaces", json={"namespace": [name]}).raise_for_status()
+        return name
+
+    def _end(self, end_signal: signal.Signals, expected_code: int) -> None:
+        assert self.process, "the server is not running"
+        process, self.process = self.process, None
+        process.send_signal(end_signal)
+        try:
+            code = process.wait(WAIT_SECONDS)
+        finally:
+            process.kill()
+            process.wait()
+            self.http.close()
+        assert not SANITIZER_REPORT.search(self.log), self.log
+        assert code == expected_code, f"the server ended with {code}:\n{self.log}"
