@@ -246,3 +246,43 @@ Status change_write_snapshot(Store *store, const Metadata *metadata, const Snaps
     json_put(*out, "summary", summary_of_change(change, &files->totals));
     return OK;
 }
+
+static void mark_in_use(Map *spared, const FileSet *files, const ContentFile *data, bool is_new,
+                        Arena *arena)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const FileList deletes = fileset_deletes_for(files, data, &scratch);
+    for (size_t i = 0; i < deletes.count; i++) {
+        // No position delete that is already there can name a new file.
+        const Bytes identity = file_identity(deletes.items[i], &scratch);
+        if ((!is_new || deletes.items[i]->content == CONTENT_EQUALITY_DELETES) &&
+            !map_has(spared, identity))
+            map_entry(spared, arena_copy(arena, identity), arena);
+    }
+}
+
+void change_drop_idle_deletes(Change *change, const FileSet *files, Arena *arena)
+{
+    if (!files->totals.delete_files)
+        return;
+    SCOPED(arena_release) Arena scratch = {0};
+    Map removed = {0}, spared = {0};
+    for (size_t i = 0; i < change->removed.count; i++)
+        map_entry(&removed, file_identity(change->removed.items[i], &scratch), &scratch);
+    const FileList data = fileset_data_files(files, &scratch);
+    for (size_t i = 0; i < data.count; i++) {
+        if (!map_has(&removed, bytes_of(data.items[i]->path)))
+            mark_in_use(&spared, files, data.items[i], false, &scratch);
+    }
+    for (size_t i = 0; i < change->added.count; i++) {
+        const ContentFile *file = &change->added.items[i];
+        if (file->content == CONTENT_DATA && file->sequence_number != INHERITED)
+            mark_in_use(&spared, files, file, true, &scratch);
+    }
+    const FileList deletes = fileset_delete_files(files, &scratch);
+    for (size_t i = 0; i < deletes.count; i++) {
+        const Bytes identity = file_identity(deletes.items[i], &scratch);
+        if (!map_has(&spared, identity) && !map_has(&removed, identity))
+            VEC_PUSH(arena, change->removed, deletes.items[i]);
+    }
+}

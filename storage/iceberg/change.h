@@ -20,3 +20,6 @@ MUST_USE Status change_write_snapshot(Store *store, const Metadata *metadata,
                                       const Snapshot *parent, const FileSet *files,
                                       const Change *change, int64_t now_ms, Arena *arena,
                                       Strings *written, json_t **out, Error *err);
+
+// Also removes the delete files of `files` that will apply to no data file after the change.
+void change_drop_idle_deletes(Change *change, const FileSet *files, Arena *arena);

@@ -58,6 +58,7 @@ static const Definition definitions[] = {
     {"write.parquet.page-size-bytes", AT(parquet_page_size), MB, 1, NULL},
     {"write.parquet.page-row-limit", AT(parquet_page_rows), 20000, 1, NULL},
     {"write.parquet.dict-size-bytes", AT(parquet_dictionary_size), 2 * MB, 0, NULL},
+    {"write.parquet.bloom-filter-max-bytes", AT(parquet_bloom_size_max), MB, 1, NULL},
     {"write.metadata.metrics.max-inferred-column-defaults", AT(metrics_max_inferred_columns), 100,
      0, NULL},
     {"commit.manifest-merge.enabled", AT(manifest_merge_enabled), 1, 0, booleans},

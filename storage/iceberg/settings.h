@@ -30,7 +30,7 @@ typedef struct Settings {
     int64_t target_file_size;
     int64_t parquet_codec; // A Codec.
     int64_t parquet_level, parquet_group_size, parquet_page_size, parquet_page_rows;
-    int64_t parquet_dictionary_size;
+    int64_t parquet_dictionary_size, parquet_bloom_size_max;
     int64_t metrics_max_inferred_columns;
 
     int64_t manifest_merge_enabled, manifest_merge_min_count, manifest_target_size;
