@@ -9,6 +9,7 @@ from decimal import Context, Decimal
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyiceberg import types as t
 from pyiceberg.schema import Schema
 
@@ -36,6 +37,17 @@ V3_TYPES: dict[t.IcebergType, pa.DataType] = {
     t.TimestamptzNanoType(): pa.timestamp("ns", "UTC"),
 }
 
+CODECS = ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
+ENCODINGS = {
+    "BOOLEAN": ["PLAIN", "RLE"],
+    "INT32": ["PLAIN", "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"],
+    "INT64": ["PLAIN", "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"],
+    "FLOAT": ["PLAIN", "BYTE_STREAM_SPLIT"],
+    "DOUBLE": ["PLAIN", "BYTE_STREAM_SPLIT"],
+    "BYTE_ARRAY": ["PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"],
+    "FIXED_LEN_BYTE_ARRAY": ["PLAIN", "DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"],
+}
+
 
 def random_schema(rng: random.Random, *, depth: int = 3, format_version: int = 2) -> Schema:
     """A schema of a few columns that nest up to `depth` deep, with ids from 1 in no set order."""
@@ -51,6 +63,27 @@ def random_table(rng: random.Random, schema: Schema, rows: int) -> pa.Table:
     """Each column draws its own share of nulls and of repeats, and extreme values are common."""
     arrays = [_array(rng, field, rows) for field in schema.fields]
     return pa.Table.from_arrays(arrays, schema=arrow_schema(schema))
+
+
+def random_write_options(rng: random.Random, table: pa.Table, seed: int) -> dict[str, Any]:
+    """For pyarrow's writer. Any 12 seeds in a row cover each codec in each page version."""
+    options: dict[str, Any] = {
+        "compression": CODECS[seed % len(CODECS)],
+        "data_page_version": ["1.0", "2.0"][seed // len(CODECS) % 2],
+        "data_page_size": rng.choice([1, 200, 5000]),
+        "write_batch_size": rng.choice([3, 17, 1024]),
+        "row_group_size": rng.choice([37, 150, 10_000]),
+        "write_page_index": rng.random() < 0.5,
+        "write_page_checksum": rng.random() < 0.5,
+        "store_decimal_as_integer": rng.random() < 0.5,
+    }
+    if rng.random() < 0.4:
+        return options | {"dictionary_pagesize_limit": rng.choice([100, 1 << 20])}
+    sink = pa.BufferOutputStream()
+    pq.write_table(table.slice(0, 1), sink, **options)
+    leaves = pq.ParquetFile(sink.getvalue()).schema
+    encodings = {leaf.path: rng.choice(ENCODINGS[leaf.physical_type]) for leaf in leaves}
+    return options | {"use_dictionary": False, "column_encoding": encodings}
 
 
 def _fields(
