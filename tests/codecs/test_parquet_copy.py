@@ -204,6 +204,19 @@ def test_a_file_without_ids_is_rewritten(tmp_path: Path) -> None:
     result.check(table)
 
 
+def test_a_two_level_list_is_not_copied(tmp_path: Path) -> None:
+    """A repeated group named `array` is the element itself, whatever its shape and ids."""
+    schema = SCHEMA | {"fields": [SCHEMA["fields"][TAGS]]}
+    source = write_source(tmp_path / "source.parquet", TABLE.select(["tags"]), store_schema=False)
+    data = source.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    footer = data[start:-8].replace(b"\x04list", b"\x05array")
+    source.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    assert pa.types.is_struct(pq.read_schema(source).field(0).type.value_type)
+    result = run_rewrite(schema, [source], tmp_path / "out.parquet", copy=1)
+    assert '"copied-groups": 1' not in result.stdout
+
+
 def patched(path: Path, offset: int, data: bytes) -> None:
     with path.open("r+b") as file:
         file.seek(offset)
@@ -211,28 +224,27 @@ def patched(path: Path, offset: int, data: bytes) -> None:
 
 
 @pytest.mark.parametrize(
-    ("damage", "words"),
+    ("before", "after", "words"),
     [
-        ("body", "checksum does not match"),
-        ("header", "page at"),
-        ("size", "runs past the end"),
-        ("count", "hold 299 values, not 300"),
+        ((250).to_bytes(8, "little"), b"\xfb", "checksum does not match"),
+        (b"\x15\x00", b"\xff" * 8, "page at"),
+        (b"\x15\x00", b"\x15\x02", "type 1"),
+        (b"\xc0\x0c\x15\xc0\x0c", b"\xc2\x0c\x15\xc2\x0c", "runs past the end"),  # Both sizes.
+        (b"\x1c\x15\xc8\x01", b"\x1c\x15\xc6", "hold 299 values, not 300"),
+        (b"\xc8\x01\x15\x00", b"\xc8\x01\x15\x10", "needs a dictionary"),
     ],
 )
-def test_a_damaged_chunk_is_refused(tmp_path: Path, damage: str, words: str) -> None:
+def test_a_damaged_chunk_is_refused(
+    tmp_path: Path, before: bytes, after: bytes, words: str
+) -> None:
     schema = flat_schema(n="long!")
-    options = {"use_dictionary": False, "write_page_checksum": damage == "body"}
+    options = {"use_dictionary": False, "write_page_checksum": True, "data_page_version": "1.0"}
     table = table_of(schema, {"n": range(300)})
-    source = write_source(tmp_path / "source.parquet", table, compression="none", **PAGED, **options)
+    source = write_source(
+        tmp_path / "source.parquet", table, compression="none", **PAGED, **options
+    )
     page = Anatomy(source).groups[0][0].pages[-1]
-    header = source.read_bytes()[page.offset : page.offset + page.size - len(page.body)]
-    offset, data = {
-        "body": (page.size - 9, b"\x55"),
-        "header": (0, b"\xff" * 8),
-        "size": (header.index(b"\xc0\x0c\x15\xc0\x0c"), b"\xc2\x0c\x15\xc2\x0c"),  # 800 to 801.
-        "count": (header.index(b"\x2c\x15\xc8" if damage != "body" else b""), b"\x2c\x15\xc6"),
-    }[damage]
-    patched(source, page.offset + offset, data)
+    patched(source, source.read_bytes().index(before, page.offset, page.offset + page.size), after)
 
     result = run_rewrite(schema, [source], tmp_path / "out.parquet", copy=1, codec="none")
     assert result.returncode == 2
@@ -244,7 +256,9 @@ def test_a_damaged_chunk_is_refused(tmp_path: Path, damage: str, words: str) -> 
 def test_a_damaged_index_is_left_behind(tmp_path: Path, part: str) -> None:
     schema = flat_schema(n="long!")
     table = table_of(schema, {"n": range(300)})
-    first = rewrite(schema, write_source(tmp_path / "source.parquet", table), page_rows=99, bloom=[1])
+    first = rewrite(
+        schema, write_source(tmp_path / "source.parquet", table), page_rows=99, bloom=[1]
+    )
     before = first.anatomy.groups[0][0]
     offsets = {"offset index": before.chunk[4], "column index": before.chunk[6]}
     patched(first.path, offsets.get(part, before.meta[14]), b"\xff" * 4)

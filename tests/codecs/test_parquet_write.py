@@ -23,6 +23,7 @@ from tests.support.parquet_rewrite import (
     table_of,
     write_source,
 )
+from tests.support.random_tables import random_schema, random_table
 
 INTS = [-(2**31), 2**31 - 1, 0, -1]
 LONGS = [-(2**63), 2**63 - 1, 0, -1]
@@ -91,6 +92,35 @@ def test_a_type_at_its_extremes(tmp_path: Path, kind: str) -> None:
     text = "SELECT COLUMNS(*)::VARCHAR FROM"
     if kind != "timestamp_ns":  # DuckDB cannot print the least of them.
         assert result.query(f"{text} FILE") == result.query(f"{text} '{tmp_path}/source.parquet'")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_nested_table(tmp_path: Path, seed: int) -> None:
+    rng = random.Random(seed)
+    schema = random_schema(rng, format_version=3)
+    table = random_table(rng, schema, rng.choice([1, 30, 400]))
+    source = write_source(
+        tmp_path / "source.parquet",
+        table,
+        row_group_size=150,
+        max_rows_per_page=40,
+        write_page_index=rng.random() < 0.5,
+        data_page_version=rng.choice(["1.0", "2.0"]),
+    )
+    options = {
+        "page_rows": rng.choice([0, 7, 100]),
+        "page_size": rng.choice([0, 1, 300]),
+        "group_size": rng.choice([0, 10_000]),
+        "dictionary_size": rng.choice([0, 100]),
+        "batch_rows": rng.choice([3, 64, 1000]),
+        "bloom": rng.sample(range(1, 20), 5),
+    }
+    for copy in (0, rng.randint(1, len(schema.fields))):
+        result = rewrite(schema.model_dump(), source, copy=copy, **options)
+        result.check(table)
+        assert bool(result.summary["copied-groups"]) == bool(copy)
+        digest = "SELECT hash(COLUMNS(*)) FROM"
+        assert result.query(f"{digest} FILE") == result.query(f"{digest} '{source}'")
 
 
 def test_nested_layout_and_field_ids(tmp_path: Path) -> None:
@@ -265,7 +295,9 @@ def test_bloom_filters_hold_every_value_and_few_others(tmp_path: Path) -> None:
         "flag": [True] * 3000,
         "other": evens,
     }
-    schema = flat_schema(n="long!", text="string", few="int", real="double", flag="boolean", other="int")
+    schema = flat_schema(
+        n="long!", text="string", few="int", real="double", flag="boolean", other="int"
+    )
     result = written(tmp_path, schema, columns, bloom=[1, 2, 3, 4, 5], page_rows=1000)
     sizes = [len(chunk.bloom or b"") // 32 * 32 for chunk in result.anatomy.groups[0]]
     assert sizes == [4096, 4096, 32, 4096, 0, 0]
@@ -301,4 +333,6 @@ def test_pushed_down_filters_give_the_right_rows(tmp_path: Path) -> None:
                 sql = f"SELECT count(*) FROM '{result.path}' WHERE {name} {operator} ?"
                 assert duckdb.execute(sql, [values[row]]).fetchall() == [(expected,)]
                 test = (name, operator, pa.scalar(values[row], kind))
-                assert pq.read_table(result.path, columns=["n"], filters=[test]).num_rows == expected
+                assert (
+                    pq.read_table(result.path, columns=["n"], filters=[test]).num_rows == expected
+                )

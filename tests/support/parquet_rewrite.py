@@ -13,11 +13,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.schema import Schema
 
+from tests.support.arrow_json import assert_same_rows, json_rows
 from tests.support.parquet_anatomy import ASCENDING, DESCENDING, Anatomy, Chunk
 from tests.support.paths import BUILD
+from tests.support.random_tables import arrow_schema
 
 Json = dict[str, Any]
 _outputs = count()
@@ -33,7 +34,7 @@ def flat_schema(**types: str) -> Json:
 
 
 def table_of(schema: Json, columns: dict[str, Any]) -> pa.Table:
-    return pa.table(columns, schema=schema_to_pyarrow(Schema.model_validate(schema)))
+    return pa.table(columns, schema=arrow_schema(Schema.model_validate(schema)))
 
 
 def write_source(path: Path, table: pa.Table, **options: Any) -> Path:
@@ -41,23 +42,6 @@ def write_source(path: Path, table: pa.Table, **options: Any) -> Path:
         table, path, **{"compression": "zstd", "store_decimal_as_integer": True, **options}
     )
     return path
-
-
-def comparable(array: Any) -> list[Any]:
-    """Python values that are equal only if the stored ones are, NaN and signed zeros included."""
-    if isinstance(array, pa.ChunkedArray):
-        return [value for chunk in array.chunks for value in comparable(chunk)]
-    kind = array.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return comparable(array.storage)
-    if pa.types.is_struct(kind):
-        values: list[Any] = list(zip(*map(comparable, array.flatten()), strict=True))
-    elif pa.types.is_nested(kind):
-        items, ends = comparable(array.values), array.offsets.to_pylist()
-        values = [items[ends[i] : ends[i + 1]] for i in range(len(array))]
-    else:
-        return [repr(value) if isinstance(value, float) else value for value in ordered(array)]
-    return [v if valid else None for v, valid in zip(values, array.is_valid().to_pylist(), strict=True)]
 
 
 def ordered(array: Any) -> list[Any]:
@@ -77,8 +61,7 @@ def ordered(array: Any) -> list[Any]:
 
 def assert_same_values(actual: pa.Table, expected: pa.Table) -> None:
     assert actual.column_names == expected.column_names
-    for name in expected.column_names:
-        assert comparable(actual[name]) == comparable(expected[name]), name
+    assert_same_rows(json_rows(actual), json_rows(expected))
 
 
 def flat_leaves(fields: list[Json], arrays: list[Any]) -> Iterator[tuple[Json, list[Any]]]:
@@ -124,7 +107,9 @@ class Measure:
                 found.decode()
         assert self.lower is None or (lower <= self.lower and upper >= self.upper)
 
-    def check_parquet_bounds(self, kind: str, chunk: Chunk, bounds: list[bytes], size_max: int) -> None:
+    def check_parquet_bounds(
+        self, kind: str, chunk: Chunk, bounds: list[bytes], size_max: int
+    ) -> None:
         lower, upper = (decode_bound(kind, bound, chunk.meta[1] in (1, 2)) for bound in bounds)
         stated = self
         if isinstance(self.lower, float):
@@ -179,7 +164,9 @@ class Rewritten:
 
     def check(self, expected: pa.Table) -> None:
         """Values by pyarrow; metrics, statistics and the page index by Python."""
-        assert_same_values(pq.read_table(self.path, page_checksum_verification=True), expected)
+        assert_same_values(
+            pq.ParquetFile(self.path, page_checksum_verification=True).read(), expected
+        )
         self.check_layout(expected.num_rows)
         arrays = [column.combine_chunks() for column in expected.columns]
         places = {leaf["id"]: place for place, leaf in enumerate(self.summary["leaves"])}
