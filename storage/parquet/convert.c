@@ -288,7 +288,7 @@ static Status convert_numbers(const Conversion *conversion, Bytes data, const ui
 
 static float float_from_half(unsigned half)
 {
-    const int exponent = half >> 10 & 0x1f;
+    const int exponent = (int)(half >> 10 & 0x1f);
     const unsigned fraction = half & 0x3ff;
     float magnitude;
     if (exponent == 0x1f)

@@ -50,7 +50,7 @@ static void unpack_groups(const uint8_t *in, unsigned width, size_t groups, uint
         FOUR_WIDTHS(25);
         FOUR_WIDTHS(29);
     default:
-        assert(!"a width from 1 to 32");
+        assert(width >= 1 && width <= 32);
     }
 }
 

@@ -104,8 +104,8 @@ typedef struct LogicalType {
     int32_t precision, scale; // Decimal.
     TimeUnit unit;            // Time and timestamp,
     bool utc;                 // as is this.
-    int32_t bit_width;        // Integer,
-    bool is_signed;           // as is this.
+    bool is_signed;           // Integer,
+    int32_t bit_width;        // as is this.
 } LogicalType;
 
 typedef struct SchemaElement {

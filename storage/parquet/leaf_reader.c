@@ -55,9 +55,13 @@ void leaf_start_group(LeafReader *leaf, const RowGroup *group)
 // Makes sure that the current page has a level left.
 static Status reach_levels(LeafReader *leaf, Error *err)
 {
+    PageReader *pages = &leaf->pages;
     while (!leaf->page.levels_left) {
-        TRY(pages_next(&leaf->pages, err));
-        leaf->page = (PagePlace){.levels_left = (size_t)leaf->pages.header.value_count};
+        TRY(pages_next(pages, err));
+        const OffsetIndex *index = &pages->index;
+        if (index->page_count && index->pages[pages->pages_seen - 1].first_row != leaf->row)
+            return FAIL(err, ERR_CORRUPT, "the offset index miscounts the rows of a page");
+        leaf->page = (PagePlace){.levels_left = (size_t)pages->header.value_count};
     }
     return OK;
 }

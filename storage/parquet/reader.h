@@ -1,4 +1,6 @@
-// Reads Parquet files as column batches, streaming, in memory that does not grow with the file.
+// Reads Parquet files as column batches, streaming, in memory that does not grow with the file:
+// a page and a dictionary for each column read, and rows for about one batch. A page, or one
+// column of one row, that passes 1 GiB or the arena's budget is ERR_TOO_LARGE.
 // A damaged file is ERR_CORRUPT; an encrypted one, or a column that cannot be read faithfully as
 // the asked type, is ERR_UNSUPPORTED. Every error names the file.
 #pragma once
@@ -34,9 +36,10 @@ typedef struct FieldConstant {
 
 // Each field comes from the first of: the column with its id, a constant, the column that the
 // name mapping gives it, its initial default, null. A required field that ends as null is an
-// error, and so is a file with no field ids when there is no mapping.
+// error, and so is a file with no field ids when there is no mapping; both are ERR_UNSUPPORTED.
+// The mapping applies only to columns that have no id.
 typedef struct Projection {
-    const Type *type;           // A struct. Promoted types are converted.
+    const Type *type;           // A struct. Values are converted to it exactly, or refused.
     const NameMapping *mapping; // Or NULL.
     const FieldConstant *constants;
     size_t constant_count;

@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.schema import prune_columns
 from pyiceberg.table.name_mapping import create_mapping_from_schema
@@ -136,7 +137,7 @@ def test_random_projections_by_name_mapping(tmp_path, seed):
     table = random_table(rng, full, 100)
     unnumbered = table.cast(pa.schema(map(without_ids, table.schema)))
     path = write_parquet(tmp_path, unnumbered, use_compliant_nested_type=False, store_schema=False)
-    assert b"PARQUET:field_id" not in path.read_bytes()
+    assert "field_id=1 " not in str(pq.read_metadata(path).schema)
 
     leaves = [i for i in sorted(full.field_ids) if full.find_type(i).is_primitive]
     part = prune_columns(full, set(rng.sample(leaves, len(leaves) // 2 + 1)), False)
