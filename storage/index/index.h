@@ -15,9 +15,19 @@
 
 typedef struct Indexes Indexes; // Those of all tables, in one local cache.
 
-// Keeps segments below `folder`, within `budget` bytes as far as the tables in use allow.
+// Keeps segments below `folder`, within `budget` bytes as far as the tables in use allow. Reads
+// nothing there yet. The first segment that is mapped installs a handler for SIGBUS.
 MUST_USE Status indexes_open(const char *folder, int64_t budget, Indexes **out, Error *err);
 void indexes_close(Indexes *indexes); // Accepts NULL.
+
+typedef struct IndexLimits {
+    int64_t stored_size; // Segments of this many bytes or more are also stored with the table.
+    size_t run_rows;     // Rows sorted in memory at once, at 48 bytes each.
+} IndexLimits;
+
+#define INDEX_LIMITS_DEFAULT ((IndexLimits){.stored_size = 16 << 20, .run_rows = 1 << 20})
+void indexes_set_limits(Indexes *indexes, IndexLimits limits); // Before any other use.
+
 // Drops a table's local segments. Calls in progress are not disturbed.
 void indexes_forget(Indexes *indexes, const char *table_uuid);
 
@@ -44,7 +54,8 @@ typedef struct IndexBacklog {
 // Looks at local segments only, and reads no data file.
 MUST_USE Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
                               Error *err);
-// The distinct live keys in the view's files that are indexed so far.
+// The distinct live keys in the view's files that are indexed so far. It reads every segment,
+// unless neither they nor the snapshot have changed since the last call.
 MUST_USE Status index_count_keys(Indexes *indexes, const TableView *view, int64_t *out, Error *err);
 
 typedef struct IndexReport {
@@ -56,5 +67,8 @@ typedef struct IndexReport {
 // branch or tag of the table holds, and stores large segments under <location>/_frazil/index/,
 // where a cold cache finds them. A file that cannot be read fails the call after the others are
 // indexed. Stops with ERR_CANCELLED once *cancel is set. *out lives in `arena`, also on failure.
-MUST_USE Status index_maintain(Indexes *indexes, const TableView *view, const atomic_bool *cancel,
-                               Arena *arena, IndexReport *out, Error *err);
+// Unless `may_store`, it writes nothing under the location and reports nothing as obsolete.
+// An obsolete segment is reported by every call until it is gone. `cancel` may be NULL.
+MUST_USE Status index_maintain(Indexes *indexes, const TableView *view, bool may_store,
+                               const atomic_bool *cancel, Arena *arena, IndexReport *out,
+                               Error *err);

@@ -13,6 +13,7 @@ typedef struct KeySpec {
     Type type;                 // The schema cut down to them.
     bool wide;                 // Hashed to 128 bits rather than mapped one to one.
     uint64_t seed;             // From the table's UUID.
+    const char *signature;     // Equal for keys of a table that give each row the same hash.
 } KeySpec;
 
 // The key of `schema`, borrowing from it. A schema with no identifier fields is ERR_INVALID.

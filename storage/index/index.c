@@ -1,0 +1,224 @@
+// Lookups and the service. index.h has the invariants.
+#include "storage/index/index.h"
+
+#include "storage/index/call.h"
+#include "storage/index/merge.h"
+#include "storage/scan/deletes.h"
+
+// What the view makes of a segment's file.
+typedef struct ViewedFile {
+    const ContentFile *live; // Or NULL.
+    const RowSet *deleted;
+} ViewedFile;
+
+// Tells which entries count. Only files that are asked about are looked for, or have their
+// deletes loaded.
+typedef struct Judge {
+    const TableView *view;
+    Arena *arena;
+    Map files; // FileId to ViewedFile.
+} Judge;
+
+// *out_file is NULL unless the row is live.
+static Status judge_row(Judge *judge, const Segment *segment, uint32_t row,
+                        const ContentFile **out_file, int64_t *out_position, Error *err)
+{
+    const SegmentFile *file = segment_file_at(segment, row);
+    MapEntry *entry = map_entry(&judge->files, file_id_bytes(&file->id), judge->arena);
+    ViewedFile *viewed = entry->value;
+    if (!viewed) {
+        viewed = entry->value = ARENA_NEW(judge->arena, ViewedFile);
+        const ContentFile *live = fileset_find(judge->view->files, file->path);
+        if (live && live->size == file->size && live->record_count == file->rows) {
+            viewed->live = live;
+            TRY(deletes_load(judge->view, live, judge->arena, &viewed->deleted, err));
+        }
+    }
+    *out_position = row - file->first_row;
+    *out_file = rowset_contains(viewed->deleted, *out_position) ? NULL : viewed->live;
+    return OK;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const IndexMatch *a = left, *b = right;
+    if (a->file->sequence_number != b->file->sequence_number)
+        return a->file->sequence_number > b->file->sequence_number ? -1 : 1;
+    if (a->position != b->position)
+        return a->position > b->position ? -1 : 1;
+    return strcmp(b->file->path, a->file->path);
+}
+
+// Orders the matches from `first` on, and keeps one of each that several segments gave.
+static void settle_matches(IndexMatches *matches, size_t first)
+{
+    if (matches->count - first < 2)
+        return;
+    IndexMatch *items = matches->items;
+    sort_items(items + first, matches->count - first, sizeof *items, newest_first);
+    size_t kept = first + 1;
+    for (size_t i = kept; i < matches->count; i++)
+        if (newest_first(&items[kept - 1], &items[i]) != 0)
+            items[kept++] = items[i];
+    matches->count = kept;
+}
+
+static Status find_key(Judge *judge, Segments segments, const KeyHash *keys, size_t key,
+                       Arena *arena, IndexMatches *out, Error *err)
+{
+    const size_t first = out->count;
+    for (size_t i = 0; i < segments.count; i++) {
+        SegmentCursor cursor;
+        segment_seek(segments.items[i], keys[key], &cursor);
+        for (uint32_t row; segment_next_row(&cursor, keys[key], &row);) {
+            IndexMatch match = {.key = key};
+            TRY(judge_row(judge, segments.items[i], row, &match.file, &match.position, err));
+            if (!match.file)
+                continue;
+            if (out->count == out->capacity)
+                TRY(arena_check(arena, 2 * out->count, sizeof match, err));
+            VEC_PUSH(arena, *out, match);
+        }
+    }
+    settle_matches(out, first);
+    return OK;
+}
+
+static Status fail_spoiled(const IndexCall *call, Error *err)
+{
+    return FAIL(err, ERR_IO, "segments in %s are damaged as fast as they are rebuilt",
+                call->home.folder);
+}
+
+Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys, size_t count,
+                  Arena *arena, IndexMatches *out, Error *err)
+{
+    SCOPED(arena_release) Arena own = {0};
+    IndexCall *call;
+    *out = (IndexMatches){0};
+    TRY(call_begin(indexes, view, &own, &call, err));
+    tiers_relieve(call);
+    for (int round = 0; round < DAMAGE_ROUNDS_MAX; round++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        Segments segments;
+        TRY(cover_view(call, &scratch, &segments, err));
+        Judge judge = {.view = view, .arena = &scratch};
+        out->count = 0;
+        for (size_t key = 0; key < count; key++)
+            TRY(find_key(&judge, segments, keys, key, arena, out, err));
+        if (!table_discard_damaged(call->table, segments))
+            return OK;
+    }
+    return fail_spoiled(call, err);
+}
+
+Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out, Error *err)
+{
+    SCOPED(arena_release) Arena own = {0};
+    IndexCall *call;
+    TRY(call_begin(indexes, view, &own, &call, err));
+    FileList uncovered;
+    table_coverage(call->table, view->files, &own, &uncovered);
+    *out = (IndexBacklog){.unindexed_files = (int64_t)uncovered.count,
+                          .wants_merge = tiers_want_merge(call),
+                          .size = call->table->size};
+    return OK;
+}
+
+static Status count_keys(const TableView *view, Segments segments, int64_t *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Judge judge = {.view = view, .arena = &scratch};
+    Merger *merger = merger_open(segments, &scratch);
+    SegmentEntry entry;
+    KeyHash counted = {0};
+    *out = 0;
+    for (size_t input; merger_next(merger, &entry, &input);) {
+        if (*out && !key_before(counted, entry.key))
+            continue;
+        const ContentFile *file;
+        int64_t position;
+        TRY(judge_row(&judge, segments.items[input], entry.row, &file, &position, err));
+        if (file) {
+            counted = entry.key;
+            ++*out;
+        }
+    }
+    return OK;
+}
+
+// Stands for all that a count depends on.
+static uint64_t count_inputs(const TableView *view, Segments segments)
+{
+    const char *list_path = view->files->list_path;
+    uint64_t hash = list_path ? map_hash(bytes_of(list_path)) : 1;
+    hash += view->snapshot ? (uint64_t)view->snapshot->id : 0;
+    for (size_t i = 0; i < segments.count; i++)
+        hash += segments.items[i]->head.id;
+    return hash;
+}
+
+Status index_count_keys(Indexes *indexes, const TableView *view, int64_t *out, Error *err)
+{
+    SCOPED(arena_release) Arena own = {0};
+    IndexCall *call;
+    TRY(call_begin(indexes, view, &own, &call, err));
+    TableIndex *table = call->table;
+    for (;;) { // Each round but the last discards a segment.
+        SCOPED(arena_release) Arena scratch = {0};
+        const Segments segments = table_segments(table, &scratch);
+        const uint64_t inputs = count_inputs(view, segments);
+        if (table_recall(table, &table->key_count, inputs, out))
+            return OK;
+        TRY(count_keys(view, segments, out, err));
+        if (!table_discard_damaged(table, segments)) {
+            table_remember(table, &table->key_count, inputs, *out);
+            return OK;
+        }
+    }
+}
+
+// Covering is apart so that its segments are let go before merging replaces them.
+static Status cover(IndexCall *call, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Segments segments;
+    return cover_view(call, &scratch, &segments, err);
+}
+
+static Status tidy(IndexCall *call, bool may_store, Arena *arena, Error *err)
+{
+    TRY(indexing_may_go_on(call->cancel, err));
+    TRY(tiers_merge(call, err));
+    return may_store ? stored_update(call, arena, err) : OK;
+}
+
+static Status maintain(IndexCall *call, bool may_store, Arena *arena, Error *err)
+{
+    for (int round = 0; round < DAMAGE_ROUNDS_MAX; round++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        Error second; // One unreadable file must not stop a table's merges for good.
+        const Status covered = cover(call, err);
+        const Status tidied = tidy(call, may_store, arena, covered == OK ? err : &second);
+        TRY(covered);
+        TRY(tidied);
+        FileList uncovered; // By discarding a segment that merging or storing found damaged.
+        table_coverage(call->table, call->view->files, &scratch, &uncovered);
+        if (!uncovered.count)
+            return OK;
+    }
+    return fail_spoiled(call, err);
+}
+
+Status index_maintain(Indexes *indexes, const TableView *view, bool may_store,
+                      const atomic_bool *cancel, Arena *arena, IndexReport *out, Error *err)
+{
+    SCOPED(arena_release) Arena own = {0};
+    IndexCall *call;
+    *out = (IndexReport){0};
+    TRY(call_begin(indexes, view, &own, &call, err));
+    call->cancel = cancel;
+    const Status status = maintain(call, may_store, arena, err);
+    *out = call->report;
+    return status;
+}

@@ -1,0 +1,70 @@
+#include "storage/index/key.h"
+
+#include <assert.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// A type's name, less what a promotion can change without changing a value.
+static void append_normal_type(Buffer *out, const Type *type)
+{
+    if (type->kind == TYPE_DECIMAL)
+        buffer_printf(out, "decimal(*,%d)", type->scale);
+    else
+        buffer_append_text(out, type->kind == TYPE_INT ? "long" : type_name(type).text);
+}
+
+Status key_spec_of(const Metadata *metadata, const Schema *schema, Arena *arena, KeySpec *out,
+                   Error *err)
+{
+    if (!schema->key_ids.count)
+        return FAIL(err, ERR_INVALID, "the table has no key: its schema has no identifier fields");
+    *out = (KeySpec){.seed = XXH3_64bits(metadata->uuid, strlen(metadata->uuid))};
+    SCOPED(buffer_free) Buffer signature = {0};
+    for (size_t i = 0; i < schema->key_ids.count; i++) {
+        const Field *field = type_find_in_structs(&schema->type, schema->key_ids.items[i]);
+        if (!field || value_kind_of(&field->type) == VALUE_NULL)
+            return FAIL(err, ERR_INVALID, "field %d cannot be part of a key",
+                        schema->key_ids.items[i]);
+        VEC_PUSH(arena, out->fields, field);
+        buffer_printf(&signature, "%s%d:", i ? " " : "", field->id);
+        append_normal_type(&signature, &field->type);
+    }
+    out->type = type_select(&schema->type, schema->key_ids.items, schema->key_ids.count, arena);
+    out->wide =
+        out->fields.count > 1 || value_kind_of(&out->fields.items[0]->type) != VALUE_INTEGER;
+    out->signature = arena_string(arena, buffer_bytes(&signature));
+    return OK;
+}
+
+// Spreads neighbouring keys over the top bits. Every step can be undone, so no two keys collide.
+static uint64_t scatter(uint64_t key)
+{
+    key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
+    key = (key ^ key >> 27) * 0x94d049bb133111eb;
+    return key ^ key >> 31;
+}
+
+void key_hash_rows(const KeySpec *key, const Column *batch, KeyHash *out)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Column **columns = ARENA_ARRAY(&scratch, const Column *, key->fields.count);
+    for (size_t i = 0; i < key->fields.count; i++) {
+        columns[i] = column_find(batch, key->fields.items[i]->id);
+        assert(columns[i] && !columns[i]->null_count);
+    }
+    SCOPED(buffer_free) Buffer parts = {0};
+    for (size_t row = 0; row < batch->count; row++) {
+        if (!key->wide) {
+            const uint64_t integer = (uint64_t)column_get(columns[0], row).integer;
+            out[row] = (KeyHash){.high = scatter(integer ^ key->seed)};
+            continue;
+        }
+        // Stored segments depend on these bytes: if they change, so must SEGMENT_VERSION.
+        parts.size = 0;
+        for (size_t i = 0; i < key->fields.count; i++)
+            value_append_key(&parts, column_get(columns[i], row));
+        const XXH128_hash_t hash = XXH3_128bits_withSeed(parts.data, parts.size, key->seed);
+        out[row] = (KeyHash){.high = hash.high64, .low = hash.low64};
+    }
+}
