@@ -8,8 +8,6 @@ import pytest
 
 from tests.support.store_tool import PART, fails
 
-pytest_plugins = ["tests.support.minio"]
-
 ODD_NAMES = [
     "a b",
     "a+b",

@@ -10,8 +10,6 @@ import pytest
 from tests.support.fake_s3 import Answer, FakeS3, FakeServer, error
 from tests.support.store_tool import fails
 
-pytest_plugins = ["tests.support.minio"]
-
 CREDENTIALS = """
 [default]
 aws_access_key_id = default-id

@@ -11,8 +11,6 @@ import pytest
 from tests.support.fake_s3 import Answer, FakeS3, error
 from tests.support.store_tool import PART, fails
 
-pytest_plugins = ["tests.support.minio"]
-
 ATTEMPTS = 8
 BIG = b"ab" * PART + b"c"
 SLOW_DOWN = error(503, "SlowDown")
