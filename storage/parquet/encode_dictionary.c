@@ -10,6 +10,7 @@
 #define FIRST_SLOT_BITS 6
 #define SPARSE_SLOT_BITS 16 // Smaller tables stay emptier, since a collision costs a mispredict.
 #define PROBES_MAX 256      // Only values that were chosen to collide get this far.
+#define CACHE_LINE 64
 #define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
 // Callers that pass a constant `width` get loops of their own.
@@ -132,9 +133,22 @@ SPECIALIZED bool encode(DictionaryEncoder *restrict dictionary, size_t width, co
     return true;
 }
 
+// Compressing evicts a dictionary between its pages. Fetching it in order is far quicker than the
+// chains of misses that look-ups would cause, unless it is much larger than the page.
+static void warm(Bytes memory, size_t lookup_count)
+{
+    if (memory.size / CACHE_LINE <= lookup_count)
+        for (size_t at = 0; at < memory.size; at += CACHE_LINE)
+            (void)*(const volatile uint8_t *)(memory.data + at);
+}
+
 bool dictionary_encode(DictionaryEncoder *dictionary, const uint8_t *values, size_t count,
                        size_t size_max, uint32_t *out_ids)
 {
+    if (dictionary->slots)
+        warm(bytes_at(dictionary->slots, sizeof(uint32_t) << dictionary->slot_bits), count);
+    warm(buffer_bytes(&dictionary->starts), count);
+    warm(buffer_bytes(&dictionary->entries), count);
     switch (dictionary->width) {
     case 0:
         return encode(dictionary, 0, values, count, size_max, out_ids);
