@@ -5,8 +5,6 @@
 #include "storage/parquet/thrift_writer.h"
 
 #include <math.h>
-
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define BLOCK_WORDS 8

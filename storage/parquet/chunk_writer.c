@@ -288,16 +288,17 @@ int64_t chunk_size(const ChunkWriter *chunk)
 }
 
 // Frees each page once it is written, as the store may be gathering its own copy.
-static Status write_page(SealedPage *page, Output *output, ColumnChunk *out, Error *err)
+static Status write_page(SealedPage *page, WriterOutput *output, ColumnChunk *out, Error *err)
 {
-    output_add_page(output, out, &page->header, (int64_t)page->size);
-    TRY(output_write(output, bytes_at(page->data, page->size), err));
+    writer_output_add_page(output, out, &page->header, (int64_t)page->size);
+    TRY(writer_output_write(output, bytes_at(page->data, page->size), err));
     free(page->data);
     page->data = NULL;
     return OK;
 }
 
-Status chunk_write(ChunkWriter *chunk, Output *output, ColumnChunk *out, Tally *tally, Error *err)
+Status chunk_write(ChunkWriter *chunk, WriterOutput *output, ColumnChunk *out, Tally *tally,
+                   Error *err)
 {
     OffsetIndex offsets = {.page_count = chunk->pages.count};
     if (chunk->has_dictionary_ids)
@@ -314,8 +315,8 @@ Status chunk_write(ChunkWriter *chunk, Output *output, ColumnChunk *out, Tally *
 
     SCOPED(buffer_free) Buffer column_index = {0};
     column_index_append(&chunk->column_index, chunk->leaf, &column_index);
-    output_add_column_index(output, out, buffer_bytes(&column_index));
-    output_add_offset_index(output, out, &offsets);
+    writer_output_add_column_index(output, out, buffer_bytes(&column_index));
+    writer_output_add_offset_index(output, out, &offsets);
     start_next_chunk(chunk);
     return OK;
 }

@@ -64,5 +64,5 @@ void chunk_settle(ChunkWriter *chunk);
 int64_t chunk_size(const ChunkWriter *chunk);
 
 // Writes a sealed and settled chunk, fills *out and adds to `tally`. The next chunk then starts.
-MUST_USE Status chunk_write(ChunkWriter *chunk, Output *output, ColumnChunk *out, Tally *tally,
-                            Error *err);
+MUST_USE Status chunk_write(ChunkWriter *chunk, WriterOutput *output, ColumnChunk *out,
+                            Tally *tally, Error *err);

@@ -6,9 +6,9 @@
 #include "storage/parquet/copy_pages.h"
 #include "storage/parquet/thrift_reader.h"
 
-#define LOCAL_READ_SIZE ((size_t)1 << 20)
-#define REMOTE_READ_SIZE ((size_t)8 << 20)
-#define INDEX_READ_SIZE ((size_t)64 << 10)
+#define LOCAL_READ_SIZE (INT64_C(1) << 20)
+#define REMOTE_READ_SIZE (INT64_C(8) << 20)
+#define INDEX_READ_SIZE (INT64_C(64) << 10)
 #define INDEX_SIZE_MAX (INT64_C(16) << 20)
 #define BLOOM_HEADER_SIZE_MAX 256
 
@@ -23,11 +23,12 @@ typedef struct LeafCopy {
 } LeafCopy;
 
 struct GroupCopy {
-    Output *output;
+    WriterOutput *output;
     const Type *type;
     const ParquetFile *file;
     const RowGroup *group;
     Arena *arena;
+    Fetcher fetcher;
     CopyWindow pages, indexes;
     LeafCopy *leaves;
     size_t leaf_count;
@@ -37,8 +38,8 @@ struct GroupCopy {
 static void copy_free(void *handle)
 {
     GroupCopy *copy = handle;
-    buffer_free(&copy->pages.bytes);
-    buffer_free(&copy->indexes.bytes);
+    window_free(&copy->pages.held);
+    window_free(&copy->indexes.held);
     for (size_t i = 0; i < copy->leaf_count; i++)
         tally_free(&copy->leaves[i].tally);
 }
@@ -145,13 +146,13 @@ static Status decode_task(void *context, size_t index, Error *err)
     return measure_rows(reader, leaf, copy->group->row_count, column_in(&arena, type), source, err);
 }
 
-Status copy_prepare(Output *output, const Type *type, ChunkWriter *writers, size_t leaf_count,
+Status copy_prepare(WriterOutput *output, const Type *type, ChunkWriter *writers, size_t leaf_count,
                     const ParquetFile *file, size_t group, Arena *arena, GroupCopy **out,
                     Error *err)
 {
     StoreReader *reader;
     TRY(store_reader_open(output->store, file->location, arena, &reader, err));
-    const size_t read_size = store_reader_is_remote(reader) ? REMOTE_READ_SIZE : LOCAL_READ_SIZE;
+    const int64_t read_size = store_reader_is_remote(reader) ? REMOTE_READ_SIZE : LOCAL_READ_SIZE;
     GroupCopy *copy = ARENA_NEW(arena, GroupCopy);
     *copy = (GroupCopy){
         .output = output,
@@ -159,8 +160,9 @@ Status copy_prepare(Output *output, const Type *type, ChunkWriter *writers, size
         .file = file,
         .group = &file->groups[group],
         .arena = arena,
-        .pages = {.reader = reader, .read_size = read_size},
-        .indexes = {.reader = reader,
+        .fetcher = {.reader = reader, .size_max = 2 * INDEX_SIZE_MAX},
+        .pages = {.fetcher = &copy->fetcher, .read_size = read_size},
+        .indexes = {.fetcher = &copy->fetcher,
                     .read_size = INDEX_READ_SIZE,
                     .read_end = file->footer_offset},
         .leaves = ARENA_ARRAY(arena, LeafCopy, leaf_count),
@@ -249,13 +251,13 @@ static Status copy_page_index(GroupCopy *copy, const LeafCopy *source, int64_t s
     TRY(view_index(copy, source->chunk->offset_index, &bytes, err));
     const bool adopted = adopt_offset_index(copy, source, bytes, shift, copied);
     if (copied->rows_known)
-        output_add_offset_index(copy->output, out,
-                                &(OffsetIndex){copied->pages.items, copied->pages.count});
+        writer_output_add_offset_index(copy->output, out,
+                                       &(OffsetIndex){copied->pages.items, copied->pages.count});
     if (!adopted || !can_keep_column_index(copy, source))
         return OK;
     TRY(view_index(copy, source->chunk->column_index, &bytes, err));
     if (column_index_is_sound(bytes, copied->pages.count))
-        output_add_column_index(copy->output, out, bytes);
+        writer_output_add_column_index(copy->output, out, bytes);
     return OK;
 }
 
@@ -306,7 +308,7 @@ Status copy_bloom_filters(GroupCopy *copy, ColumnChunk *chunks, Error *err)
     for (size_t i = 0; i < copy->leaf_count; i++) {
         const LeafCopy *source = &copy->leaves[i];
         if (source->bloom) {
-            TRY(output_write_bloom(copy->output, &chunks[i], source->bloom, err));
+            TRY(writer_output_write_bloom(copy->output, &chunks[i], source->bloom, err));
         } else {
             chunks[i].bloom_filter = (FileRange){copy->output->offset, source->bloom_filter.size};
             TRY(copy_window_send(&copy->pages, source->bloom_filter, copy->output, NULL, err));

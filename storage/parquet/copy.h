@@ -18,7 +18,7 @@ typedef struct GroupCopy GroupCopy;
 // Prepares to copy the first `leaf_count` leaves of `type`, and decodes those whose statistics or
 // Bloom filter the source cannot supply. `writers` has an idle one for each, and its filter is
 // used. *out lives in `arena`, and borrows the other arguments.
-MUST_USE Status copy_prepare(Output *output, const Type *type, ChunkWriter *writers,
+MUST_USE Status copy_prepare(WriterOutput *output, const Type *type, ChunkWriter *writers,
                              size_t leaf_count, const ParquetFile *file, size_t group, Arena *arena,
                              GroupCopy **out, Error *err);
 // Both write to the output, and fill the first of `chunks`.

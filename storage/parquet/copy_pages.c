@@ -9,7 +9,7 @@
 typedef struct PageWalk {
     CopyWindow *window;
     const SchemaNode *node;
-    Output *output;
+    WriterOutput *output;
     ColumnChunk *to;
     Arena *arena;
     CopiedPages *copied;
@@ -26,23 +26,15 @@ static FileRange range_after(FileRange range, int64_t size)
 Status copy_window_view(CopyWindow *window, FileRange range, size_t size_min, Bytes *out,
                         Error *err)
 {
-    const int64_t held_end = window->offset + (int64_t)window->bytes.size;
-    if (range.offset < window->offset || range.offset + (int64_t)size_min > held_end) {
-        const int64_t ahead = MAX(range.size, window->read_end - range.offset);
-        const size_t size = MAX(size_min, MIN(window->read_size, (size_t)ahead));
-        window->offset = range.offset;
-        window->bytes.size = 0;
-        TRY(store_read(window->reader, range.offset, size, buffer_reserve(&window->bytes, size),
-                       err));
-        window->bytes.size = size;
-    }
-    const size_t skipped = (size_t)(range.offset - window->offset);
-    *out = bytes_at(window->bytes.data + skipped,
-                    MIN(window->bytes.size - skipped, (size_t)range.size));
+    const int64_t ahead = MIN(window->read_size, MAX(range.size, window->read_end - range.offset));
+    const FileRange needed = {range.offset, (int64_t)size_min};
+    TRY(window_get(&window->held, window->fetcher, needed, ahead, out, err));
+    *out = window_peek(&window->held, window->fetcher, range.offset);
+    out->size = MIN(out->size, (size_t)range.size);
     return OK;
 }
 
-Status copy_window_send(CopyWindow *window, FileRange range, Output *output, uint32_t *crc,
+Status copy_window_send(CopyWindow *window, FileRange range, WriterOutput *output, uint32_t *crc,
                         Error *err)
 {
     while (range.size) {
@@ -50,7 +42,7 @@ Status copy_window_send(CopyWindow *window, FileRange range, Output *output, uin
         TRY(copy_window_view(window, range, 1, &part, err));
         if (crc)
             *crc = (uint32_t)crc32_z(*crc, part.data, part.size);
-        TRY(output_write(output, part, err));
+        TRY(writer_output_write(output, part, err));
         range = range_after(range, (int64_t)part.size);
     }
     return OK;
@@ -118,7 +110,7 @@ static Status copy_page(PageWalk *walk, Error *err)
     TRY(check_header(walk, &header, size, err));
     if (header.type != PAGE_DICTIONARY)
         locate_data_page(walk, &header, size);
-    output_add_page(walk->output, walk->to, &header, size);
+    writer_output_add_page(walk->output, walk->to, &header, size);
 
     const FileRange head = {walk->left.offset, (int64_t)header_size};
     const FileRange body = {head.offset + head.size, header.compressed_size};
@@ -132,7 +124,7 @@ static Status copy_page(PageWalk *walk, Error *err)
 }
 
 Status copy_pages(CopyWindow *window, const SchemaNode *node, const ColumnChunk *from,
-                  int64_t row_count, Output *output, ColumnChunk *to, Arena *arena,
+                  int64_t row_count, WriterOutput *output, ColumnChunk *to, Arena *arena,
                   CopiedPages *out, Error *err)
 {
     *out = (CopiedPages){.rows_known = true};

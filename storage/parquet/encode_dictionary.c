@@ -3,8 +3,6 @@
 #include "storage/parquet/encode_column.h"
 
 #include <stdlib.h>
-
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define FIRST_SLOT_BITS 6
@@ -112,7 +110,8 @@ SPECIALIZED bool encode(DictionaryEncoder *restrict dictionary, size_t width, co
                         size_t count, size_t size_max, uint32_t *restrict out_ids)
 {
     for (size_t i = 0; i < count;) {
-        if (dictionary->count >= capacity(dictionary) && !grow(dictionary, width))
+        const bool is_full = !dictionary->slots || dictionary->count == capacity(dictionary);
+        if (is_full && !grow(dictionary, width))
             return false;
         for (size_t room = capacity(dictionary) - dictionary->count; room && i < count; i++) {
             const Key key = key_at(values, width);

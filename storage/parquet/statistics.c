@@ -45,7 +45,9 @@ static Value plain_value(const WriterLeaf *leaf, const uint8_t *at, size_t size)
 
 Value statistics_read_bound(const WriterLeaf *leaf, Bytes bound)
 {
-    if (leaf->width && bound.size != leaf->width)
+    if (!leaf->width)
+        return value_bytes(bound);
+    if (!bound.data || bound.size != leaf->width)
         return value_null();
     return plain_value(leaf, bound.data, bound.size);
 }

@@ -24,7 +24,7 @@ struct ParquetWriter {
     const char *location;
     const Type *type;
     ParquetOptions options;
-    Output output;
+    WriterOutput output;
     ChunkWriter *chunks;
     size_t chunk_count;
     int64_t group_rows;
@@ -79,7 +79,8 @@ Status parquet_writer_open(Store *store, const char *location, const Type *type,
     writer->location = arena_strdup(arena, location);
     writer->type = type;
     writer->options = complete_options(*options, arena);
-    TRY(output_open(store, writer->location, type, options->codec, arena, &writer->output, err));
+    TRY(writer_output_open(store, writer->location, type, options->codec, arena, &writer->output,
+                           err));
 
     writer->chunk_count = writer->output.schema.leaves.count;
     writer->chunks = ARENA_ARRAY(arena, ChunkWriter, writer->chunk_count);
@@ -190,7 +191,7 @@ static Status seal_task(void *context, size_t index, __attribute__((unused)) Err
 // Writes the encoded chunks of a row group, which are those from `first_leaf` on.
 static Status write_chunks(ParquetWriter *writer, size_t first_leaf, ColumnChunk *out, Error *err)
 {
-    Output *output = &writer->output;
+    WriterOutput *output = &writer->output;
     size_t size = 0;
     for (size_t i = first_leaf; i < writer->chunk_count; i++)
         size += shredded_size(&writer->chunks[i].open);
@@ -201,7 +202,7 @@ static Status write_chunks(ParquetWriter *writer, size_t first_leaf, ColumnChunk
         TRY(chunk_write(&writer->chunks[i], output, &out[i], &output->tallies[i], err));
     for (size_t i = first_leaf; i < writer->chunk_count; i++)
         if (writer->chunks[i].has_bloom)
-            TRY(output_write_bloom(output, &out[i], &writer->chunks[i].bloom, err));
+            TRY(writer_output_write_bloom(output, &out[i], &writer->chunks[i].bloom, err));
     return OK;
 }
 
@@ -209,7 +210,7 @@ static Status end_group(ParquetWriter *writer, Error *err)
 {
     if (!writer->group_rows)
         return OK;
-    ColumnChunk *chunks = output_add_group(&writer->output, writer->group_rows);
+    ColumnChunk *chunks = writer_output_add_group(&writer->output, writer->group_rows);
     writer->group_rows = 0;
     return write_chunks(writer, 0, chunks, err);
 }
@@ -238,7 +239,7 @@ Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err)
 
 int64_t parquet_writer_size(const ParquetWriter *writer)
 {
-    return output_size(&writer->output) + group_size(writer);
+    return writer_output_size(&writer->output) + group_size(writer);
 }
 
 static size_t leaves_of_fields(const ParquetWriter *writer, size_t field_count)
@@ -291,7 +292,7 @@ Status parquet_copy_group(ParquetWriter *writer, const ParquetFile *file, size_t
     GroupCopy *copy;
     TRY(copy_prepare(&writer->output, writer->type, writer->chunks, leaf_count, file, group,
                      &scratch, &copy, err));
-    ColumnChunk *chunks = output_add_group(&writer->output, row_count);
+    ColumnChunk *chunks = writer_output_add_group(&writer->output, row_count);
     TRY(copy_chunks(copy, chunks, err));
     TRY(write_chunks(writer, leaf_count, chunks, err));
     return copy_bloom_filters(copy, chunks, err);
@@ -300,5 +301,5 @@ Status parquet_copy_group(ParquetWriter *writer, const ParquetFile *file, size_t
 Status parquet_writer_finish(ParquetWriter *writer, ParquetSummary *out, Error *err)
 {
     TRY(end_group(writer, err));
-    return output_finish(&writer->output, out, err);
+    return writer_output_finish(&writer->output, out, err);
 }

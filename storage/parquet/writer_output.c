@@ -7,9 +7,9 @@
 #define FOOTER_BYTES_PER_CHUNK 80
 #define FOOTER_BYTES_PER_ELEMENT 24
 
-static void output_free(void *handle)
+static void writer_output_free(void *handle)
 {
-    Output *output = handle;
+    WriterOutput *output = handle;
     for (size_t i = 0; i < output->schema.leaves.count; i++)
         tally_free(&output->tallies[i]);
     buffer_free(&output->unsent);
@@ -17,27 +17,27 @@ static void output_free(void *handle)
     buffer_free(&output->offset_indexes);
 }
 
-Status output_open(Store *store, const char *location, const Type *type, Codec codec, Arena *arena,
-                   Output *out, Error *err)
+Status writer_output_open(Store *store, const char *location, const Type *type, Codec codec,
+                          Arena *arena, WriterOutput *out, Error *err)
 {
-    *out = (Output){.arena = arena, .store = store};
+    *out = (WriterOutput){.arena = arena, .store = store};
     if (!format_compression(codec, &out->compression))
         return FAIL(err, ERR_UNSUPPORTED, "writing %s: Parquet has no such codec", location);
     TRY_WITH(writer_schema_build(type, arena, &out->schema, err), err, "writing %s", location);
     out->tallies = ARENA_ARRAY(arena, Tally, out->schema.leaves.count);
-    arena_defer(arena, output_free, out);
+    arena_defer(arena, writer_output_free, out);
     TRY(store_writer_open(store, location, arena, &out->file, err));
-    return output_write(out, bytes_of(PARQUET_MAGIC), err);
+    return writer_output_write(out, bytes_of(PARQUET_MAGIC), err);
 }
 
-static Status send_unsent(Output *output, Error *err)
+static Status send_unsent(WriterOutput *output, Error *err)
 {
     const Bytes unsent = buffer_bytes(&output->unsent);
     output->unsent.size = 0;
     return unsent.size ? store_write(output->file, unsent, err) : OK;
 }
 
-Status output_write(Output *output, Bytes bytes, Error *err)
+Status writer_output_write(WriterOutput *output, Bytes bytes, Error *err)
 {
     output->offset += (int64_t)bytes.size;
     if (bytes.size >= SMALL_WRITE) {
@@ -48,7 +48,7 @@ Status output_write(Output *output, Bytes bytes, Error *err)
     return output->unsent.size >= SMALL_WRITE ? send_unsent(output, err) : OK;
 }
 
-int64_t output_size(const Output *output)
+int64_t writer_output_size(const WriterOutput *output)
 {
     const size_t chunk_count = output->groups.count * output->schema.leaves.count;
     return output->offset + (int64_t)(output->column_indexes.size + output->offset_indexes.size +
@@ -56,7 +56,7 @@ int64_t output_size(const Output *output)
                                       output->schema.elements.count * FOOTER_BYTES_PER_ELEMENT);
 }
 
-ColumnChunk *output_add_group(Output *output, int64_t row_count)
+ColumnChunk *writer_output_add_group(WriterOutput *output, int64_t row_count)
 {
     const size_t count = output->schema.leaves.count;
     ColumnChunk *chunks = ARENA_ARRAY(output->arena, ColumnChunk, count);
@@ -69,7 +69,7 @@ ColumnChunk *output_add_group(Output *output, int64_t row_count)
     return chunks;
 }
 
-static void count_encoding(Output *output, ColumnChunk *chunk, const PageHeader *header)
+static void count_encoding(WriterOutput *output, ColumnChunk *chunk, const PageHeader *header)
 {
     for (size_t i = 0; i < chunk->encoding_counts.count; i++) {
         PageEncodingCount *count = &chunk->encoding_counts.items[i];
@@ -82,7 +82,8 @@ static void count_encoding(Output *output, ColumnChunk *chunk, const PageHeader 
              (PageEncodingCount){header->type, header->encoding, 1});
 }
 
-void output_add_page(Output *output, ColumnChunk *chunk, const PageHeader *header, int64_t size)
+void writer_output_add_page(WriterOutput *output, ColumnChunk *chunk, const PageHeader *header,
+                            int64_t size)
 {
     chunk->compressed_size += size;
     chunk->uncompressed_size += size - header->compressed_size + header->uncompressed_size;
@@ -98,33 +99,35 @@ void output_add_page(Output *output, ColumnChunk *chunk, const PageHeader *heade
         chunk->data_page_offset = output->offset;
 }
 
-void output_add_column_index(Output *output, ColumnChunk *chunk, Bytes index)
+void writer_output_add_column_index(WriterOutput *output, ColumnChunk *chunk, Bytes index)
 {
     chunk->column_index = (FileRange){(int64_t)output->column_indexes.size, (int64_t)index.size};
     buffer_append_bytes(&output->column_indexes, index);
 }
 
-void output_add_offset_index(Output *output, ColumnChunk *chunk, const OffsetIndex *index)
+void writer_output_add_offset_index(WriterOutput *output, ColumnChunk *chunk,
+                                    const OffsetIndex *index)
 {
     const int64_t start = (int64_t)output->offset_indexes.size;
     format_append_offset_index(&output->offset_indexes, index);
     chunk->offset_index = (FileRange){start, (int64_t)output->offset_indexes.size - start};
 }
 
-Status output_write_bloom(Output *output, ColumnChunk *chunk, BloomBuilder *bloom, Error *err)
+Status writer_output_write_bloom(WriterOutput *output, ColumnChunk *chunk, BloomBuilder *bloom,
+                                 Error *err)
 {
     SCOPED(buffer_free) Buffer filter = {0};
     bloom_finish(bloom, &filter);
     chunk->bloom_filter = (FileRange){output->offset, (int64_t)filter.size};
-    return output_write(output, buffer_bytes(&filter), err);
+    return writer_output_write(output, buffer_bytes(&filter), err);
 }
 
-static Status write_page_index(Output *output, Error *err)
+static Status write_page_index(WriterOutput *output, Error *err)
 {
     const int64_t columns_at = output->offset;
-    TRY(output_write(output, buffer_bytes(&output->column_indexes), err));
+    TRY(writer_output_write(output, buffer_bytes(&output->column_indexes), err));
     const int64_t offsets_at = output->offset;
-    TRY(output_write(output, buffer_bytes(&output->offset_indexes), err));
+    TRY(writer_output_write(output, buffer_bytes(&output->offset_indexes), err));
     for (size_t group = 0; group < output->groups.count; group++) {
         for (size_t leaf = 0; leaf < output->schema.leaves.count; leaf++) {
             ColumnChunk *chunk = &output->groups.items[group].chunks[leaf];
@@ -135,7 +138,7 @@ static Status write_page_index(Output *output, Error *err)
     return OK;
 }
 
-static Status write_footer(Output *output, Error *err)
+static Status write_footer(WriterOutput *output, Error *err)
 {
     SCOPED(buffer_free) Buffer footer = {0};
     format_append_footer(&footer, &output->schema, output->groups.items, output->groups.count);
@@ -144,10 +147,10 @@ static Status write_footer(Output *output, Error *err)
                     footer.size, output->groups.count);
     buffer_append_le32(&footer, (uint32_t)footer.size);
     buffer_append_text(&footer, PARQUET_MAGIC);
-    return output_write(output, buffer_bytes(&footer), err);
+    return writer_output_write(output, buffer_bytes(&footer), err);
 }
 
-static ParquetLeafMetrics leaf_metrics(const Output *output, size_t index)
+static ParquetLeafMetrics leaf_metrics(const WriterOutput *output, size_t index)
 {
     const WriterLeaf *leaf = &output->schema.leaves.items[index];
     const Measure *sum = &output->tallies[index].sum;
@@ -165,7 +168,7 @@ static ParquetLeafMetrics leaf_metrics(const Output *output, size_t index)
     return metrics;
 }
 
-Status output_finish(Output *output, ParquetSummary *out, Error *err)
+Status writer_output_finish(WriterOutput *output, ParquetSummary *out, Error *err)
 {
     TRY(write_page_index(output, err));
     TRY(write_footer(output, err));
