@@ -54,14 +54,14 @@ static Status find(const TableView *view, const json_t *command, Arena *arena, j
     json_t *keys;
     TRY(key_spec_of(view->metadata, view->schema, arena, &key, err));
     TRY(json_need_array(command, "keys", &keys, err));
-    Column *batch = column_in(arena, &key.type);
+    SCOPED(column_free) Column batch = column_of(&key.type);
     for (size_t i = 0; i < json_array_size(keys); i++)
-        TRY(append_key(batch, &key, json_array_get(keys, i), arena, err));
-    KeyHash *hashes = ARENA_ARRAY(arena, KeyHash, batch->count);
-    key_hash_rows(&key, batch, hashes);
+        TRY(append_key(&batch, &key, json_array_get(keys, i), arena, err));
+    KeyHash *hashes = ARENA_ARRAY(arena, KeyHash, batch.count);
+    key_hash_rows(&key, &batch, hashes);
 
     IndexMatches matches;
-    TRY(index_find(indexes, view, hashes, batch->count, arena, &matches, err));
+    TRY(index_find(indexes, view, hashes, batch.count, arena, &matches, err));
     json_t *found = json_array();
     json_put(reply, "matches", found);
     for (size_t i = 0; i < matches.count; i++) {
