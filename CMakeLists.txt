@@ -31,10 +31,11 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat
+                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl
                   libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
-# Debian's CRoaring has no pkg-config file.
+# Debian's CRoaring and libcsv have no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 
 # The server carries its own API description.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.yaml)
@@ -49,7 +50,8 @@ const size_t openapi_size = sizeof openapi_text;
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS base/*.c storage/*.c server/*.c api/*.c)
 add_library(frazil_core STATIC ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/openapi_text.c)
 target_include_directories(frazil_core PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(frazil_core PUBLIC PkgConfig::DEPS ${ROARING_LIBRARY} Threads::Threads m)
+target_link_libraries(frazil_core PUBLIC PkgConfig::DEPS ${ROARING_LIBRARY} ${CSV_LIBRARY}
+                      Threads::Threads m)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.c)
 add_executable(frazil ${CLI_SOURCES})

@@ -34,6 +34,7 @@ is_present() {
         module) pkg-config --exists "$name" ;;
         header) cc -E -include "$name" - </dev/null ;;
         python) "$PYTHON" -c "import $name" ;;
+        file) test -e "$name" ;;
         esac &>/dev/null && return
     done
     return 1

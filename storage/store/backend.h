@@ -48,3 +48,7 @@ typedef struct StoreOperations {
 struct StoreBackend {
     const StoreOperations *operations;
 };
+
+// A store whose one root, which is not an S3 location, is served by `backend`. It lives in `arena`
+// and is not closed.
+Store *store_of_backend(StoreBackend *backend, const char *root, Arena *arena);

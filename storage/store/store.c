@@ -61,6 +61,14 @@ Status store_open(const StoreOptions *options, Store **out, Error *err)
     return status;
 }
 
+Store *store_of_backend(StoreBackend *backend, const char *root, Arena *arena)
+{
+    Store *store = ARENA_NEW(arena, Store);
+    store->local = backend;
+    VEC_PUSH(arena, store->roots, root);
+    return store;
+}
+
 void store_close(Store *store)
 {
     if (!store)

@@ -1,6 +1,7 @@
 // The rows of a request body, NDJSON, a JSON array, CSV or Parquet, as column batches of a table's
 // type. Memory does not grow with the body. A source belongs to one thread at a time.
 // Whatever is wrong with the body is ERR_INVALID, and a bad row names its line, column and value.
+// Passing a limit of docs/row-bodies.md is ERR_TOO_LARGE.
 #pragma once
 #include "base/spool.h"
 #include "storage/column/column.h"
