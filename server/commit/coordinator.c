@@ -143,7 +143,8 @@ static void hand_over(const Draft *draft, const Waiter *waiter)
     *waiter->out = (Table){.name = {name->ref, arena_strdup(waiter->arena, name->namespace),
                                     arena_strdup(waiter->arena, name->name)},
                            .metadata = shared_hold(draft->metadata, waiter->arena),
-                           .adopted = draft->table->adopted};
+                           .adopted = draft->table->adopted,
+                           .created_ms = draft->table->created_ms};
 }
 
 static Status try_group(const Coordinator *coordinator, const Queue *queue, const Group *group,
