@@ -1,9 +1,11 @@
 """The real `frazil serve`, on a free loopback port."""
 
+import json
 import os
 import re
 import secrets
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -124,6 +126,15 @@ class Server:
 
     def catalog(self, **properties: str) -> RestCatalog:
         return RestCatalog("frazil", uri=self.url, **(self.client_properties | properties))
+
+    def send_raw(self, request: bytes, *headers: bytes) -> tuple[int, Any]:
+        """Sends b"METHOD target" byte for byte, and returns the status and the JSON, if any."""
+        lines = [request + b" HTTP/1.1", b"Host: test", b"Connection: close", *headers, b"", b""]
+        with socket.create_connection(("127.0.0.1", self.port), WAIT_SECONDS) as connection:
+            connection.sendall(b"\r\n".join(lines))
+            with connection.makefile("rb") as reply:
+                head, _, body = reply.read().partition(b"\r\n\r\n")
+        return int(head.split()[1]), json.loads(body) if body else None
 
     def new_namespace(self) -> str:
         """Creates a namespace that no other test uses, and returns its name."""
