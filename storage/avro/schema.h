@@ -32,12 +32,12 @@ typedef struct AvroField {
 
 struct AvroType {
     AvroKind kind;
-    bool is_empty;    // Its values take no bytes.
-    const char *name; // Record, enum and fixed: the full name.
+    bool is_empty;      // Its values take no bytes.
+    bool adjust_to_utc; // Of a timestamp, as Iceberg marks it.
+    const char *name;   // Record, enum and fixed: the full name.
 
     const char *logical_type; // Or NULL.
     int32_t precision, scale; // Of a decimal.
-    bool adjust_to_utc;       // Of a timestamp, as Iceberg marks it.
 
     size_t size;                    // Fixed.
     Strings symbols;                // Enum.

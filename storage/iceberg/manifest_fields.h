@@ -70,8 +70,8 @@ typedef enum Shape {
 
 typedef struct ManifestField {
     ManifestFieldId id;
-    const char *name;
     Shape shape;
+    const char *name;
     const char *presence; // For format versions 1 to 3: R required, o optional, - absent.
     int32_t inner_id;     // Of a list's element or a map's key; the map's value has the next.
 } ManifestField;

@@ -104,8 +104,11 @@ Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys, 
         TRY(cover_view(call, &scratch, &segments, err));
         Judge judge = {.view = view, .arena = &scratch};
         out->count = 0;
-        for (size_t key = 0; key < count; key++)
+        for (size_t key = 0; key < count; key++) {
+            if (segments.count && key + 1 < count) // Only the largest misses the CPU's caches.
+                segment_expect(segments.items[0], keys[key + 1]);
             TRY(find_key(&judge, segments, keys, key, arena, out, err));
+        }
         if (!table_discard_damaged(call->table, segments))
             return OK;
     }

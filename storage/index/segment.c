@@ -18,6 +18,7 @@
 #define SLOT_SIZE 4
 #define SLOTS_PER_BLOCK (PAYLOAD_SIZE / SLOT_SIZE)
 #define ENTRIES_PER_SLOT 8
+#define CACHE_LINE_SIZE 64
 #define WRITE_SIZE ((size_t)256 << 10)
 
 static size_t entry_size(bool wide)
@@ -201,6 +202,20 @@ void segment_rewind(Segment *segment, SegmentCursor *out)
     move_to(segment, 0, out);
 }
 
+// A prefetch cannot fault, so it needs no guard.
+static void prefetch_block(const Segment *segment, uint64_t number)
+{
+    const size_t start = segment->head.size + number * SEGMENT_BLOCK_SIZE;
+    const size_t end = MIN(start + SEGMENT_BLOCK_SIZE + CACHE_LINE_SIZE, segment->mapping->size);
+    for (size_t at = start; at < end; at += CACHE_LINE_SIZE)
+        __builtin_prefetch(segment->mapping->data + at);
+}
+
+void segment_expect(const Segment *segment, KeyHash key)
+{
+    prefetch_block(segment, slot_of(key, segment->head.rows) / SLOTS_PER_BLOCK);
+}
+
 void segment_seek(Segment *segment, KeyHash key, SegmentCursor *out)
 {
     const uint64_t slot = slot_of(key, segment->head.rows);
@@ -214,8 +229,9 @@ static bool load_entries(SegmentCursor *cursor)
     Segment *segment = cursor->segment;
     const uint64_t rows = (uint64_t)segment->head.rows;
     const uint64_t offset = cursor->next * entry_size(segment->wide), block = offset / PAYLOAD_SIZE;
-    if (cursor->next >= rows ||
-        !read_block(segment, directory_blocks(segment->head.rows) + block, cursor->block))
+    const uint64_t number = directory_blocks(segment->head.rows) + block;
+    prefetch_block(segment, number + 1); // A slot's entries often run on into it.
+    if (cursor->next >= rows || !read_block(segment, number, cursor->block))
         return false;
     cursor->offset = offset % PAYLOAD_SIZE;
     cursor->block_end = MIN(rows, (block + 1) * (PAYLOAD_SIZE / entry_size(segment->wide)));

@@ -97,6 +97,7 @@ typedef struct SegmentCursor {
 void segment_rewind(Segment *segment, SegmentCursor *out);
 bool segment_next(SegmentCursor *cursor, SegmentEntry *out);
 // Reading the rows of one key.
+void segment_expect(const Segment *segment, KeyHash key); // A hint, some time before the seek.
 void segment_seek(Segment *segment, KeyHash key, SegmentCursor *out);
 bool segment_next_row(SegmentCursor *cursor, KeyHash key, uint32_t *out);
 
