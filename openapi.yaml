@@ -293,6 +293,179 @@ paths:
         "204": {description: Renamed}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rows:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: listRows
+      summary: The live rows
+      parameters:
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - {name: limit, in: query, schema: {type: integer, minimum: 0}}
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rows/{key}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - name: key
+        in: path
+        required: true
+        description: A segment for each identifier field, in order of field id. `+` is a plus sign.
+        schema: {type: string}
+    get:
+      operationId: getRow
+      summary: The row with a key, or 404 `NoSuchRowException`
+      parameters:
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - $ref: "#/components/parameters/locations"
+      responses:
+        "200":
+          description: The row
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/lookup:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: lookupRows
+      summary: A line for each key in the body, in order, with `null` where there is no row
+      parameters:
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - $ref: "#/components/parameters/locations"
+      requestBody: {$ref: "#/components/requestBodies/Rows"}
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/status:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: getStatus
+      summary: A table's counts, and what each service did last or why it does not run
+      parameters:
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+      responses:
+        "200":
+          description: The status
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/services/{name}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Service"}}
+    post:
+      operationId: runService
+      summary: Run a service now, without waiting for a quiet table
+      parameters:
+        - $ref: "#/components/parameters/wait"
+        - $ref: "#/components/parameters/branch"
+        - name: full
+          in: query
+          description: For `compact`, rewrite every data file and leave no delete file
+          schema: {type: boolean, default: false}
+        - name: dry-run
+          in: query
+          description: Only report
+          schema: {type: boolean, default: false}
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        "202": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/jobs:
+    get:
+      operationId: listJobs
+      summary: Jobs, newest first
+      parameters:
+        - {name: table-uuid, in: query, schema: {type: string}}
+        - {name: service, in: query, schema: {$ref: "#/components/schemas/Service"}}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/JobState"}}
+        - {name: pageToken, in: query, allowEmptyValue: true, schema: {type: string}}
+        - name: pageSize
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200":
+          description: A page of jobs
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createJob
+      summary: Run a service on the table that the body names
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [namespace, table, service]
+              additionalProperties: false
+              properties:
+                namespace: {$ref: "#/components/schemas/Namespace"}
+                table: {type: string}
+                service: {$ref: "#/components/schemas/Service"}
+                branch: {type: string}
+                full: {type: boolean}
+                dry-run: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        "202": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/jobs/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getJob
+      summary: A job
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteJob
+      summary: Cancel a job, or forget one that has ended
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
 components:
   parameters:
     prefix:
@@ -327,8 +500,50 @@ components:
       in: header
       description: A resend with the same key succeeds and changes nothing
       schema: {type: string}
+    branch:
+      name: branch
+      in: query
+      description: A branch of the table or, for reading, a tag
+      schema: {type: string, default: main}
+    snapshotId: {name: snapshot-id, in: query, schema: {type: string}}
+    asOf:
+      name: as-of
+      in: query
+      description: Milliseconds since 1970, or an ISO time, which is UTC if it has no zone
+      schema: {type: string}
+    locations:
+      name: locations
+      in: query
+      description: Give `{"file", "position"}` in place of each row
+      schema: {type: boolean, default: false}
+    wait:
+      name: wait
+      in: query
+      description: Answer once the job has ended
+      schema: {type: boolean, default: false}
+
+  requestBodies:
+    Rows:
+      description: Rows, perhaps compressed. docs/row-bodies.md lists the options for reading them.
+      required: true
+      content:
+        application/x-ndjson: {}
+        application/json: {}
+        text/csv: {}
+        application/vnd.apache.parquet: {}
 
   responses:
+    Lines:
+      description: A JSON value a line
+      headers:
+        Frazil-Snapshot-Id: {description: The snapshot that was read, schema: {type: string}}
+      content:
+        application/x-ndjson: {}
+    Job:
+      description: The job. A request to run one gets 200 once it has ended, and 202 before.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Job"}
     Error:
       description: The request failed
       content:
@@ -384,3 +599,59 @@ components:
       properties:
         namespace: {$ref: "#/components/schemas/Namespace"}
         name: {type: string}
+    Service: {type: string, enum: [index, compact, clean]}
+    JobState: {type: string, enum: [queued, running, waiting, completed, failed, cancelled]}
+    Job:
+      type: object
+      required: [id, service, state, namespace, table, table-uuid, reason, created-ms]
+      properties:
+        id: {type: string}
+        service: {$ref: "#/components/schemas/Service"}
+        state: {$ref: "#/components/schemas/JobState"}
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        table: {type: string}
+        table-uuid: {type: string}
+        branch: {type: string}
+        full: {type: boolean}
+        dry-run: {type: boolean}
+        reason: {type: string, description: Why it was started}
+        created-ms: {type: integer}
+        started-ms: {type: integer}
+        ended-ms: {type: integer}
+        result: {type: object, description: The service's counts}
+        error: {type: string, description: Names the file at fault}
+    Status:
+      type: object
+      required: [table-uuid, snapshots, services]
+      properties:
+        table-uuid: {type: string}
+        snapshots: {type: integer}
+        snapshot-id: {type: [string, "null"]}
+        data-files: {type: integer}
+        delete-files: {type: integer}
+        manifests: {type: integer}
+        bytes: {type: integer}
+        rows: {type: integer, description: Live rows}
+        index:
+          type: object
+          required: [keys, bytes, unindexed-files]
+          properties:
+            keys: {type: integer, description: Distinct live keys in the indexed files}
+            bytes: {type: integer}
+            unindexed-files: {type: integer}
+        error: {type: string, description: Why some counts are missing}
+        services:
+          type: object
+          additionalProperties:
+            type: object
+            required: [reason]
+            properties:
+              reason: {type: string, description: Why it will run or why it will not}
+              next-run-ms: {type: integer}
+              current-job: {$ref: "#/components/schemas/Job"}
+              last-job: {$ref: "#/components/schemas/Job"}
+              skipped-files:
+                type: array
+                items:
+                  type: object
+                  properties: {file: {type: string}, reason: {type: string}}

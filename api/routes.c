@@ -2,12 +2,16 @@
 // so one search finds both, and a test holds the two together.
 #include "api/routes.h"
 
+#include "api/frazil/handlers.h"
 #include "api/health.h"
 #include "api/iceberg/handlers.h"
 
 #define NO_BODY 0
 #define SMALL_BODY ((size_t)1 << 20)
 #define METADATA_BODY ((size_t)16 << 20) // Wide schemas, or the expiry of many snapshots.
+#define ROWS_BODY ((size_t)16 << 30)
+
+#define T "/frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}"
 
 // clang-format off
 static const Route routes[] = {
@@ -30,6 +34,16 @@ static const Route routes[] = {
     {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", update_table,   METADATA_BODY},
     {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", drop_table,     NO_BODY},
     {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
+
+    {"GET",    T "/rows",             list_rows,   NO_BODY},
+    {"GET",    T "/rows/{key+}",      get_row,     NO_BODY},
+    {"POST",   T "/lookup",           lookup_rows, ROWS_BODY},
+    {"GET",    T "/status",           get_status,  NO_BODY},
+    {"POST",   T "/services/{name}",  run_service, NO_BODY},
+    {"GET",    "/frazil/v1/jobs",      list_jobs,  NO_BODY},
+    {"POST",   "/frazil/v1/jobs",      create_job, SMALL_BODY},
+    {"GET",    "/frazil/v1/jobs/{id}", get_job,    NO_BODY},
+    {"DELETE", "/frazil/v1/jobs/{id}", delete_job, NO_BODY},
 };
 // clang-format on
 

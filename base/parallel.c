@@ -59,14 +59,18 @@ static void *help(void *unused)
     return unused;
 }
 
-static void start_pool(void)
+size_t parallel_core_count(void)
 {
     cpu_set_t cores;
-    const int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+static void start_pool(void)
+{
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (int i = 0; i < MIN(core_count - 1, HELPERS_MAX); i++) {
+    for (size_t i = 0; i < MIN(parallel_core_count() - 1, HELPERS_MAX); i++) {
         pthread_t thread;
         if (pthread_create(&thread, NULL, help, NULL) == 0)
             pthread_detach(thread);

@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+size_t parallel_core_count(void); // Those that the process may use.
+
 typedef Status (*ParallelTask)(void *context, size_t index, Error *err);
 
 // Runs task(context, i) for each i below `count`, starting them in order, and returns when all

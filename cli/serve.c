@@ -15,7 +15,7 @@
 
 typedef struct ServeOptions {
     ServerOptions server;
-    const char *listen, *s3_credentials;
+    const char *listen, *s3_credentials, *index_cache_mb;
     Strings table_defaults;
     bool no_auth;
 } ServeOptions;
@@ -41,6 +41,8 @@ static const Flag flags[] = {
      "`environment`: the usual AWS variables and files; `instance`: also the machine's role."},
     {"table-default", "KEY=VALUE", FLAG_LIST, MEMBER(table_defaults), NULL,
      "A property for new tables."},
+    {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
+     "How much record index to keep in cache/. Tables in use may pass it."},
     {"no-auth", NULL, FLAG_SWITCH, MEMBER(no_auth), NULL,
      "Listen beyond loopback, though anyone who can connect can then change every table."},
 };
@@ -65,6 +67,12 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
     if (!out->s3_instance_credentials && !text_equal(options->s3_credentials, "environment"))
         return FAIL(err, ERR_INVALID, "--s3-credentials is environment or instance, not \"%s\"",
                     options->s3_credentials);
+    int64_t megabytes;
+    if (!text_to_int64(bytes_of(options->index_cache_mb), &megabytes) || megabytes < 0 ||
+        megabytes > INT32_MAX)
+        return FAIL(err, ERR_INVALID, "--index-cache-mb is a whole number, not \"%s\"",
+                    options->index_cache_mb);
+    out->index_cache_size = megabytes << 20;
     for (size_t i = 0; i < options->table_defaults.count; i++)
         TRY_WITH(
             add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),
@@ -105,7 +113,10 @@ static Status serve_until_stopped(Server *server, const Listener *listener, cons
                                   Error *err)
 {
     Api api = {.server = server, .routes = api_routes()};
-    const HttpOptions options = {.socket = listener->socket, .routes = api.routes, .context = &api};
+    const HttpOptions options = {.socket = listener->socket,
+                                 .routes = api.routes,
+                                 .spool_folder = server->spool_dir,
+                                 .context = &api};
     HttpServer *http;
     TRY(http_start(&options, &http, err));
     log_info("frazil %s is listening on %s with its warehouse at %s", FRAZIL_VERSION, listener->url,

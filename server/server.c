@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "server/reclaim/reclaim.h"
 #include "storage/store/local.h"
 #include "storage/store/location.h"
 
@@ -68,14 +69,27 @@ static Status open_catalog(Server *server, const ServerOptions *options, Error *
     return db_open(database, &catalog->db, err);
 }
 
+static Status open_services(Server *server, const ServerOptions *options, Error *err)
+{
+    const char *folder = location_join(server->cache_dir, "index", &server->arena);
+    if (access(folder, F_OK) != 0) // The cache was deleted, so every table has an index to rebuild.
+        TRY(schedule_wake_all(server->catalog.db, err));
+    server->workshop.catalog = &server->catalog;
+    server->workshop.coordinator = server->coordinator;
+    TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
+    return jobs_open(&server->workshop, &server->jobs, err);
+}
+
 static Status open_parts(Server *server, const ServerOptions *options, Error *err)
 {
     TRY(absolute_folder(options->data_dir, &server->arena, &server->data_dir, err));
     server->cache_dir = location_join(server->data_dir, "cache", &server->arena);
+    server->spool_dir = location_join(server->cache_dir, "spool", &server->arena);
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
     TRY(open_catalog(server, options, err));
     server->coordinator = coordinator_open(&server->catalog);
-    return OK;
+    reclaim_subscribe(server->coordinator);
+    return open_services(server, options, err);
 }
 
 Status server_open(const ServerOptions *options, Server **out, Error *err)
@@ -94,6 +108,8 @@ void server_close(Server *server)
 {
     if (!server)
         return;
+    jobs_close(server->jobs);
+    indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);
     db_close(server->catalog.db);
     cache_close(server->catalog.storage.cache);

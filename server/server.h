@@ -1,6 +1,6 @@
 // The parts of a running server, opened in order and closed in reverse. Threads may share it.
 #pragma once
-#include "server/commit/coordinator.h"
+#include "server/jobs/jobs.h"
 
 // Relative paths are taken from the working directory.
 typedef struct ServerOptions {
@@ -11,15 +11,19 @@ typedef struct ServerOptions {
     const char *s3_endpoint, *s3_region; // Or NULL, as in StoreOptions.
     bool s3_instance_credentials;
     Properties table_defaults;
+    int64_t index_cache_size; // Bytes of record index to keep on local disk.
 } ServerOptions;
 
 typedef struct Server {
     Arena arena;
     const char *data_dir;  // An absolute path,
     const char *cache_dir; // and the one in it for files that can be made again.
+    const char *spool_dir; // In the cache, for request bodies and spills.
     const char *warehouse_name;
     Catalog catalog; // With the database, the store and the cache.
     Coordinator *coordinator;
+    Workshop workshop; // With the record index.
+    Jobs *jobs;
 } Server;
 
 // Copies the options. The caller owns *out until server_close().

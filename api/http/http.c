@@ -14,6 +14,7 @@
 
 #define IDLE_SECONDS 300
 #define STOP_WAIT_MS (30 * SECOND_MS)
+#define SPOOL_MEMORY_BYTES ((size_t)4 << 20)
 #define STREAM_BLOCK_BYTES ((size_t)64 << 10)
 // Most clients send a whole body before they read, and miss a refusal if we hang up on them. So
 // this much of an unwanted body is read and thrown away.
@@ -29,7 +30,7 @@ struct HttpServer {
 typedef struct Exchange {
     Request request;
     const Route *route; // NULL once the request has been refused, and has its reply.
-    size_t discarded;
+    size_t taken, discarded;
     Buffer body;
     Buffer part; // Of a streamed reply.
     size_t part_sent;
@@ -104,6 +105,9 @@ static Exchange *open_exchange(HttpServer *server, struct MHD_Connection *connec
     if (exchange->route && exchange->route->body_limit &&
         declared_size(request) > exchange->route->body_limit)
         refuse_large_body(exchange);
+    if (exchange->route && exchange->route->body_limit > BODY_IN_MEMORY_MAX)
+        request->spool =
+            spool_open(server->options.spool_folder, SPOOL_MEMORY_BYTES, &request->arena);
     return exchange;
 }
 
@@ -127,8 +131,13 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
 static bool take_body(Exchange *exchange, Bytes part)
 {
     const size_t limit = exchange->route ? exchange->route->body_limit : 0;
-    if (part.size <= limit - exchange->body.size) {
-        buffer_append_bytes(&exchange->body, part);
+    if (limit && part.size <= limit - exchange->taken) {
+        exchange->taken += part.size;
+        Error err;
+        if (!exchange->request.spool)
+            buffer_append_bytes(&exchange->body, part);
+        else if (spool_append(exchange->request.spool, part, &err) != OK)
+            refuse(exchange, ERR_IO, &err);
         return true;
     }
     if (limit)

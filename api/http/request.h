@@ -2,6 +2,7 @@
 // from it lives until the reply has been sent.
 #pragma once
 #include "base/json.h"
+#include "base/spool.h"
 
 #define JSON_MEDIA_TYPE "application/json"
 
@@ -32,6 +33,7 @@ typedef struct Request {
     NamedTexts parameters; // Of the route's path, as sent.
     NamedTexts query;      // Decoded. A name with no `=` has an empty value.
     Bytes body;            // A NUL follows it.
+    Spool *spool;          // The body instead, on a route that takes large ones.
     Reply reply;
     struct MHD_Connection *connection;
     const _Atomic bool *stopping;

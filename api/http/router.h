@@ -6,6 +6,8 @@
 // Starts a reply and returns OK, or fails, and the failure becomes the reply.
 typedef Status Handler(Request *request, Error *err);
 
+#define BODY_IN_MEMORY_MAX ((size_t)16 << 20) // A route that takes more gets its body in a spool.
+
 typedef struct Route {
     const char *method; // A GET route also answers HEAD, unless the path has a route for that.
     // `{name}` takes a segment that is not empty, and a closing `{name+}` takes all the rest.

@@ -126,6 +126,7 @@ Status load_table(Request *request, Error *err)
 {
     Table table;
     TRY(api_load_table(request, &table, err));
+    *workshop_load_time(&api_server(request)->workshop, table.metadata->uuid) = clock_now_ms();
     reply_table(request, table.metadata, request_header(request, "If-None-Match"));
     return OK;
 }

@@ -103,6 +103,23 @@ Status draft_add_to_branch(Draft *draft, const char *branch, const Change *chang
     return apply(draft, updates, err);
 }
 
+static Status note_written(void *context, const char *location, Error *err)
+{
+    (void)err;
+    Draft *draft = context;
+    VEC_PUSH(draft->arena, draft->written, arena_strdup(draft->arena, location));
+    return OK;
+}
+
+Status draft_output(Draft *draft, Output *out, Error *err)
+{
+    *out = (Output){.store = draft->catalog->storage.store,
+                    .metadata = draft->metadata,
+                    .claim = note_written,
+                    .context = draft};
+    return settings_read(&draft->metadata->properties, &out->settings, err);
+}
+
 Status draft_find_event(const Draft *draft, int64_t snapshot_id, const Event **out, Error *err)
 {
     *out = NULL;

@@ -5,6 +5,7 @@
 #include "server/timeline/receipts.h"
 #include "server/timeline/timeline.h"
 #include "storage/iceberg/change.h"
+#include "storage/write/output.h"
 
 typedef struct Draft {
     Catalog *catalog;
@@ -27,6 +28,9 @@ MUST_USE Status draft_add_snapshot(Draft *draft, const Snapshot *parent, const C
 // Adds such a snapshot at the head of a branch, keeping the branch's retention settings.
 MUST_USE Status draft_add_to_branch(Draft *draft, const char *branch, const Change *change,
                                     Event event, const Snapshot **out, Error *err);
+
+// For writing data and delete files that land with the draft or not at all.
+MUST_USE Status draft_output(Draft *draft, Output *out, Error *err);
 
 // As timeline_find() and receipt_find(), but they also see what the draft adds.
 MUST_USE Status draft_find_event(const Draft *draft, int64_t snapshot_id, const Event **out,

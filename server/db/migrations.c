@@ -38,6 +38,86 @@ static const char *const first_schema[] = {
     "  owned BIGINT NOT NULL," // 0: the table keeps files there, but others may too.
     "  PRIMARY KEY (location, uuid, owned))",
     "CREATE INDEX locations_by_uuid ON locations (uuid)",
+
+    // server/db
+    "CREATE TABLE counters (name TEXT PRIMARY KEY, last BIGINT NOT NULL)",
+
+    // server/timeline
+    "CREATE TABLE events ("
+    "  id BIGINT PRIMARY KEY,"
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  time_ms BIGINT NOT NULL,"
+    "  origin TEXT NOT NULL,"
+    "  action TEXT NOT NULL,"
+    "  snapshot_id BIGINT NOT NULL," // -1: none.
+    "  parent_id BIGINT NOT NULL,"
+    "  manifest_list TEXT,"
+    "  sent_manifest_list TEXT,"
+    "  row_preserving BIGINT NOT NULL)",
+    "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
+    "CREATE INDEX events_by_action ON events (uuid, ref, origin, action, time_ms)",
+
+    "CREATE TABLE receipts ("
+    "  scope TEXT NOT NULL,"
+    "  request_key TEXT NOT NULL,"
+    "  fingerprint TEXT NOT NULL,"
+    "  reply TEXT,"
+    "  time_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (scope, request_key))",
+
+    // server/reclaim
+    "CREATE TABLE deletions ("
+    "  uuid TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  released_ms BIGINT NOT NULL,"
+    "  job BIGINT NOT NULL," // That is still writing or holding the file; 0 for none.
+    "  PRIMARY KEY (uuid, location))",
+    "CREATE INDEX deletions_by_age ON deletions (uuid, job, released_ms)",
+
+    "CREATE TABLE purges ("
+    "  uuid TEXT PRIMARY KEY,"
+    "  location TEXT NOT NULL," // Canonical, with a slash at the end.
+    "  due_ms BIGINT NOT NULL,"
+    "  started BIGINT NOT NULL)",
+    "CREATE INDEX purges_by_time ON purges (due_ms)",
+
+    // server/jobs
+    "CREATE TABLE schedule ("
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  due_ms BIGINT NOT NULL,"    // When the table next needs a look.
+    "  wakes BIGINT NOT NULL,"     // Counts the reasons for one.
+    "  wanted_ms BIGINT NOT NULL," // Since when a compaction has waited for quiet; or 0.
+    "  PRIMARY KEY (ref, uuid))",
+    "CREATE INDEX schedule_by_time ON schedule (due_ms)",
+
+    "CREATE TABLE jobs ("
+    "  id BIGINT PRIMARY KEY,"
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  namespace TEXT NOT NULL," // The table's name when the job was made.
+    "  name TEXT NOT NULL,"
+    "  service TEXT NOT NULL,"
+    "  branch TEXT NOT NULL,"
+    "  is_full BIGINT NOT NULL,"
+    "  dry_run BIGINT NOT NULL,"
+    "  requested BIGINT NOT NULL,"
+    "  reason TEXT NOT NULL,"
+    "  metadata_file TEXT NOT NULL," // The table's version when the job was made.
+    "  state TEXT NOT NULL,"
+    "  attempt BIGINT NOT NULL DEFAULT 0," // Fences off whoever ran it before.
+    "  crashes BIGINT NOT NULL DEFAULT 0,"
+    "  failures BIGINT NOT NULL," // Of the jobs before it, in a row.
+    "  deadline_ms BIGINT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  started_ms BIGINT NOT NULL DEFAULT 0,"
+    "  ended_ms BIGINT NOT NULL DEFAULT 0,"
+    "  result TEXT,"
+    "  error TEXT)",
+    "CREATE INDEX jobs_by_state ON jobs (state, service, requested, id)",
+    "CREATE INDEX jobs_by_table ON jobs (uuid, service, id)",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 

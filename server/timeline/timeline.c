@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "server/db/counters.h"
 
 #define EVENT_LIFETIME_MS (7 * DAY_MS)
 
@@ -10,15 +11,17 @@ static const char *const origins[] = {[ORIGIN_ENGINE] = "engine", [ORIGIN_SERVIC
 Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t time_ms,
                        const Event *event, Error *err)
 {
+    int64_t id;
+    TRY(counter_next(txn, "events", &id, err));
     return txn_execute(
         txn,
-        SQL("INSERT INTO events (ref_id, table_uuid, time_ms, origin, action, snapshot_id,"
+        SQL("INSERT INTO events (id, ref, uuid, time_ms, origin, action, snapshot_id,"
             " parent_id, manifest_list, sent_manifest_list, row_preserving)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-            db_int(ref), db_text(table_uuid), db_int(time_ms), db_text(origins[event->origin]),
-            db_text(event->action), db_int(event->snapshot_id), db_int(event->parent_id),
-            db_text(event->manifest_list), db_text(event->sent_manifest_list),
-            db_int(event->row_preserving)),
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            db_int(id), db_int(ref), db_text(table_uuid), db_int(time_ms),
+            db_text(origins[event->origin]), db_text(event->action), db_int(event->snapshot_id),
+            db_int(event->parent_id), db_text(event->manifest_list),
+            db_text(event->sent_manifest_list), db_int(event->row_preserving)),
         NULL, err);
 }
 
@@ -29,7 +32,7 @@ Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapsh
     TRY(db_read(db,
                 SQL("SELECT origin, action, parent_id, manifest_list, sent_manifest_list,"
                     " row_preserving FROM events"
-                    " WHERE table_uuid = $1 AND snapshot_id = $2 AND ref_id = $3",
+                    " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3",
                     db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
                 arena, &rows, err));
     *out = NULL;
@@ -53,7 +56,7 @@ Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapsh
 
 // One seek in the index for each action.
 #define LATEST(action)                                                                             \
-    "(SELECT max(time_ms) FROM events WHERE table_uuid = $1 AND ref_id = $2"                       \
+    "(SELECT max(time_ms) FROM events WHERE uuid = $1 AND ref = $2"                                \
     " AND origin = 'engine' AND action = '" action "')"
 
 Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *out, Error *err)
@@ -76,10 +79,10 @@ Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *
 
 Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err)
 {
-    return txn_execute(txn,
-                       SQL("DELETE FROM events WHERE table_uuid = $1 AND ref_id = $2",
-                           db_text(table_uuid), db_int(ref)),
-                       NULL, err);
+    return txn_execute(
+        txn,
+        SQL("DELETE FROM events WHERE uuid = $1 AND ref = $2", db_text(table_uuid), db_int(ref)),
+        NULL, err);
 }
 
 Status timeline_prune(Db *db, int64_t now_ms, Error *err)

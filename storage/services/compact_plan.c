@@ -19,6 +19,15 @@ typedef struct Planner {
     CompactPlan plan;
 } Planner;
 
+json_t *skipped_files_to_json(const SkippedFiles *files)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < MIN(files->count, 100); i++)
+        json_array_append_new(array, json_pack("{soso}", "file", json_text(files->items[i].path),
+                                               "reason", json_text(files->items[i].reason)));
+    return array;
+}
+
 static const Field *find_unwritable(const Type *type)
 {
     for (size_t i = 0; i < type->field_count; i++) {

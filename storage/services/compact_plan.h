@@ -21,6 +21,9 @@ typedef struct SkippedFile {
 
 typedef VEC(SkippedFile) SkippedFiles;
 
+// The first hundred, as an array that the caller owns.
+json_t *skipped_files_to_json(const SkippedFiles *files);
+
 typedef struct CompactPlan {
     VEC(CompactGroup) groups;
     SkippedFiles skipped; // Those that cannot be rewritten faithfully.

@@ -1,6 +1,6 @@
 #include "storage/write/rewrite.h"
 
-#include "storage/scan/file_scan.h"
+#include "storage/scan/table_scan.h"
 #include "storage/write/data_writer.h"
 
 #include <inttypes.h>
@@ -19,8 +19,6 @@ typedef struct Rewriter {
     Type type;
     DataWriter *writer;
     Column *read, *kept;
-    uint32_t *slots;
-    int64_t *positions;
     int64_t *expected_nulls; // For each top-level field; -1 when some manifest does not say.
     uint64_t checksum;
 } Rewriter;
@@ -68,26 +66,13 @@ static Status expect_counts(Rewriter *rewriter, const ContentFile *file, Error *
 static const Column *drop_rows(Rewriter *rewriter, const RowSet *dropped, int64_t first)
 {
     const Column *read = rewriter->read;
-    const size_t count = (size_t)(rowset_count_below(dropped, first + (int64_t)read->count) -
-                                  rowset_count_below(dropped, first));
-    if (!count)
-        return read;
-    rowset_read(dropped, first, rewriter->positions, count);
-    size_t kept = 0;
-    for (size_t slot = 0, next = 0; slot < read->count; slot++) {
-        if (next < count && rewriter->positions[next] == first + (int64_t)slot)
-            next++;
-        else
-            rewriter->slots[kept++] = (uint32_t)slot;
-    }
-    column_clear(rewriter->kept);
-    column_append_slots(rewriter->kept, read, rewriter->slots, kept);
+    const Column *kept = batch_without(read, first, dropped, rewriter->kept);
     for (size_t i = 0; i < rewriter->type.field_count; i++) {
         if (rewriter->expected_nulls[i] >= 0)
             rewriter->expected_nulls[i] -=
-                (int64_t)(read->children[i].null_count - rewriter->kept->children[i].null_count);
+                (int64_t)(read->children[i].null_count - kept->children[i].null_count);
     }
-    return rewriter->kept;
+    return kept;
 }
 
 static Status check_cancel(const Rewriter *rewriter, Error *err)
@@ -265,8 +250,6 @@ Status rewrite_files(const Output *output, const TableView *view, const atomic_b
         data_writer_open(output, &rewriter.type, rewrite->inputs.items[0].file, arena);
     rewriter.read = column_in(&scratch, &rewriter.type);
     rewriter.kept = column_in(&scratch, &rewriter.type);
-    rewriter.slots = ARENA_ARRAY(&scratch, uint32_t, BATCH_ROWS);
-    rewriter.positions = ARENA_ARRAY(&scratch, int64_t, BATCH_ROWS);
     rewriter.expected_nulls = ARENA_ARRAY(&scratch, int64_t, rewriter.type.field_count);
     const Status status = rewrite_all(&rewriter, rewrite, out_refused, err);
     data_writer_abandon(rewriter.writer);

@@ -1,0 +1,9 @@
+// frazil's own routes, under /frazil/v1.
+#pragma once
+#include "api/api.h"
+
+Handler get_row, lookup_rows, list_rows;
+Handler get_status, run_service;
+Handler list_jobs, create_job, get_job, delete_job;
+
+json_t *job_to_json(const Job *job); // The caller owns it.

@@ -1,0 +1,185 @@
+// The routes that run services and show their jobs.
+#include "api/frazil/handlers.h"
+#include "api/frazil/reading.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+#define PAGE_SIZE_USUAL 100
+#define PAGE_SIZE_MAX 1000
+#define WAIT_STEP_MS 200
+
+static void put_time(json_t *object, const char *key, int64_t time_ms)
+{
+    if (time_ms)
+        json_put_int(object, key, time_ms);
+}
+
+json_t *job_to_json(const Job *job)
+{
+    json_t *json = json_object();
+    json_put(json, "id", json_sprintf("%" PRId64, job->id));
+    json_put_text(json, "service", job->service);
+    json_put_text(json, "state", job_state_name(job->state));
+    json_put(json, "namespace", api_namespace_to_json(job->table.namespace));
+    json_put_text(json, "table", job->table.name);
+    json_put_text(json, "table-uuid", job->uuid);
+    json_put_text(json, "branch", job->options.branch);
+    json_put(json, "full", json_boolean(job->options.full));
+    json_put(json, "dry-run", json_boolean(job->options.dry_run));
+    json_put_text(json, "reason", job->reason);
+    put_time(json, "created-ms", job->created_ms);
+    put_time(json, "started-ms", job->started_ms);
+    put_time(json, "ended-ms", job->ended_ms);
+    json_t *result = job->result ? json_loads(job->result, 0, NULL) : NULL;
+    if (result)
+        json_put(json, "result", result);
+    json_put_text(json, "error", job->error);
+    return json;
+}
+
+static Status find_service(const char *name, Status otherwise, const Service **out, Error *err)
+{
+    *out = service_find(name);
+    if (*out)
+        return OK;
+    SCOPED(buffer_free) Buffer names = {0};
+    for (size_t i = 0; i < SERVICE_COUNT; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", services[i]->name);
+    return FAIL(err, otherwise, "There is no service \"%.100s\"; there are %s", name,
+                buffer_string(&names));
+}
+
+// A client that leaves, or a server that stops, ends the wait but not the job.
+static Status reply_with_job(Request *request, Job *job, bool wait, Error *err)
+{
+    while (wait && !job_has_ended(job) && !request_should_hurry(request) &&
+           !request_peer_has_gone(request)) {
+        SCOPED(arena_release) Arena scratch = {0};
+        Job now;
+        TRY(jobs_await(api_server(request)->jobs, job->id, WAIT_STEP_MS, &scratch, &now, err));
+        if (job_has_ended(&now))
+            TRY(job_log_get(api_catalog(request)->db, job->id, &request->arena, job, err));
+    }
+    reply_json(request, job_has_ended(job) ? 200 : 202, job_to_json(job));
+    reply_header(request, "Location",
+                 arena_printf(&request->arena, "/frazil/v1/jobs/%" PRId64, job->id));
+    return OK;
+}
+
+static Status start(Request *request, const Table *table, const Service *service,
+                    JobOptions options, Error *err)
+{
+    bool wait = false;
+    TRY(api_query_bool(request, "wait", &wait, err));
+    const SnapshotRef *ref = metadata_ref(table->metadata, options.branch);
+    if (ref ? !ref->is_branch : !text_equal(options.branch, MAIN_BRANCH))
+        return FAIL(err, ERR_NOT_FOUND, "The table has no branch \"%.200s\"", options.branch);
+    if (options.full && service != &compact_service)
+        return FAIL(err, ERR_INVALID, "Only compact takes full=true");
+    Job job;
+    TRY(jobs_request(api_server(request)->jobs, table, service, options, &request->arena, &job,
+                     err));
+    return reply_with_job(request, &job, wait, err);
+}
+
+Status run_service(Request *request, Error *err)
+{
+    Table table;
+    const Service *service;
+    const char *branch = request_query(request, "branch");
+    JobOptions options = {.branch = branch ? branch : MAIN_BRANCH};
+    TRY(check_query(request, KNOWN("wait", "full", "dry-run", "branch"), false, err));
+    TRY(api_query_bool(request, "full", &options.full, err));
+    TRY(api_query_bool(request, "dry-run", &options.dry_run, err));
+    TRY(api_load_table(request, &table, err));
+    TRY(find_service(request_parameter(request, "name", false), ERR_NOT_FOUND, &service, err));
+    return start(request, &table, service, options, err);
+}
+
+Status create_job(Request *request, Error *err)
+{
+    json_t *body;
+    TableName name = {.ref = MAIN_REF};
+    const char *service_name;
+    JobOptions options = {.branch = MAIN_BRANCH};
+    TRY(check_query(request, KNOWN("wait"), false, err));
+    TRY(api_json_body(request, &body, err));
+    TRY(api_namespace_from_json(body, &request->arena, &name.namespace, err));
+    TRY(json_need_string(body, "table", &name.name, err));
+    TRY(json_need_string(body, "service", &service_name, err));
+    TRY(json_maybe_string(body, "branch", &options.branch, err));
+    TRY(json_maybe_bool(body, "full", &options.full, err));
+    TRY(json_maybe_bool(body, "dry-run", &options.dry_run, err));
+    static const char *const members[] = {"namespace", "table", "service",
+                                          "branch",    "full",  "dry-run"};
+    json_t *others = json_give(json_copy(body), &request->arena);
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        json_object_del(others, members[i]);
+    if (json_object_size(others))
+        return FAIL(err, ERR_INVALID, "A job has no member \"%.100s\"",
+                    json_object_iter_key(json_object_iter(others)));
+
+    Table table;
+    const Service *service;
+    TRY(find_service(service_name, ERR_INVALID, &service, err));
+    TRY(catalog_load_table(api_catalog(request), &name, &request->arena, &table, err));
+    return start(request, &table, service, options, err);
+}
+
+Status list_jobs(Request *request, Error *err)
+{
+    JobFilter filter = {.uuid = request_query(request, "table-uuid"),
+                        .service = request_query(request, "service"),
+                        .state = request_query(request, "state"),
+                        .below_id = INT64_MAX};
+    int64_t size = PAGE_SIZE_USUAL;
+    const char *token = request_query(request, "pageToken");
+    TRY(check_query(request, KNOWN("table-uuid", "service", "state", "pageSize", "pageToken"),
+                    false, err));
+    TRY(api_query_int(request, "pageSize", 1, PAGE_SIZE_MAX, &size, err));
+    if (token && *token)
+        TRY(api_query_int(request, "pageToken", 1, INT64_MAX, &filter.below_id, err));
+    filter.limit = size + 1;
+    JobList jobs;
+    TRY(job_log_list(api_catalog(request)->db, filter, &request->arena, &jobs, err));
+
+    json_t *reply = json_object(), *page = json_array();
+    for (size_t i = 0; i < MIN(jobs.count, (size_t)size); i++)
+        json_array_append_new(page, job_to_json(&jobs.items[i]));
+    json_put(reply, "jobs", page);
+    if (jobs.count > (size_t)size)
+        json_put(reply, "next-page-token", json_sprintf("%" PRId64, jobs.items[size - 1].id));
+    reply_json(request, 200, reply);
+    return OK;
+}
+
+static Status job_in_path(Request *request, Job *out, Error *err)
+{
+    const char *text = request_parameter(request, "id", false);
+    int64_t id;
+    if (!text_to_int64(bytes_of(text), &id))
+        return FAIL(err, ERR_NOT_FOUND, "Job does not exist: %.100s", text);
+    return job_log_get(api_catalog(request)->db, id, &request->arena, out, err);
+}
+
+Status get_job(Request *request, Error *err)
+{
+    Job job;
+    bool wait = false;
+    TRY(check_query(request, KNOWN("wait"), false, err));
+    TRY(api_query_bool(request, "wait", &wait, err));
+    TRY(job_in_path(request, &job, err));
+    TRY(reply_with_job(request, &job, wait, err));
+    request->reply.code = 200;
+    return OK;
+}
+
+Status delete_job(Request *request, Error *err)
+{
+    Job job;
+    TRY(job_in_path(request, &job, err));
+    TRY(jobs_delete(api_server(request)->jobs, job.id, err));
+    reply_start(request, 204, NULL);
+    return OK;
+}

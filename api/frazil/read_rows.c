@@ -1,0 +1,205 @@
+// The routes that read rows: one by its key, many by theirs, and all of them.
+#include "api/frazil/handlers.h"
+#include "api/frazil/reading.h"
+#include "storage/column/column_json.h"
+#include "storage/scan/table_scan.h"
+
+#include <inttypes.h>
+
+#define NDJSON_MEDIA_TYPE "application/x-ndjson"
+
+static void start_reply(Request *request, const TableView *view, const char *media_type)
+{
+    reply_start(request, 200, media_type);
+    if (view->snapshot)
+        reply_header(request, "Frazil-Snapshot-Id",
+                     arena_printf(&request->arena, "%" PRId64, view->snapshot->id));
+}
+
+static void write_lines(Buffer *out, const Column *rows)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        column_write_json(out, rows, i);
+        buffer_append_byte(out, '\n');
+    }
+}
+
+typedef struct Lookup {
+    Indexes *indexes;
+    TableView view;
+    KeySpec key;
+    RowTarget target;
+    RowSource *source;
+    bool locations;
+} Lookup;
+
+static Status open_lookup(Request *request, Lookup **out, Error *err)
+{
+    const TableView *view;
+    TRY(open_view(request, &view, err));
+    Lookup *lookup = *out = ARENA_NEW(&request->arena, Lookup);
+    lookup->indexes = api_server(request)->workshop.indexes;
+    lookup->view = *view;
+    if (!view->schema->key_ids.count) // The past may be from before the table had its key.
+        lookup->view.schema = view->metadata->schema;
+    TRY(api_query_bool(request, "locations", &lookup->locations, err));
+    return key_spec_of(view->metadata, lookup->view.schema, &request->arena, &lookup->key, err);
+}
+
+// Where other writers left a key twice, the newest row answers.
+static Status find_rows(const Lookup *lookup, const Column *keys, Arena *arena, RowAddress **out,
+                        Error *err)
+{
+    KeyHash *hashes = ARENA_ARRAY(arena, KeyHash, keys->count);
+    key_hash_rows(&lookup->key, keys, hashes);
+    IndexMatches matches;
+    TRY(index_find(lookup->indexes, &lookup->view, hashes, keys->count, arena, &matches, err));
+    *out = ARENA_ARRAY(arena, RowAddress, keys->count);
+    for (size_t i = matches.count; i-- > 0;)
+        (*out)[matches.items[i].key] =
+            (RowAddress){matches.items[i].file, matches.items[i].position};
+    return OK;
+}
+
+static Status write_answers(const Lookup *lookup, const RowAddress *addresses, size_t count,
+                            Buffer *out, Error *err)
+{
+    if (!lookup->locations) {
+        SCOPED(column_free) Column rows = column_of(&lookup->view.schema->type);
+        TRY(rows_fetch(&lookup->view, addresses, count, &rows, err));
+        write_lines(out, &rows);
+        return OK;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!addresses[i].file) {
+            buffer_append_text(out, "null\n");
+            continue;
+        }
+        buffer_append_text(out, "{\"file\":");
+        json_write_string(out, bytes_of(addresses[i].file->path));
+        buffer_printf(out, ",\"position\":%" PRId64 "}\n", addresses[i].position);
+    }
+    return OK;
+}
+
+static void end_structs(Column *column)
+{
+    for (size_t i = 0; i < column->type->field_count; i++)
+        end_structs(&column->children[i]);
+    if (column->type->kind == TYPE_STRUCT)
+        column_end_slot(column);
+}
+
+static Status key_from_path(Request *request, const KeySpec *key, Column *out, Error *err)
+{
+    const Strings parts = request_parameter_parts(request, "key");
+    if (parts.count != key->fields.count) {
+        SCOPED(buffer_free) Buffer form = {0};
+        for (size_t i = 0; i < key->fields.count; i++)
+            buffer_printf(&form, "/{%s}", key->fields.items[i]->name);
+        return FAIL(err, ERR_INVALID,
+                    "This table's rows are at rows%s, with a slash in a value as %%2F",
+                    buffer_string(&form));
+    }
+    for (size_t i = 0; i < parts.count; i++) {
+        const Field *field = key->fields.items[i];
+        Value value;
+        TRY_WITH(row_value_parse(&field->type, bytes_of(parts.items[i]), body_options(request),
+                                 &request->arena, &value, err),
+                 err, "key column %s", field->name);
+        if (value.kind == VALUE_NULL)
+            return FAIL(err, ERR_INVALID, "key column %s cannot be null", field->name);
+        column_append((Column *)column_find(out, field->id), value);
+    }
+    end_structs(out);
+    return OK;
+}
+
+Status get_row(Request *request, Error *err)
+{
+    Lookup *lookup;
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "locations"), true, err));
+    TRY(open_lookup(request, &lookup, err));
+    Column *key = column_in(&request->arena, &lookup->key.type);
+    RowAddress *address;
+    TRY(key_from_path(request, &lookup->key, key, err));
+    TRY(find_rows(lookup, key, &request->arena, &address, err));
+
+    SCOPED(buffer_free) Buffer text = {0};
+    if (!address->file) {
+        column_write_json(&text, key, 0);
+        return FAIL(err, ERR_NO_ROW, "No row has the key %.*s", BYTES_SHOWN(buffer_bytes(&text)));
+    }
+    TRY(write_answers(lookup, address, 1, &text, err));
+    start_reply(request, &lookup->view, JSON_MEDIA_TYPE);
+    reply_add(request, buffer_move(&text, &request->arena));
+    return OK;
+}
+
+static Status stream_lookup(void *context, Buffer *out, Error *err)
+{
+    const Lookup *lookup = context;
+    SCOPED(arena_release) Arena scratch = {0};
+    RowBatch keys;
+    RowAddress *addresses;
+    TRY(row_source_read(lookup->source, &keys, err));
+    if (!keys.rows->count)
+        return OK;
+    TRY(find_rows(lookup, keys.rows, &scratch, &addresses, err));
+    return write_answers(lookup, addresses, keys.rows->count, out, err);
+}
+
+Status lookup_rows(Request *request, Error *err)
+{
+    Lookup *lookup;
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "locations"), true, err));
+    TRY(open_lookup(request, &lookup, err));
+    TRY(row_source_open(request->spool, body_options(request), &request->arena, &lookup->source,
+                        err));
+    lookup->target = (RowTarget){.type = &lookup->key.type,
+                                 .key_ids = lookup->view.schema->key_ids.items,
+                                 .key_count = lookup->view.schema->key_ids.count,
+                                 .sparse = true,
+                                 .ignores_others = true};
+    // Every key is checked first, since a reply that has begun can no longer be a 400.
+    TRY(row_source_start(lookup->source, &lookup->target, err));
+    RowBatch keys;
+    do
+        TRY(row_source_read(lookup->source, &keys, err));
+    while (keys.rows->count);
+    TRY(row_source_start(lookup->source, &lookup->target, err));
+    start_reply(request, &lookup->view, NDJSON_MEDIA_TYPE);
+    reply_stream(request, stream_lookup, lookup);
+    return OK;
+}
+
+typedef struct Listing {
+    TableScan *scan;
+    int64_t left;
+} Listing;
+
+static Status stream_rows(void *context, Buffer *out, Error *err)
+{
+    Listing *listing = context;
+    if (!listing->left)
+        return OK;
+    const Column *rows;
+    TRY(table_scan_read(listing->scan, (size_t)MIN(listing->left, BATCH_ROWS), &rows, err));
+    write_lines(out, rows);
+    listing->left -= (int64_t)rows->count;
+    return OK;
+}
+
+Status list_rows(Request *request, Error *err)
+{
+    const TableView *view;
+    Listing *listing = ARENA_NEW(&request->arena, Listing);
+    listing->left = INT64_MAX;
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "limit"), false, err));
+    TRY(api_query_int(request, "limit", 0, INT64_MAX, &listing->left, err));
+    TRY(open_view(request, &view, err));
+    listing->scan = table_scan_open(view, &view->schema->type, &request->arena);
+    start_reply(request, view, NDJSON_MEDIA_TYPE);
+    reply_stream(request, stream_rows, listing);
+    return OK;
+}

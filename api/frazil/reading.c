@@ -1,0 +1,136 @@
+#include "api/frazil/reading.h"
+
+#include "base/text.h"
+#include "storage/column/calendar.h"
+#include "storage/column/value_text.h"
+
+#include <inttypes.h>
+
+Status check_query(const Request *request, const char *const *known, bool takes_rows, Error *err)
+{
+    for (size_t i = 0; i < request->query.count; i++) {
+        const char *name = request->query.items[i].name;
+        bool is_known = !*name || (takes_rows && row_source_has_option(name));
+        SCOPED(buffer_free) Buffer names = {0};
+        for (const char *const *some = known; *some; some++) {
+            is_known |= text_equal(*some, name);
+            buffer_printf(&names, "%s%s", names.size ? ", " : "; it takes ", *some);
+        }
+        if (!is_known)
+            return FAIL(err, ERR_INVALID, "This route has no parameter \"%.100s\"%s%s", name,
+                        buffer_string(&names), takes_rows ? " and the options of row bodies" : "");
+    }
+    return OK;
+}
+
+static Status parse_time(const char *text, Arena *arena, int64_t *out_ms, Error *err)
+{
+    if (text_to_int64(bytes_of(text), out_ms))
+        return OK;
+    // A zone's plus sign that was not escaped arrives as a space.
+    char *mended = arena_strdup(arena, text), *space = strrchr(mended, ' ');
+    if (space && space > mended + strlen("2026-03-31"))
+        *space = '+';
+    Value micros;
+    if (value_parse(&(Type){.kind = TYPE_TIMESTAMPTZ}, bytes_of(mended), arena, &micros, err) !=
+            OK &&
+        value_parse(&(Type){.kind = TYPE_TIMESTAMP}, bytes_of(mended), arena, &micros, err) != OK)
+        return FAIL(err, ERR_INVALID,
+                    "as-of must be milliseconds since 1970 or a time such as 2026-03-31T22:31:08Z, "
+                    "not \"%.100s\"",
+                    text);
+    *out_ms = floor_divide(micros.integer, 1000);
+    return OK;
+}
+
+// Only main has a log, which also knows of rollbacks. Another branch has its chain of parents.
+static const Snapshot *snapshot_at(const Metadata *metadata, const char *branch, int64_t time_ms)
+{
+    if (text_equal(branch, MAIN_BRANCH)) {
+        for (size_t i = metadata->snapshot_log.count; i-- > 0;) {
+            if (metadata->snapshot_log.items[i].timestamp_ms <= time_ms)
+                return metadata_snapshot(metadata, metadata->snapshot_log.items[i].snapshot_id);
+        }
+        return NULL;
+    }
+    const Snapshot *snapshot = metadata_head(metadata, branch);
+    for (size_t steps = 0; snapshot && steps < metadata->snapshots.count; steps++) {
+        if (snapshot->timestamp_ms <= time_ms)
+            return snapshot;
+        snapshot = metadata_snapshot(metadata, snapshot->parent_id);
+    }
+    return NULL;
+}
+
+static Status find_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+                            bool *out_is_past, Error *err)
+{
+    const char *branch = request_query(request, "branch"), *as_of = request_query(request, "as-of");
+    if (request_query(request, "snapshot-id")) {
+        int64_t id = 0;
+        if (branch || as_of)
+            return FAIL(err, ERR_INVALID, "snapshot-id cannot go with branch or as-of");
+        TRY(api_query_int(request, "snapshot-id", INT64_MIN, INT64_MAX, &id, err));
+        *out = metadata_snapshot(metadata, id);
+        *out_is_past = true;
+        return *out ? OK : FAIL(err, ERR_NOT_FOUND, "The table has no snapshot %" PRId64, id);
+    }
+    branch = branch ? branch : MAIN_BRANCH;
+    const SnapshotRef *ref = metadata_ref(metadata, branch);
+    if (!ref && !text_equal(branch, MAIN_BRANCH))
+        return FAIL(err, ERR_NOT_FOUND, "The table has no branch or tag \"%.200s\"", branch);
+    *out = metadata_head(metadata, branch);
+    *out_is_past = as_of || (ref && !ref->is_branch);
+    if (!as_of)
+        return OK;
+    int64_t time_ms;
+    TRY(parse_time(as_of, &request->arena, &time_ms, err));
+    *out = snapshot_at(metadata, branch, time_ms);
+    return *out ? OK
+                : FAIL(err, ERR_NOT_FOUND, "The table keeps no snapshot as old as %.100s", as_of);
+}
+
+Status choose_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+                       const Schema **out_schema, Error *err)
+{
+    bool is_past;
+    TRY(find_snapshot(request, metadata, out, &is_past, err));
+    const Schema *then = is_past && *out ? metadata_schema(metadata, (*out)->schema_id) : NULL;
+    *out_schema = then ? then : metadata->schema;
+    return OK;
+}
+
+Status open_view(Request *request, const TableView **out, Error *err)
+{
+    Table table;
+    const Snapshot *snapshot;
+    const Schema *schema;
+    TRY(api_load_table(request, &table, err));
+    TRY(choose_snapshot(request, table.metadata, &snapshot, &schema, err));
+    TableView *view = ARENA_NEW(&request->arena, TableView);
+    TRY(view_open(&api_catalog(request)->storage, table.metadata, snapshot, &request->arena, view,
+                  err));
+    view->schema = schema;
+    *out = view;
+    return OK;
+}
+
+static const char *query_option(const void *request, const char *name)
+{
+    return request_query(request, name);
+}
+
+const BodyOptions *body_options(Request *request)
+{
+    BodyOptions *options = ARENA_NEW(&request->arena, BodyOptions);
+    *options = (BodyOptions){.content_type = request_header(request, "Content-Type"),
+                             .content_encoding = request_header(request, "Content-Encoding"),
+                             .option = query_option,
+                             .context = request};
+    return options;
+}
+
+json_t *snapshot_id_to_json(int64_t id)
+{
+    return id == NO_SNAPSHOT ? json_null() : json_sprintf("%" PRId64, id);
+}

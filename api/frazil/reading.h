@@ -1,0 +1,23 @@
+// What the routes on rows share: reading the query and the body.
+#pragma once
+#include "api/api.h"
+#include "storage/write/row_source.h"
+
+#define VIEW_PARAMETERS "branch", "snapshot-id", "as-of"
+
+// Refuses a parameter that is not in the NULL-ended list: a mistyped `dry-run` must not delete.
+// With `takes_rows`, the options of row bodies are known too.
+MUST_USE Status check_query(const Request *request, const char *const *known, bool takes_rows,
+                            Error *err);
+#define KNOWN(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// What the query's `branch`, `snapshot-id` or `as-of` names; NULL for a table with no snapshot.
+// The past is read in the schema of its day.
+MUST_USE Status choose_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+                                const Schema **out_schema, Error *err);
+// The path's table at that snapshot. *out lives in the request's arena.
+MUST_USE Status open_view(Request *request, const TableView **out, Error *err);
+
+const BodyOptions *body_options(Request *request);
+
+json_t *snapshot_id_to_json(int64_t id); // A string, or null for NO_SNAPSHOT. The caller owns it.

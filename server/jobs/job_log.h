@@ -1,0 +1,81 @@
+// Jobs as the database keeps them. A job that is running has an attempt number, and whatever it
+// writes to the database is fenced by that: once the job is given to another, the old holder can
+// neither publish nor end it. Results live in `arena`. Safe from any thread.
+#pragma once
+#include "server/catalog/catalog.h"
+
+typedef enum JobState {
+    JOB_QUEUED,
+    JOB_RUNNING,
+    JOB_WAITING, // Its work is done, and waits for the table to be quiet.
+    JOB_COMPLETED,
+    JOB_FAILED,
+    JOB_CANCELLED,
+} JobState;
+
+typedef struct JobOptions {
+    const char *branch;
+    bool full, dry_run;
+} JobOptions;
+
+typedef struct Job {
+    int64_t id;
+    TableName table; // As it was called when the job was made.
+    const char *uuid;
+    const char *service;
+    JobOptions options;
+    bool requested; // Rather than scheduled.
+    const char *reason;
+    const char *metadata_file; // The table's version when the job was made.
+    JobState state;
+    int64_t attempt;
+    int64_t failures;                         // Of the service's jobs before it, in a row.
+    int64_t deadline_ms;                      // When it stops waiting for quiet.
+    int64_t created_ms, started_ms, ended_ms; // 0: not yet.
+    const char *result;                       // A JSON object, or NULL.
+    const char *error;
+} Job;
+
+typedef VEC(Job) JobList;
+
+const char *job_state_name(JobState state);
+bool job_has_ended(const Job *job);
+
+// Gives the job its id and its time. Fails with ERR_NO_TABLE if the table has just been dropped.
+MUST_USE Status job_log_add(Db *db, Job *job, Error *err);
+
+MUST_USE Status job_log_get(Db *db, int64_t id, Arena *arena, Job *out,
+                            Error *err); // Or NOT_FOUND.
+
+typedef struct JobFilter {
+    const char *uuid, *service, *state; // NULL: any.
+    int64_t below_id, limit;
+} JobFilter;
+
+// Newest first.
+MUST_USE Status job_log_list(Db *db, JobFilter filter, Arena *arena, JobList *out, Error *err);
+// The first few that wait for a worker: those that were requested, and then the oldest.
+MUST_USE Status job_log_queued(Db *db, const char *service, Arena *arena, JobList *out, Error *err);
+
+// A service's jobs for one table, dry runs aside. Each is NULL when there is none.
+typedef struct JobHistory {
+    const Job *open, *last_ended;
+} JobHistory;
+
+MUST_USE Status job_log_history(Db *db, int64_t ref, const char *uuid, const char *service,
+                                Arena *arena, JobHistory *out, Error *err);
+
+// Starts a queued job's next attempt. ERR_CANCELLED when it is no longer queued.
+MUST_USE Status job_log_start(Db *db, Job *job, Error *err);
+// ERR_CANCELLED unless this attempt is still the job's.
+MUST_USE Status job_log_fence(Txn *txn, const Job *job, Error *err);
+// Stores the state, result and error, behind the fence. Unless the job goes on, the files that it
+// held are released.
+MUST_USE Status job_log_update(Db *db, const Job *job, Error *err);
+
+// Queues again the jobs that a server which died left unfinished, but fails those that have been
+// interrupted so often that they may be the cause.
+MUST_USE Status job_log_recover(Db *db, Error *err);
+MUST_USE Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Error *err);
+MUST_USE Status job_log_remove(Db *db, int64_t id, Error *err); // One that has ended.
+MUST_USE Status job_log_prune(Db *db, int64_t now_ms, Error *err);

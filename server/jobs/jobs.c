@@ -1,0 +1,497 @@
+#include "server/jobs/jobs.h"
+
+#include "base/lock.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "server/jobs/survey.h"
+#include "server/reclaim/reclaim.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#define HEAVY_WORKERS_MAX 4
+#define LIGHT_WORKERS 2   // Always left for looks, indexing and cleaning.
+#define POLL_MS SECOND_MS // For work that a second server added.
+#define TIDY_INTERVAL_MS HOUR_MS
+
+typedef enum TaskKind {
+    TASK_JOB,
+    TASK_LOOK,
+    TASK_PURGE,
+    TASK_TIDY,
+} TaskKind;
+
+// Work that a worker has, or a job that waits without one. Its strings live in the run's arena.
+typedef struct Task {
+    LIST_ENTRY(Task) link;
+    TaskKind kind;
+    const char *uuid;
+    const Service *service;
+    Look look;
+    Run run;
+    bool parked;
+} Task;
+
+struct Jobs {
+    Workshop *workshop;
+    Db *db;
+    pthread_t workers[HEAVY_WORKERS_MAX + LIGHT_WORKERS];
+    size_t worker_count, heavy_max;
+
+    pthread_mutex_t choosing; // One idle worker looks for work, and sleeps holding this.
+    int64_t tidy_ms;
+
+    pthread_mutex_t mutex; // Guards the rest, and is never held during a database call.
+    pthread_cond_t woken, job_ended;
+    LIST_HEAD(, Task) tasks;
+    int64_t wake_ms; // When to look for work, at the latest.
+    uint64_t endings;
+    bool stopping;
+};
+
+static void wake_at(Jobs *jobs, int64_t time_ms)
+{
+    LOCKED(&jobs->mutex);
+    if (time_ms < jobs->wake_ms) {
+        jobs->wake_ms = time_ms;
+        pthread_cond_signal(&jobs->woken);
+    }
+}
+
+// Choosing work. These are called with the mutex held.
+
+static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
+{
+    Task *task = heap_alloc(1, sizeof *task);
+    task->kind = kind;
+    task->uuid = arena_strdup(&task->run.arena, uuid);
+    task->run.workshop = jobs->workshop;
+    atomic_init(&task->run.cancel, jobs->stopping);
+    LIST_INSERT_HEAD(&jobs->tasks, task, link);
+    return task;
+}
+
+// With `like` NULL, any task of the table.
+static Task *find_task(const Jobs *jobs, const char *uuid, const Task *like)
+{
+    for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+        if (text_equal(task->uuid, uuid) &&
+            (!like || (task->kind == like->kind && task->service == like->service)))
+            return task;
+    }
+    return NULL;
+}
+
+static bool has_room_for(const Jobs *jobs, const Service *service)
+{
+    size_t heavy = 0;
+    for (const Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link))
+        heavy += task->service && task->service->is_heavy && !task->parked;
+    return !service->is_heavy || heavy < jobs->heavy_max;
+}
+
+// What the database says could be done.
+typedef struct Openings {
+    JobList queued[SERVICE_COUNT];
+    Looks looks;
+    const char *purge_uuid;
+    int64_t purge_ms;
+} Openings;
+
+static Task *choose_job(Jobs *jobs, const Openings *openings)
+{
+    const Job *best = NULL;
+    for (size_t i = 0; i < SERVICE_COUNT; i++) {
+        for (size_t j = 0; j < openings->queued[i].count; j++) {
+            const Job *job = &openings->queued[i].items[j];
+            Task *other = find_task(jobs, job->uuid, &(Task){.service = services[i]});
+            if (other && job->requested && !job->options.dry_run && other->run.job.id != job->id)
+                atomic_store(&other->run.hurry, true);
+            const bool waits = other && !(other->parked && job->options.dry_run);
+            if (!waits && has_room_for(jobs, services[i]) &&
+                (!best ||
+                 (job->requested != best->requested ? job->requested : job->id < best->id)))
+                best = job;
+        }
+    }
+    if (!best)
+        return NULL;
+    Task *task = add_task(jobs, TASK_JOB, best->uuid);
+    task->service = service_find(best->service);
+    task->run.job.id = best->id;
+    return task;
+}
+
+static bool is_due(Jobs *jobs, int64_t time_ms, int64_t now_ms)
+{
+    if (time_ms > now_ms)
+        jobs->wake_ms = MIN(jobs->wake_ms, time_ms);
+    return time_ms <= now_ms;
+}
+
+static Task *choose_parked(Jobs *jobs, int64_t now_ms)
+{
+    for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+        if (task->parked && (atomic_load(&task->run.hurry) || atomic_load(&task->run.cancel) ||
+                             is_due(jobs, task->run.resume_ms, now_ms))) {
+            task->parked = false;
+            return task;
+        }
+    }
+    return NULL;
+}
+
+static Task *choose_chore(Jobs *jobs, const Openings *openings, int64_t now_ms)
+{
+    if (is_due(jobs, openings->purge_ms, now_ms) && !find_task(jobs, openings->purge_uuid, NULL))
+        return add_task(jobs, TASK_PURGE, openings->purge_uuid);
+    if (is_due(jobs, jobs->tidy_ms, now_ms)) {
+        jobs->tidy_ms = now_ms + TIDY_INTERVAL_MS;
+        return add_task(jobs, TASK_TIDY, NULL);
+    }
+    for (size_t i = 0; i < openings->looks.count; i++) {
+        const Look *look = &openings->looks.items[i];
+        if (is_due(jobs, look->due_ms, now_ms) &&
+            !find_task(jobs, look->uuid, &(Task){.kind = TASK_LOOK})) {
+            Task *task = add_task(jobs, TASK_LOOK, look->uuid);
+            task->look = *look;
+            task->look.uuid = task->uuid;
+            return task;
+        }
+    }
+    return NULL;
+}
+
+static Status read_openings(Db *db, Arena *arena, Openings *out, Error *err)
+{
+    for (size_t i = 0; i < SERVICE_COUNT; i++)
+        TRY(job_log_queued(db, services[i]->name, arena, &out->queued[i], err));
+    TRY(schedule_next(db, arena, &out->looks, err));
+    return reclaim_next_purge(db, arena, &out->purge_uuid, &out->purge_ms, err);
+}
+
+static bool begin_choosing(Jobs *jobs)
+{
+    LOCKED(&jobs->mutex);
+    jobs->wake_ms = clock_now_ms() + POLL_MS;
+    return !jobs->stopping;
+}
+
+static Task *choose_or_sleep(Jobs *jobs)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Openings openings = {0};
+    Error err;
+    if (read_openings(jobs->db, &scratch, &openings, &err) != OK) {
+        log_error("looking for work: %s", err.message);
+        openings = (Openings){.purge_ms = NEVER_MS};
+    }
+    LOCKED(&jobs->mutex);
+    const int64_t now_ms = clock_now_ms(), started_ms = clock_steady_ms();
+    Task *task = choose_job(jobs, &openings);
+    if (!task)
+        task = choose_parked(jobs, now_ms);
+    if (!task)
+        task = choose_chore(jobs, &openings, now_ms);
+    while (!task && !jobs->stopping) {
+        const int64_t left_ms =
+            MIN(jobs->wake_ms - now_ms, POLL_MS) - (clock_steady_ms() - started_ms);
+        if (left_ms <= 0)
+            break;
+        clock_wait_ms(&jobs->woken, &jobs->mutex, left_ms);
+    }
+    return task;
+}
+
+static Task *next_task(Jobs *jobs)
+{
+    LOCKED(&jobs->choosing);
+    Task *task = NULL;
+    while (!task && begin_choosing(jobs))
+        task = choose_or_sleep(jobs);
+    return task;
+}
+
+// Doing it.
+
+static Status start_job(Jobs *jobs, Task *task, Error *err)
+{
+    Run *run = &task->run;
+    Job job;
+    TRY(job_log_get(jobs->db, run->job.id, &run->arena, &job, err));
+    TRY(job_log_start(jobs->db, &job, err));
+    run->result = json_give(json_object(), &run->arena);
+    LOCKED(&jobs->mutex);
+    run->job = job;
+    return OK;
+}
+
+static bool is_stopping(Jobs *jobs)
+{
+    LOCKED(&jobs->mutex);
+    return jobs->stopping;
+}
+
+// A job that stayed "running" would block its service until the next start, so this insists.
+static void store_job(Jobs *jobs, const Job *job)
+{
+    Error err;
+    for (Status status; (status = job_log_update(jobs->db, job, &err)) != OK;) {
+        if (status == ERR_CANCELLED)
+            return;
+        log_error("recording job %" PRId64 ": %s", job->id, err.message);
+        if (is_stopping(jobs))
+            return;
+        clock_sleep_ms(POLL_MS);
+    }
+}
+
+static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)
+{
+    Job job = run->job;
+    SCOPED(buffer_free) Buffer result = {0};
+    json_write(&result, run->result);
+    job.result = buffer_string(&result);
+    job.error = status == OK ? NULL : err->message;
+    job.state = status == OK ? JOB_COMPLETED : JOB_FAILED;
+    if (status == ERR_CANCELLED)
+        job.state = JOB_CANCELLED;
+    if (status == ERR_CANCELLED && is_stopping(jobs)) {
+        job.state = JOB_QUEUED;
+        job.result = job.error = NULL;
+    }
+    const char *table = table_name_shown(&job.table, &run->arena);
+    if (job.state == JOB_FAILED)
+        log_warning("job %" PRId64 ", %s %s, failed: %s", job.id, job.service, table, job.error);
+    else if (job.state == JOB_COMPLETED && (job.requested || !text_equal(job.service, "index")))
+        log_info("job %" PRId64 ", %s %s: %s", job.id, job.service, table, job.result);
+    store_job(jobs, &job);
+}
+
+// Returns OK once the job has started, however it ends.
+static Status run_job(Jobs *jobs, Task *task, Error *err)
+{
+    Run *run = &task->run;
+    const bool resumes = run->resume_ms;
+    if (!resumes)
+        TRY(start_job(jobs, task, err));
+    run->resume_ms = 0;
+    Status status = FAIL(err, ERR_CANCELLED, "the job was stopped");
+    if (!atomic_load(&run->cancel))
+        status = task->service->run(run, err);
+    if (status != OK || !run->resume_ms) {
+        run->resume_ms = 0;
+        end_job(jobs, run, status, err);
+    } else if (!resumes) {
+        Job waiting = run->job;
+        waiting.state = JOB_WAITING;
+        store_job(jobs, &waiting);
+    }
+    return OK;
+}
+
+static Status tidy(Db *db, Error *err)
+{
+    TRY(timeline_prune(db, clock_now_ms(), err));
+    TRY(receipts_prune(db, clock_now_ms(), err));
+    return job_log_prune(db, clock_now_ms(), err);
+}
+
+static Status run_task(Jobs *jobs, Task *task, Error *err)
+{
+    switch (task->kind) {
+    case TASK_JOB:
+        return run_job(jobs, task, err);
+    case TASK_LOOK:
+        return survey_and_schedule(jobs->workshop, &task->look, err);
+    case TASK_PURGE:
+        return reclaim_purge(jobs->workshop->catalog, task->uuid, &task->run.cancel, err);
+    default:
+        return tidy(jobs->db, err);
+    }
+}
+
+// Parks the task if it has more to do, and otherwise frees it.
+static void put_down(Jobs *jobs, Task *task)
+{
+    const bool parks = task->run.resume_ms;
+    {
+        LOCKED(&jobs->mutex);
+        task->parked = parks;
+        if (!parks)
+            LIST_REMOVE(task, link);
+        jobs->endings++;
+        pthread_cond_broadcast(&jobs->job_ended);
+    }
+    wake_at(jobs, 0);
+    if (!parks) {
+        arena_release(&task->run.arena);
+        free(task);
+    }
+}
+
+static void *work(void *context)
+{
+    Jobs *jobs = context;
+    for (Task *task; (task = next_task(jobs));) {
+        Error err;
+        const Status status = run_task(jobs, task, &err);
+        if (status != OK && status != ERR_CANCELLED) {
+            log_error("table %s: %s", task->uuid ? task->uuid : "records", err.message);
+            clock_sleep_ms(POLL_MS); // The same task is likely to come straight back.
+        }
+        put_down(jobs, task);
+    }
+    return NULL;
+}
+
+// Following the catalog.
+
+static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
+{
+    (void)unused;
+    if (event->kind == TABLE_CREATED)
+        return schedule_add(txn, event->ref, event->uuid, err);
+    if (event->kind == TABLE_COMMITTED)
+        return schedule_wake(txn, event->ref, event->uuid, err);
+    TRY(job_log_cancel_table(txn, event->ref, event->uuid, err));
+    return schedule_remove(txn, event->ref, event->uuid, err);
+}
+
+// Those of one table, or one by its id.
+static void stop_jobs(Jobs *jobs, const char *uuid, int64_t id)
+{
+    {
+        LOCKED(&jobs->mutex);
+        for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+            if (task->kind == TASK_JOB && (text_equal(task->uuid, uuid) || task->run.job.id == id))
+                atomic_store(&task->run.cancel, true);
+        }
+    }
+    wake_at(jobs, 0);
+}
+
+static void follow_change(void *context, const TableEvent *event)
+{
+    Jobs *jobs = context;
+    if (event->after) {
+        wake_at(jobs, clock_now_ms() + LOOK_DELAY_MS);
+        return;
+    }
+    stop_jobs(jobs, event->uuid, 0);
+    indexes_forget(jobs->workshop->indexes, event->uuid);
+}
+
+Status jobs_open(Workshop *workshop, Jobs **out, Error *err)
+{
+    TRY(job_log_recover(workshop->catalog->db, err));
+    Jobs *jobs = heap_alloc(1, sizeof *jobs);
+    jobs->workshop = workshop;
+    jobs->db = workshop->catalog->db;
+    jobs->heavy_max = MIN(MAX(parallel_core_count() / 2, 1), HEAVY_WORKERS_MAX);
+    jobs->tidy_ms = clock_now_ms() + MINUTE_MS;
+    pthread_mutex_init(&jobs->choosing, NULL);
+    pthread_mutex_init(&jobs->mutex, NULL);
+    pthread_cond_init(&jobs->woken, NULL);
+    pthread_cond_init(&jobs->job_ended, NULL);
+    catalog_subscribe(workshop->catalog, (CatalogListener){record_change, follow_change, jobs});
+    for (; jobs->worker_count < jobs->heavy_max + LIGHT_WORKERS; jobs->worker_count++) {
+        if (pthread_create(&jobs->workers[jobs->worker_count], NULL, work, jobs) != 0) {
+            jobs_close(jobs);
+            return FAIL(err, ERR_IO, "cannot start a worker thread");
+        }
+    }
+    *out = jobs;
+    return OK;
+}
+
+void jobs_close(Jobs *jobs)
+{
+    if (!jobs)
+        return;
+    {
+        LOCKED(&jobs->mutex);
+        jobs->stopping = true;
+        for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link))
+            atomic_store(&task->run.cancel, true);
+        pthread_cond_signal(&jobs->woken);
+    }
+    for (size_t i = 0; i < jobs->worker_count; i++)
+        pthread_join(jobs->workers[i], NULL);
+    for (Task *task = LIST_FIRST(&jobs->tasks), *next; task; task = next) { // The parked ones.
+        next = LIST_NEXT(task, link);
+        task->run.resume_ms = 0;
+        end_job(jobs, &task->run, ERR_CANCELLED, &(Error){0});
+        put_down(jobs, task);
+    }
+    pthread_cond_destroy(&jobs->job_ended);
+    pthread_cond_destroy(&jobs->woken);
+    pthread_mutex_destroy(&jobs->mutex);
+    pthread_mutex_destroy(&jobs->choosing);
+    free(jobs);
+}
+
+Status jobs_request(Jobs *jobs, const Table *table, const Service *service, JobOptions options,
+                    Arena *arena, Job *out, Error *err)
+{
+    JobHistory history;
+    TRY(job_log_history(jobs->db, table->name.ref, table->metadata->uuid, service->name, arena,
+                        &history, err));
+    *out = job_for(table, service, history.last_ended, "requested");
+    out->options = options;
+    out->requested = true;
+    TRY(job_log_add(jobs->db, out, err));
+    wake_at(jobs, 0);
+    return OK;
+}
+
+// Returns the count of endings once it has passed `seen`, or the time is up.
+static uint64_t await_ending(Jobs *jobs, uint64_t seen, int64_t timeout_ms)
+{
+    LOCKED(&jobs->mutex);
+    if (jobs->endings == seen && timeout_ms > 0)
+        clock_wait_ms(&jobs->job_ended, &jobs->mutex, timeout_ms);
+    return jobs->endings;
+}
+
+Status jobs_await(Jobs *jobs, int64_t id, int64_t timeout_ms, Arena *arena, Job *out, Error *err)
+{
+    const int64_t end_ms = clock_steady_ms() + timeout_ms;
+    for (uint64_t seen = await_ending(jobs, 0, 0);;) {
+        SCOPED(arena_release) Arena scratch = {0};
+        TRY(job_log_get(jobs->db, id, &scratch, out, err));
+        if (job_has_ended(out) || clock_steady_ms() >= end_ms)
+            return job_log_get(jobs->db, id, arena, out, err);
+        seen = await_ending(jobs, seen, MIN(end_ms - clock_steady_ms(), POLL_MS));
+    }
+}
+
+Status jobs_delete(Jobs *jobs, int64_t id, Error *err)
+{
+    for (bool was_open = false;; was_open = true) {
+        SCOPED(arena_release) Arena scratch = {0};
+        Job job;
+        TRY(job_log_get(jobs->db, id, &scratch, &job, err));
+        if (job_has_ended(&job))
+            return was_open ? OK : job_log_remove(jobs->db, id, err);
+        job.state = JOB_CANCELLED;
+        job.error = "cancelled on request";
+        const Status status = job_log_update(jobs->db, &job, err);
+        if (status == OK)
+            stop_jobs(jobs, NULL, id);
+        if (status != ERR_CANCELLED) // Otherwise it has just started or ended: look again.
+            return status;
+    }
+}
+
+Status jobs_wake(Jobs *jobs, int64_t ref, const char *uuid, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(jobs->db, &txn, err));
+    TRY(schedule_wake(&txn, ref, uuid, err));
+    TRY(txn_commit(&txn, err));
+    wake_at(jobs, clock_now_ms() + LOOK_DELAY_MS);
+    return OK;
+}

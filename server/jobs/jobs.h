@@ -1,0 +1,26 @@
+// The worker pool that runs table services. Commits wake it, and jobs are durable: one that a crash
+// or a stop interrupts is redone. Threads may share a Jobs.
+#pragma once
+#include "server/jobs/service.h"
+
+typedef struct Jobs Jobs;
+
+// Subscribes to the catalog, recovers interrupted jobs and starts the workers. Borrows the
+// workshop.
+MUST_USE Status jobs_open(Workshop *workshop, Jobs **out, Error *err);
+// Stops the workers; what they were doing is queued for the next start. Accepts NULL.
+void jobs_close(Jobs *jobs);
+
+// Queues a job that runs whatever the table's thresholds and however busy it is.
+MUST_USE Status jobs_request(Jobs *jobs, const Table *table, const Service *service,
+                             JobOptions options, Arena *arena, Job *out, Error *err);
+
+// Returns the job once it has ended, or as it stands when the time is up. *out lives in `arena`.
+MUST_USE Status jobs_await(Jobs *jobs, int64_t id, int64_t timeout_ms, Arena *arena, Job *out,
+                           Error *err);
+
+// Cancels a job that has not ended; it may have published already. Removes one that has.
+MUST_USE Status jobs_delete(Jobs *jobs, int64_t id, Error *err);
+
+// Asks for a look at the table although nothing was committed.
+MUST_USE Status jobs_wake(Jobs *jobs, int64_t ref, const char *uuid, Error *err);

@@ -1,0 +1,82 @@
+#include "server/jobs/schedule.h"
+
+#include "base/clock.h"
+
+#define SELECT_LOOKS "SELECT ref, uuid, due_ms, wakes, wanted_ms FROM schedule"
+
+static Look look_from_row(const DbValue *row)
+{
+    return (Look){row[0].integer, row[1].text, row[2].integer, row[3].integer, row[4].integer};
+}
+
+static DbValue soon(void)
+{
+    return db_int(clock_now_ms() + LOOK_DELAY_MS);
+}
+
+Status schedule_add(Txn *txn, int64_t ref, const char *uuid, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("INSERT INTO schedule (ref, uuid, due_ms, wakes, wanted_ms)"
+                           " VALUES ($1, $2, $3, 0, 0)",
+                           db_int(ref), db_text(uuid), soon()),
+                       NULL, err);
+}
+
+Status schedule_remove(Txn *txn, int64_t ref, const char *uuid, Error *err)
+{
+    return txn_execute(
+        txn, SQL("DELETE FROM schedule WHERE ref = $1 AND uuid = $2", db_int(ref), db_text(uuid)),
+        NULL, err);
+}
+
+Status schedule_wake(Txn *txn, int64_t ref, const char *uuid, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("UPDATE schedule SET wakes = wakes + 1,"
+                           " due_ms = CASE WHEN due_ms < $3 THEN due_ms ELSE $3 END"
+                           " WHERE ref = $1 AND uuid = $2",
+                           db_int(ref), db_text(uuid), soon()),
+                       NULL, err);
+}
+
+Status schedule_wake_all(Db *db, Error *err)
+{
+    return db_write(
+        db, SQL("UPDATE schedule SET wakes = wakes + 1, due_ms = $1 WHERE due_ms > $1", soon()),
+        NULL, err);
+}
+
+Status schedule_next(Db *db, Arena *arena, Looks *out, Error *err)
+{
+    DbRows rows;
+    TRY(db_read(db, SQL_PLAIN(SELECT_LOOKS " ORDER BY due_ms LIMIT 32"), arena, &rows, err));
+    *out = (Looks){0};
+    for (size_t i = 0; i < rows.count; i++)
+        VEC_PUSH(arena, *out, look_from_row(rows.items[i]));
+    return OK;
+}
+
+Status schedule_get(Db *db, int64_t ref, const char *uuid, Look *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(db, SQL(SELECT_LOOKS " WHERE ref = $1 AND uuid = $2", db_int(ref), db_text(uuid)),
+                &scratch, &rows, err));
+    if (!rows.count)
+        return FAIL(err, ERR_NO_TABLE, "Table does not exist: %s", uuid);
+    *out = look_from_row(rows.items[0]);
+    out->uuid = uuid;
+    return OK;
+}
+
+Status schedule_put(Db *db, const Look *look, Error *err)
+{
+    return db_write(db,
+                    SQL("UPDATE schedule SET wanted_ms = $3,"
+                        " due_ms = CASE WHEN wakes = $4 THEN $5 ELSE $6 END"
+                        " WHERE ref = $1 AND uuid = $2",
+                        db_int(look->ref), db_text(look->uuid), db_int(look->wanted_ms),
+                        db_int(look->wakes), db_int(look->due_ms), soon()),
+                    NULL, err);
+}

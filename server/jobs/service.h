@@ -1,0 +1,72 @@
+// What a table service is: a way to tell whether a table needs it, and a way to run it.
+#pragma once
+#include "server/commit/coordinator.h"
+#include "server/jobs/job_log.h"
+#include "server/jobs/schedule.h"
+#include "storage/iceberg/settings.h"
+#include "storage/index/index.h"
+#include "storage/services/compact_plan.h"
+
+// What services work with. Threads may share it.
+typedef struct Workshop {
+    Catalog *catalog;
+    Coordinator *coordinator;
+    Indexes *indexes;
+    // When tables were last loaded, by the hash of their UUID. A collision only delays a
+    // compaction.
+    _Atomic int64_t loaded_ms[4096];
+} Workshop;
+
+_Atomic int64_t *workshop_load_time(Workshop *workshop, const char *table_uuid);
+
+// A table as a service sees it. Its parts live in `arena`.
+typedef struct Subject {
+    Workshop *workshop;
+    Arena *arena;
+    Table table;
+    Settings settings;
+    int64_t now_ms;
+} Subject;
+
+MUST_USE Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *arena,
+                             Subject *out, Error *err);
+bool subject_has_services(const Subject *subject); // Whether scheduled ones run.
+
+typedef struct Verdict {
+    int64_t run_ms;      // When the service should run; NEVER_MS if it has nothing to do.
+    const char *reason;  // Why it should, or why not.
+    int64_t deadline_ms; // For the job.
+    SkippedFiles skipped;
+} Verdict;
+
+// A job on a worker. It belongs to that thread, but for the two flags.
+typedef struct Run {
+    Workshop *workshop;
+    Job job;
+    Arena arena;
+    atomic_bool cancel;
+    atomic_bool hurry; // Stop waiting for quiet.
+    json_t *result;    // An object for the service to fill, held by the arena.
+    // A service that sets `resume_ms` and returns OK gives up its worker, and is called again at
+    // that time with the same `state`.
+    int64_t resume_ms;
+    void *state;
+} Run;
+
+// The table's branch as the job sees it. A job that was requested reads the store afresh.
+MUST_USE Status run_open_view(Run *run, const Subject *subject, TableView *out, Error *err);
+void run_add_count(Run *run, const char *key, int64_t count); // To a number in the result.
+
+typedef struct Service {
+    const char *name;
+    bool is_heavy; // Few run at once, since each uses every core and much memory.
+    // Changes nothing but `look`, and reads no data file. `last` is its last job, or NULL.
+    Status (*assess)(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err);
+    Status (*run)(Run *run, Error *err);
+} Service;
+
+extern const Service index_service, compact_service, clean_service;
+
+#define SERVICE_COUNT 3
+extern const Service *const services[SERVICE_COUNT];
+const Service *service_find(const char *name); // Or NULL.

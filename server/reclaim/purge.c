@@ -1,0 +1,150 @@
+#include "server/reclaim/purge.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "server/reclaim/reach.h"
+#include "storage/store/location.h"
+
+#define RETRY_DELAY_MS MINUTE_MS
+
+static const char *as_folder(const char *location, Arena *arena)
+{
+    return location_join(location_canonical(location, arena), "", arena);
+}
+
+Status purge_record(Txn *txn, const TableEvent *event, Error *err)
+{
+    Settings settings;
+    const char *obstacle =
+        !event->before ? "its metadata cannot be read"
+        : settings_read(&event->before->metadata->properties, &settings, err) != OK
+            ? err->message
+            : reclaim_obstacle(event->before, &settings);
+    if (!event->before || obstacle) {
+        log_warning("the files of purged table %s stay: %s", event->uuid, obstacle);
+        return queue_clear(txn, event->uuid, err);
+    }
+    SCOPED(arena_release) Arena scratch = {0};
+    const Metadata *metadata = event->before->metadata;
+    TRY(queue_add(txn, event->uuid, (Queued){metadata->file, KIND_TABLE, event->time_ms}, err));
+    return txn_execute(txn,
+                       SQL("INSERT INTO purges (uuid, location, due_ms, started)"
+                           " VALUES ($1, $2, $3, 0)",
+                           db_text(event->uuid), db_text(as_folder(metadata->location, &scratch)),
+                           db_int(clock_after(event->time_ms, settings.clean_grace_ms))),
+                       NULL, err);
+}
+
+static Status forget(Txn *txn, const char *table_uuid, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM purges WHERE uuid = $1", db_text(table_uuid)), NULL,
+                       err);
+}
+
+static Status give_way_at(Txn *txn, const char *table_uuid, const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(txn_query(txn,
+                  SQL("SELECT uuid, started, location FROM purges WHERE uuid = $2"
+                      " OR substr($1, 1, length(location)) = location"
+                      " OR substr(location, 1, length($1)) = $1",
+                      db_text(as_folder(location, &scratch)), db_text(table_uuid)),
+                  &scratch, &rows, err));
+    for (size_t i = 0; i < rows.count; i++) {
+        if (rows.items[i][1].integer)
+            return FAIL(err, ERR_UNAVAILABLE,
+                        "the files of a purged table are being deleted from %s; try again shortly",
+                        rows.items[i][2].text);
+        TRY(queue_hand_over(txn, rows.items[i][0].text, table_uuid, err));
+        TRY(forget(txn, rows.items[i][0].text, err));
+    }
+    return OK;
+}
+
+Status purge_give_way(Txn *txn, const TableEvent *event, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Metadata *before = event->before ? event->before->metadata : NULL;
+    const Metadata *after = event->after->metadata;
+    if (!before)
+        TRY(give_way_at(txn, event->uuid, after->file, err));
+    if (!before || !text_equal(before->location, after->location))
+        TRY(give_way_at(txn, event->uuid, after->location, err));
+    const char *(*const folders[])(const Metadata *, Arena *) = {metadata_folder,
+                                                                 metadata_data_folder};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        const char *folder = folders[i](after, &scratch);
+        if (!location_contains(after->location, folder) &&
+            (!before || !text_equal(folder, folders[i](before, &scratch))))
+            TRY(give_way_at(txn, event->uuid, folder, err));
+    }
+    return OK;
+}
+
+Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *out_due_ms,
+                          Error *err)
+{
+    DbRows rows;
+    TRY(db_read(db, SQL_PLAIN("SELECT uuid, due_ms FROM purges ORDER BY due_ms LIMIT 1"), arena,
+                &rows, err));
+    *out_uuid = rows.count ? rows.items[0][0].text : NULL;
+    *out_due_ms = rows.count ? rows.items[0][1].integer : NEVER_MS;
+    return OK;
+}
+
+// *out_folder is NULL when the purge has been called off.
+static Status start(Db *db, const char *table_uuid, Arena *arena, const char **out_folder,
+                    Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    DbRows rows;
+    TRY(txn_begin(db, &txn, err));
+    TRY(txn_query(&txn,
+                  SQL("UPDATE purges SET started = 1, due_ms = $2 + $3"
+                      " WHERE uuid = $1 AND due_ms <= $2 RETURNING location",
+                      db_text(table_uuid), db_int(clock_now_ms()), db_int(RETRY_DELAY_MS)),
+                  arena, &rows, err));
+    *out_folder = rows.count ? rows.items[0][0].text : NULL;
+    return txn_commit(&txn, err);
+}
+
+static Status add_listed(void *reach, const ObjectInfo *object, Error *err)
+{
+    (void)err;
+    reach_add_file(reach, object->location, KIND_FILE);
+    return OK;
+}
+
+Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool *cancel,
+                     Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *folder;
+    TRY(start(catalog->db, table_uuid, &scratch, &folder, err));
+    if (!folder)
+        return OK;
+
+    Store *store = catalog->storage.store;
+    Reach reach = {.store = store, .cancel = cancel, .arena = &scratch};
+    QueuedFiles queue;
+    TRY(queue_read(catalog->db, table_uuid, &scratch, &queue, err));
+    for (size_t i = 0; i < queue.count; i++)
+        TRY(reach_add_queued(&reach, queue.items[i], err));
+    TRY(reach_add_contents(&reach, err));
+    // A folder that its owner chose may hold other things; one that we named holds only the table.
+    const bool is_ours = text_ends_with(folder, arena_printf(&scratch, "/%s/", table_uuid));
+    TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil", &scratch), add_listed,
+                   &reach, err));
+
+    Strings deleted = {0};
+    TRY(reach_delete(&reach, folder, false, &scratch, &deleted, err));
+    store_prune(store, folder);
+    log_info("purged %zu files from %s", deleted.count, folder);
+
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(catalog->db, &txn, err));
+    TRY(queue_clear(&txn, table_uuid, err));
+    TRY(forget(&txn, table_uuid, err));
+    return txn_commit(&txn, err);
+}

@@ -1,0 +1,11 @@
+// Tables that were dropped with a request to delete their files. Only server/reclaim uses this.
+#pragma once
+#include "server/catalog/catalog.h"
+
+// Queues all that a purged table reaches, unless its files may not be deleted.
+MUST_USE Status purge_record(Txn *txn, const TableEvent *event, Error *err);
+
+// When a table comes to keep files where a purge is waiting, the purge is called off and its queue
+// becomes that table's, to be judged by what that table reaches. A purge that has begun makes the
+// change ERR_UNAVAILABLE.
+MUST_USE Status purge_give_way(Txn *txn, const TableEvent *event, Error *err);

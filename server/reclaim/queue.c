@@ -1,0 +1,213 @@
+#include "server/reclaim/queue.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "server/reclaim/purge.h"
+
+static const char *const kinds[] = {[KIND_FILE] = "file",
+                                    [KIND_MANIFEST] = "manifest",
+                                    [KIND_MANIFEST_LIST] = "manifest-list",
+                                    [KIND_TABLE] = "table"};
+
+static Status insert(Txn *txn, const char *table_uuid, Queued file, int64_t job, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("INSERT INTO deletions (uuid, location, kind, released_ms, job)"
+                           " VALUES ($1, $2, $3, $4, $5) ON CONFLICT (uuid, location)"
+                           " DO UPDATE SET kind = $3, released_ms = $4, job = $5",
+                           db_text(table_uuid), db_text(file.location), db_text(kinds[file.kind]),
+                           db_int(file.released_ms), db_int(job)),
+                       NULL, err);
+}
+
+Status queue_add(Txn *txn, const char *table_uuid, Queued file, Error *err)
+{
+    return insert(txn, table_uuid, file, 0, err);
+}
+
+Status reclaim_hold(Txn *txn, const char *table_uuid, int64_t job, const char *location, Error *err)
+{
+    return insert(txn, table_uuid, (Queued){location, KIND_FILE, NEVER_MS}, job, err);
+}
+
+Status reclaim_keep(Txn *txn, const char *table_uuid, const char *location, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("DELETE FROM deletions WHERE uuid = $1 AND location = $2",
+                           db_text(table_uuid), db_text(location)),
+                       NULL, err);
+}
+
+Status reclaim_release(Txn *txn, const char *table_uuid, int64_t job, Error *err)
+{
+    return txn_execute(
+        txn,
+        SQL("UPDATE deletions SET job = 0, released_ms = $3 WHERE uuid = $1 AND job = $2",
+            db_text(table_uuid), db_int(job), db_int(clock_now_ms())),
+        NULL, err);
+}
+
+Status queue_read(Db *db, const char *table_uuid, Arena *arena, QueuedFiles *out, Error *err)
+{
+    DbRows rows;
+    TRY(db_read(db,
+                SQL("SELECT location, kind, released_ms FROM deletions WHERE uuid = $1",
+                    db_text(table_uuid)),
+                arena, &rows, err));
+    *out = (QueuedFiles){0};
+    for (size_t i = 0; i < rows.count; i++) {
+        Queued file = {.location = rows.items[i][0].text, .released_ms = rows.items[i][2].integer};
+        while (file.kind < KIND_TABLE && !text_equal(kinds[file.kind], rows.items[i][1].text))
+            file.kind++;
+        VEC_PUSH(arena, *out, file);
+    }
+    return OK;
+}
+
+Status queue_remove(Db *db, const char *table_uuid, QueuedFiles files, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(db, &txn, err));
+    for (size_t i = 0; i < files.count; i++)
+        TRY(txn_execute(
+            &txn,
+            SQL("DELETE FROM deletions WHERE uuid = $1 AND location = $2 AND released_ms = $3",
+                db_text(table_uuid), db_text(files.items[i].location),
+                db_int(files.items[i].released_ms)),
+            NULL, err));
+    return txn_commit(&txn, err);
+}
+
+Status queue_clear(Txn *txn, const char *table_uuid, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM deletions WHERE uuid = $1", db_text(table_uuid)), NULL,
+                       err);
+}
+
+Status queue_hand_over(Txn *txn, const char *from_uuid, const char *to_uuid, Error *err)
+{
+    if (text_equal(from_uuid, to_uuid))
+        return OK;
+    TRY(txn_execute(txn,
+                    SQL("UPDATE deletions SET uuid = $2 WHERE uuid = $1 AND location NOT IN"
+                        " (SELECT location FROM deletions WHERE uuid = $2)",
+                        db_text(from_uuid), db_text(to_uuid)),
+                    NULL, err));
+    return queue_clear(txn, from_uuid, err);
+}
+
+Status reclaim_next_due(Db *db, const char *table_uuid, const Settings *settings, int64_t *out_ms,
+                        Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(db,
+                SQL("SELECT min(released_ms) FROM deletions WHERE uuid = $1 AND job = 0",
+                    db_text(table_uuid)),
+                &scratch, &rows, err));
+    const DbValue first = rows.items[0][0];
+    *out_ms =
+        first.kind == DB_NULL ? NEVER_MS : clock_after(first.integer, settings->clean_grace_ms);
+    return OK;
+}
+
+static void release_statistics(const StatisticsFiles *before, const StatisticsFiles *after,
+                               int64_t now_ms, Arena *arena, QueuedFiles *out)
+{
+    Map kept = {0};
+    for (size_t i = 0; i < after->count; i++)
+        map_entry(&kept, bytes_of(after->items[i].path), arena);
+    for (size_t i = 0; i < before->count; i++) {
+        if (!map_has(&kept, bytes_of(before->items[i].path)))
+            VEC_PUSH(arena, *out, (Queued){before->items[i].path, KIND_FILE, now_ms});
+    }
+}
+
+QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int64_t now_ms,
+                              Arena *arena)
+{
+    QueuedFiles files = {0};
+    // Snapshots keep their order, so none has gone if the last is still in its place.
+    const size_t count = before->snapshots.count;
+    const bool all_kept = count && count <= after->snapshots.count &&
+                          before->snapshots.items[count - 1] == after->snapshots.items[count - 1];
+    for (size_t i = 0; !all_kept && i < count; i++) {
+        const Snapshot *snapshot = before->snapshots.items[i];
+        if (metadata_snapshot(after, snapshot->id))
+            continue;
+        if (snapshot->manifest_list)
+            VEC_PUSH(arena, files, (Queued){snapshot->manifest_list, KIND_MANIFEST_LIST, now_ms});
+        for (size_t j = 0; j < snapshot->manifests.count; j++)
+            VEC_PUSH(arena, files, (Queued){snapshot->manifests.items[j], KIND_MANIFEST, now_ms});
+    }
+    release_statistics(&before->statistics, &after->statistics, now_ms, arena, &files);
+    release_statistics(&before->partition_statistics, &after->partition_statistics, now_ms, arena,
+                       &files);
+
+    // The log is trimmed from its front.
+    const char *oldest = after->metadata_log.count ? after->metadata_log.items[0].location : NULL;
+    for (size_t i = 0; !text_equal(before->file, after->file) && i <= before->metadata_log.count;
+         i++) {
+        const char *location =
+            i < before->metadata_log.count ? before->metadata_log.items[i].location : before->file;
+        if (text_equal(location, oldest))
+            break;
+        VEC_PUSH(arena, files, (Queued){location, KIND_FILE, now_ms});
+    }
+    return files;
+}
+
+static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
+{
+    (void)unused;
+    if (event->kind == TABLE_PURGED)
+        return purge_record(txn, event, err);
+    if (event->kind == TABLE_DROPPED)
+        return queue_clear(txn, event->uuid, err);
+    TRY(purge_give_way(txn, event, err));
+    if (event->kind == TABLE_CREATED)
+        return OK;
+    SCOPED(arena_release) Arena scratch = {0};
+    const QueuedFiles files = queue_released_by(event->before->metadata, event->after->metadata,
+                                                event->time_ms, &scratch);
+    for (size_t i = 0; i < files.count; i++)
+        TRY(queue_add(txn, event->uuid, files.items[i], err));
+    return OK;
+}
+
+static Status discard(Db *db, const char *table_uuid, Strings files, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(db, &txn, err));
+    // A file that is already queued keeps its place, and a table that has gone has no queue.
+    for (size_t i = 0; i < files.count; i++)
+        TRY(txn_execute(&txn,
+                        SQL("INSERT INTO deletions (uuid, location, kind, released_ms, job)"
+                            " SELECT $1, $2, 'file', $3, 0"
+                            " WHERE EXISTS (SELECT 1 FROM locations WHERE uuid = $1)"
+                            " OR EXISTS (SELECT 1 FROM purges WHERE uuid = $1)"
+                            " ON CONFLICT DO NOTHING",
+                            db_text(table_uuid), db_text(files.items[i]), db_int(clock_now_ms())),
+                        NULL, err));
+    return txn_commit(&txn, err);
+}
+
+void reclaim_discard(Db *db, const char *table_uuid, Strings files)
+{
+    Error err;
+    if (files.count && discard(db, table_uuid, files, &err) != OK)
+        log_warning("%s and %zu more files stay as orphans: %s", files.items[0], files.count - 1,
+                    err.message);
+}
+
+static void discard_waste(void *db, const char *table_uuid, Strings files)
+{
+    reclaim_discard(db, table_uuid, files);
+}
+
+void reclaim_subscribe(Coordinator *coordinator)
+{
+    Catalog *catalog = coordinator_catalog(coordinator);
+    catalog_subscribe(catalog, (CatalogListener){.record = record_change});
+    coordinator_subscribe(coordinator, (WasteListener){discard_waste, catalog->db});
+}

@@ -1,0 +1,60 @@
+// The one place that deletes files. Safe from any thread.
+//
+// 1. A file is queued in the same transaction that drops the reference to it, whoever commits. An
+//    expired snapshot is queued as its manifest list, and stands for all that it reaches.
+// 2. A queued file is deleted after the table's grace period, and only if nothing then reaches it:
+//    no retained snapshot, statistics or metadata-log entry, no running job, and nothing queued
+//    whose own grace has not passed.
+// 3. If any part of what the table retains cannot be read, nothing is deleted.
+// 4. Only files below the table's own location are deleted. Paths are compared in one spelling.
+// 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
+// 6. Files go before those that name them, and queue rows go last, so a crash loses track of none.
+#pragma once
+#include "server/commit/coordinator.h"
+#include "storage/iceberg/settings.h"
+
+#include <stdatomic.h>
+
+// Makes commits, drops and failed commits feed the queue. Call it once, before any of those.
+void reclaim_subscribe(Coordinator *coordinator);
+
+// Why nothing of the table may be deleted, or NULL.
+const char *reclaim_obstacle(const Table *table, const Settings *settings);
+
+// Queues files that nothing should refer to. A failure is logged, and leaves them as orphans.
+void reclaim_discard(Db *db, const char *table_uuid, Strings files);
+
+// A job notes each file before writing it. The file is safe while the job holds it; after that it
+// is queued, unless the job has said that it is in the table.
+MUST_USE Status reclaim_hold(Txn *txn, const char *table_uuid, int64_t job, const char *location,
+                             Error *err);
+MUST_USE Status reclaim_keep(Txn *txn, const char *table_uuid, const char *location, Error *err);
+MUST_USE Status reclaim_release(Txn *txn, const char *table_uuid, int64_t job, Error *err);
+
+// When the first of the table's queued files is due, or NEVER_MS.
+MUST_USE Status reclaim_next_due(Db *db, const char *table_uuid, const Settings *settings,
+                                 int64_t *out_ms, Error *err);
+
+// Fails, naming the file, unless the manifests of every ref's head can be read from the store.
+MUST_USE Status reclaim_check_heads(Store *store, const Metadata *metadata, Error *err);
+
+typedef struct Sweep {
+    bool dry_run;
+    // For a dry run: a version to judge by, as if it had just been committed. Or NULL.
+    const Metadata *supposed;
+    const atomic_bool *cancel;
+    Strings files;        // Filled in: those deleted, or that would be.
+    const char *obstacle; // Filled in: see reclaim_obstacle().
+} Sweep;
+
+// Deletes the table's files that are due. Results live in `arena`.
+MUST_USE Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Arena *arena,
+                              Sweep *sweep, Error *err);
+
+// A purged table's files stay for its grace period, during which registering its last metadata
+// file brings it back. *out_uuid, in `arena`, is the table whose time comes first, or NULL.
+MUST_USE Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *out_due_ms,
+                                   Error *err);
+// After a failure the purge stays, and is due again later.
+MUST_USE Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool *cancel,
+                              Error *err);

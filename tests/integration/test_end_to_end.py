@@ -1,0 +1,97 @@
+"""PyIceberg writes small batches, and with no further request frazil puts the table in shape."""
+
+from pathlib import Path
+from urllib.parse import urlparse
+
+import pyarrow as pa
+import pytest
+from pyiceberg.partitioning import PartitionField, PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import LongType, NestedField, StringType
+
+from tests.support.tables import Subject, eventually
+
+SCHEMA = Schema(
+    NestedField(1, "id", LongType(), required=True),
+    NestedField(2, "region", StringType()),
+    NestedField(3, "v", StringType()),
+    identifier_field_ids=[1],
+)
+SPEC = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "region"))
+REGIONS = ["north", "south east"]
+BATCHES = 200
+
+
+def stored_files(table, minio):
+    url = urlparse(table.location())
+    if url.scheme == "file":
+        return {f"file://{path}" for path in Path(url.path).rglob("*") if path.is_file()}
+    pages = (
+        minio.client()
+        .get_paginator("list_objects_v2")
+        .paginate(Bucket=url.netloc, Prefix=url.path[1:] + "/")
+    )
+    return {f"s3://{url.netloc}/{item['Key']}" for page in pages for item in page["Contents"]}
+
+
+def reachable_files(table):
+    files = {table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)}
+    for snapshot in table.snapshots():
+        files.add(snapshot.manifest_list)
+        for manifest in snapshot.manifests(table.io):
+            files.add(manifest.manifest_path)
+            files.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(table.io))
+    return files
+
+
+def scan(table):
+    return table.scan().to_arrow().sort_by("id").to_pylist()
+
+
+@pytest.mark.parametrize("store", ["disk", "s3"])
+def test_small_appends_are_indexed_compacted_and_cleaned(
+    store, start_server, start_s3_server, minio
+):
+    server = start_server() if store == "disk" else start_s3_server()
+    subject = Subject.create(server, SCHEMA, {}, partition_spec=SPEC)
+    table = subject.load()
+    rows = [{"id": i, "region": REGIONS[i // 5 % 2], "v": f"v{i}"} for i in range(BATCHES * 5)]
+    for first in range(0, len(rows), 5):
+        table.append(pa.Table.from_pylist(rows[first : first + 5], SCHEMA.as_arrow()))
+    assert scan(table) == rows
+    written = {task.file.file_path for task in table.scan().plan_files()}
+    assert len(written) == BATCHES
+
+    # Only the waits are shortened, and only now, so that the scan above met the small files.
+    subject.set_properties(
+        {
+            "frazil.compact.quiet-ms": "300",
+            "frazil.clean.grace-ms": "300",
+            "history.expire.max-snapshot-age-ms": "1000",
+            "write.metadata.previous-versions-max": "2",
+        }
+    )
+
+    def is_in_shape():
+        status = subject.status()
+        return (status["data-files"], status["snapshots"]) == (2, 1) and all(
+            "current-job" not in service and "next-run-ms" not in service
+            for service in status["services"].values()
+        )
+
+    eventually(is_in_shape)
+    table = subject.load()
+    assert stored_files(table, minio) == reachable_files(table)
+    assert not written & stored_files(table, minio)
+
+    for restarted in (False, True):
+        status = subject.status()
+        assert (status["rows"], status["index"]["keys"]) == (len(rows), len(rows))
+        assert status["index"]["unindexed-files"] == 0
+        assert scan(subject.load()) == rows
+        assert subject.lookup([{"id": i} for i in range(len(rows) + 1)]) == [*rows, None]
+        assert subject.get(42) == rows[42]
+        if not restarted:
+            server.kill()
+            server.start()
