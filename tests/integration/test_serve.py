@@ -42,7 +42,8 @@ def test_openapi_and_the_route_table_agree(server):
         for path, item in yaml.safe_load(text)["paths"].items()
         for method in METHODS & set(item)
     ]
-    assert sorted(documented) == sorted(route_table())
+    # OpenAPI has no way to say that a parameter takes several segments.
+    assert sorted(documented) == sorted(route.replace("+}", "}") for route in route_table())
 
 
 def test_config(server):
