@@ -16,7 +16,7 @@ FROM ${BASE}
 COPY --from=build /src/runtime-packages /tmp/
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive xargs -a /tmp/runtime-packages \
-        apt-get install -y --no-install-recommends ca-certificates \
+        apt-get install -y --no-install-recommends ca-certificates tzdata \
     && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/runtime-packages \
     && useradd --uid 10001 --user-group --home-dir /var/lib/frazil frazil \
     && install -d -o frazil -g frazil /var/lib/frazil

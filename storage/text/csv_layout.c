@@ -126,11 +126,13 @@ static bool stands_out(const Sample *sample, size_t index)
     const Record *header = &sample->records[index];
     if (header->figures || header->filled < 2)
         return false;
+    const Record *above = header - 1;
+    if (follows_gap(header) || above->is_label)
+        return true;
     bool figures_below = false;
     for (size_t i = index + 1; i < sample->count; i++)
         figures_below |= sample->records[i].figures > 0;
-    return figures_below || follows_gap(header) || header[-1].is_label ||
-           (header[-1].filled == 1 && header[-1].cells == header->cells);
+    return above->filled == 1 && (figures_below || above->cells == header->cells);
 }
 
 static size_t find_by_shape(const Sample *sample)

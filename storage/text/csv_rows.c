@@ -106,9 +106,8 @@ static Status step(RowReader *self, Error *err)
     RecordReader *records = (RecordReader *)self;
     records->err = err;
     Bytes text;
-    // No more than a little at a time, since every byte may be a cell.
-    TRY_WITH(text_stream_take(records->stream, row_reader_step_size(0), &text, err), err,
-             "line %" PRId64, records->line);
+    TRY_WITH(text_stream_take(records->stream, ROW_STEP_SIZE, &text, err), err, "line %" PRId64,
+             records->line);
     TRY_WITH(datum_tree_check(&records->tree, records->record_size, err), err, "line %" PRId64,
              records->line);
     if (text.size)
@@ -205,8 +204,9 @@ static Status check_nameless(const Header *header, const Datum *cell, size_t ind
         return OK;
     if (index < header->count)
         return FAIL(err, ERR_INVALID,
-                    "line %" PRId64 ", column %zu: %s has no name above it in line %" PRId64, line,
-                    index + 1, datum_show(cell).text, header->line);
+                    "line %" PRId64 ", column %zu: %s has no name above it in line %" PRId64
+                    "; if that is not the header, set header-line",
+                    line, index + 1, datum_show(cell).text, header->line);
     return FAIL(err, ERR_INVALID,
                 "line %" PRId64
                 ", column %zu: too many cells: %s is beyond the %zu that the header "

@@ -130,9 +130,5 @@ typedef struct RowReader {
     bool ended;
 } RowReader;
 
-// How much text a reader takes in a step: little, so that a batch ends near its limit, but more
-// within a long row, since yajl reads an unfinished string again from its start.
-static inline size_t row_reader_step_size(size_t row_size)
-{
-    return MAX((size_t)4096, row_size / 2);
-}
+// How much text a reader takes in a step: little, so that a batch ends near its limit.
+#define ROW_STEP_SIZE ((size_t)4096)

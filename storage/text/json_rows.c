@@ -1,8 +1,12 @@
 #include "storage/text/json_rows.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <yajl/yajl_parse.h>
+
+#define STEP_SIZE_MAX ((size_t)512 << 10)
 
 // Follows \u escapes, because yajl turns half of a surrogate pair into some other character.
 typedef struct Escapes {
@@ -206,6 +210,10 @@ static Bytes excerpt(Bytes text, size_t at)
         start--;
     while (end < text.size && end - at < 20 && !ends_line(text.data[end]))
         end++;
+    while (start < end && (text.data[start] & 0xc0) == 0x80)
+        start++;
+    while (end > start && !utf8_valid(bytes_at(text.data + start, end - start)))
+        end--;
     return bytes_at(text.data + start, end - start);
 }
 
@@ -259,15 +267,15 @@ static Status step(RowReader *self, Error *err)
 {
     JsonParser *parser = (JsonParser *)self;
     parser->err = err;
+    TRY_WITH(datum_tree_check(&parser->tree, parser->row_size, err), err, "line %" PRId64,
+             parser->depth ? parser->row_line : parser->lines.ends + 1);
+    // Steps grow within a long row, since yajl reads an unfinished string again from its start.
+    const size_t size = MIN(MAX(ROW_STEP_SIZE, parser->row_size / 4), STEP_SIZE_MAX);
     Bytes text;
-    TRY_WITH(text_stream_take(parser->stream, row_reader_step_size(parser->row_size), &text, err),
-             err, "line %" PRId64, parser->lines.ends + 1);
+    TRY_WITH(text_stream_take(parser->stream, size, &text, err), err, "line %" PRId64,
+             parser->lines.ends + 1);
     self->ended = !text.size;
-    if (self->ended)
-        return finish(parser);
-    TRY_WITH(datum_tree_check(&parser->tree, parser->row_size + text.size, err), err,
-             "line %" PRId64, parser->depth ? parser->row_line : parser->lines.ends + 1);
-    return feed(parser, text);
+    return self->ended ? finish(parser) : feed(parser, text);
 }
 
 static void json_parser_close(void *handle)

@@ -32,7 +32,7 @@ static Bytes fold(Bytes name, Buffer *out)
             code = towlower_l(towupper_l(code, unicode), unicode); // Greek has two small sigmas.
         else if (code >= 'A' && code <= 'Z')
             code += 'a' - 'A';
-        utf8_append(out, code == 0xa0 ? ' ' : code);
+        utf8_append(out, code == ' ' || code == 0xa0 ? '_' : code);
     }
     return buffer_bytes(out);
 }

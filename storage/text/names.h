@@ -1,4 +1,5 @@
-// Finds columns by name: exactly, or else in another case and with spaces around it.
+// Finds columns by name: exactly, or else in another case, with spaces around it, or with spaces
+// for its underscores.
 #pragma once
 #include "base/buffer.h"
 #include "base/map.h"

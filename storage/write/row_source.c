@@ -125,7 +125,11 @@ static Status format_by_text(TextBody text, Format *out, Error *err)
     } while (head.size && !visible.size);
     Lexer in = lexer_of(visible);
     const bool is_array = lexer_take(&in, '[') && (lexer_ended(&in) || !isalpha(*in.at));
-    *out = is_array || starts_with(visible, "{") ? FORMAT_JSON : FORMAT_CSV;
+    if (starts_with(visible, "```"))
+        return FAIL(err, ERR_INVALID, "the body starts with a Markdown code fence; remove it");
+    // yajl refuses a comment by name.
+    const bool is_comment = starts_with(visible, "//") || starts_with(visible, "/*");
+    *out = is_array || is_comment || starts_with(visible, "{") ? FORMAT_JSON : FORMAT_CSV;
     return OK;
 }
 
