@@ -39,7 +39,7 @@ static bool is_figure(Bytes text)
     bool has_digit = false;
     for (size_t i = 0; i < text.size; i++) {
         has_digit |= isdigit(text.data[i]) != 0;
-        if (!isdigit(text.data[i]) && !memchr("+-.,:/ ", text.data[i], 7))
+        if (!text.data[i] || !strchr("0123456789+-.,:/ ", text.data[i]))
             return false;
     }
     return has_digit;
