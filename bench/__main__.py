@@ -1,0 +1,59 @@
+"""Measures frazil beside its yardsticks, checks the results, and prints a Markdown table."""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench import compaction, keys, report, startup
+from bench.workspace import Workspace
+
+BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
+    "startup": startup.startup,
+    "compaction": compaction.speed,
+    "compaction-memory": compaction.memory,
+    "upsert": keys.upsert,
+    "upsert-append": keys.upsert_against_append,
+    "upsert-scaling": keys.upsert_scaling,
+    "upsert-memory": keys.upsert_memory,
+    "index-size": keys.index_size,
+    "lookup": keys.lookup,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:19}{run.__doc__}" for name, run in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=f"{__doc__}\nA full run needs about 6 GB in $TMPDIR.",
+        epilog=f"benchmarks:\n{listing}\n\nexample: scripts/bench startup lookup --quick",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all)")
+    parser.add_argument("--quick", action="store_true", help="use a hundredth of the data")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in BENCHMARKS:
+            parser.error(f"no benchmark is named {name}; choose from {', '.join(BENCHMARKS)}")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    print(report.heading(arguments.quick), flush=True)
+    seconds = {}
+    with tempfile.TemporaryDirectory(prefix="frazil-bench-") as folder:
+        space = Workspace(Path(folder), arguments.quick)
+        for name in arguments.names or BENCHMARKS:
+            start = time.monotonic()
+            for row in BENCHMARKS[name](space):
+                print(row, flush=True)
+            seconds[name] = time.monotonic() - start
+    parts = ", ".join(f"{name} {spent:.0f} s" for name, spent in seconds.items())
+    print(f"\nTook {sum(seconds.values()):.0f} s: {parts}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
