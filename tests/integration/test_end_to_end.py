@@ -1,8 +1,5 @@
 """PyIceberg writes small batches, and with no further request frazil puts the table in shape."""
 
-from pathlib import Path
-from urllib.parse import urlparse
-
 import pyarrow as pa
 import pytest
 from pyiceberg.partitioning import PartitionField, PartitionSpec
@@ -10,6 +7,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import LongType, NestedField, StringType
 
+from tests.support.judges import reachable_files, stored_files
 from tests.support.tables import Subject, eventually
 
 SCHEMA = Schema(
@@ -21,28 +19,6 @@ SCHEMA = Schema(
 SPEC = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "region"))
 REGIONS = ["north", "south east"]
 BATCHES = 200
-
-
-def stored_files(table, minio):
-    url = urlparse(table.location())
-    if url.scheme == "file":
-        return {f"file://{path}" for path in Path(url.path).rglob("*") if path.is_file()}
-    pages = (
-        minio.client()
-        .get_paginator("list_objects_v2")
-        .paginate(Bucket=url.netloc, Prefix=url.path[1:] + "/")
-    )
-    return {f"s3://{url.netloc}/{item['Key']}" for page in pages for item in page["Contents"]}
-
-
-def reachable_files(table):
-    files = {table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)}
-    for snapshot in table.snapshots():
-        files.add(snapshot.manifest_list)
-        for manifest in snapshot.manifests(table.io):
-            files.add(manifest.manifest_path)
-            files.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(table.io))
-    return files
 
 
 def scan(table):
@@ -82,8 +58,8 @@ def test_small_appends_are_indexed_compacted_and_cleaned(
 
     eventually(is_in_shape)
     table = subject.load()
-    assert stored_files(table, minio) == reachable_files(table)
-    assert not written & stored_files(table, minio)
+    assert stored_files(table.location(), minio) == reachable_files(table)
+    assert not written & stored_files(table.location(), minio)
 
     for restarted in (False, True):
         status = subject.status()
