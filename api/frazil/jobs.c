@@ -127,6 +127,22 @@ Status create_job(Request *request, Error *err)
     return start(request, &table, service, options, err);
 }
 
+// A mistyped filter would otherwise pass for an empty list.
+static Status check_filter(JobFilter filter, Error *err)
+{
+    const Service *service;
+    if (filter.service)
+        TRY(find_service(filter.service, ERR_INVALID, &service, err));
+    SCOPED(buffer_free) Buffer names = {0};
+    for (JobState state = JOB_QUEUED; state <= JOB_CANCELLED; state++) {
+        if (!filter.state || text_equal(filter.state, job_state_name(state)))
+            return OK;
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", job_state_name(state));
+    }
+    return FAIL(err, ERR_INVALID, "There is no state \"%.100s\"; there are %s", filter.state,
+                buffer_string(&names));
+}
+
 Status list_jobs(Request *request, Error *err)
 {
     JobFilter filter = {.uuid = request_query(request, "table-uuid"),
@@ -137,6 +153,7 @@ Status list_jobs(Request *request, Error *err)
     const char *token = request_query(request, "pageToken");
     TRY(check_query(request, KNOWN("table-uuid", "service", "state", "pageSize", "pageToken"),
                     false, err));
+    TRY(check_filter(filter, err));
     TRY(api_query_int(request, "pageSize", 1, PAGE_SIZE_MAX, &size, err));
     if (token && *token)
         TRY(api_query_int(request, "pageToken", 1, INT64_MAX, &filter.below_id, err));
