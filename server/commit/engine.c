@@ -1,6 +1,7 @@
 // Commits as engines send them: requirements and updates.
 #include "base/text.h"
 #include "server/commit/coordinator.h"
+#include "server/commit/lost_deletes.h"
 #include "server/commit/rebase.h"
 #include "storage/iceberg/update.h"
 
@@ -87,7 +88,10 @@ static Status apply(void *context, Draft *draft, Error *err)
         return OK;
 
     const Metadata *before = draft->metadata;
+    const size_t first_event = draft->events.count;
     TRY(apply_or_rebase(draft, commit, err));
+    for (size_t i = first_event; i < draft->events.count; i++)
+        TRY(lost_deletes_check(draft, draft->events.items[i].snapshot_id, err));
     if (!text_equal(before->location, draft->metadata->location))
         TRY(catalog_check_location(draft->catalog, before->uuid, draft->metadata->location, err));
     // Checked here, since a metadata file that cannot be written fails the whole group.

@@ -166,6 +166,30 @@ def test_a_v3_replace_gets_fresh_row_ids(server):
     assert engine.metadata["properties"]["replaced"] == "yes"
 
 
+@pytest.mark.parametrize("kind", ["positions", "a vector"])
+def test_deletes_for_a_compacted_file_are_refused_on_the_new_head_too(server, kind):
+    """Java retries on the new head, and checks its targets only if the engine asks it to."""
+    engine = two_files(server, 2 if kind == "positions" else 3)
+    file = engine.files()[0]
+    deletes = (
+        engine.position_deletes((file, [0]))
+        if kind == "positions"
+        else engine.deletion_vector(file, [0])
+    )
+    engine.subject.run("compact")
+    engine.refresh().stage(deletes, engine.data_file(keyed_rows(1, v="new")))
+    refused(engine.send(), 409, file["file_path"], "CommitFailedException")
+    assert_rows(engine, keyed_rows(1, 2))
+
+
+def test_deletes_may_name_a_file_that_their_own_commit_removes(server):
+    engine = two_files(server)
+    file = engine.append(keyed_rows(3))
+    engine.commit(engine.position_deletes((file, [0])), remove=[file])
+    engine.commit(engine.equality_deletes([{"id": 1}]), merge=True)  # Which carries them along.
+    assert_rows(engine, keyed_rows(2))
+
+
 def compact(other):
     other.subject.run("compact")
 
