@@ -85,10 +85,12 @@ def test_a_damaged_file_fails_the_job_that_names_it(server, kind):
     assert_rows(engine, keyed_rows(3))
 
 
-@pytest.mark.parametrize("kind", ["list", "data"])
+@pytest.mark.parametrize("kind", ["list", "deletes"])
 def test_the_status_of_a_damaged_table_names_the_file(server, kind):
     engine = new_table(server)
-    file = engine.append(keyed_rows(1))
+    data = engine.data_file(keyed_rows(1))
+    file = engine.position_deletes((data, [0]))
+    engine.commit(data, file)
     location = engine.head["manifest-list"] if kind == "list" else file["file_path"]
     local_path(location).unlink()
     status = engine.subject.status()
