@@ -309,6 +309,46 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Lines"}
         default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: writeRows
+      summary: Write a batch of rows, all or nothing
+      parameters:
+        - name: op
+          in: query
+          description: By default `upsert` for a table with a key, and `append` for one without
+          schema:
+            type: string
+            enum: [upsert, insert, append, delete, soft-delete, overwrite-partitions, overwrite-table]
+        - $ref: "#/components/parameters/branch"
+        - name: create
+          in: query
+          description: Make the table, and its namespace, from the batch if they are missing
+          schema: {type: boolean, default: false}
+        - name: key
+          in: query
+          description: The key columns of such a table, with commas between them
+          schema: {type: string}
+        - name: evolve
+          in: query
+          description: Add and widen columns as the batch needs
+          schema: {type: boolean, default: false}
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody: {$ref: "#/components/requestBodies/Rows"}
+      responses:
+        "200":
+          description: The batch is in a committed snapshot
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshot-id, inserted, updated, deleted, skipped]
+                properties:
+                  snapshot-id: {type: [string, "null"], description: Null if the table has none}
+                  inserted: {type: integer}
+                  updated: {type: integer}
+                  deleted: {type: integer}
+                  skipped: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
 
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rows/{key}:
     parameters:

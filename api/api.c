@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "server/catalog/namespaces.h"
 
+#define IDEMPOTENCY_KEY_BYTES_MAX 255
+
 Server *api_server(const Request *request)
 {
     const Api *api = request->context;
@@ -57,6 +59,16 @@ Status api_json_body(Request *request, json_t **out, Error *err)
     TRY_WITH(json_parse(request->body, &request->arena, out, err), err, "request body");
     if (!json_is_object(*out))
         return FAIL(err, ERR_INVALID, "request body: expected a JSON object");
+    return OK;
+}
+
+Status api_idempotency_key(const Request *request, const char **out, Error *err)
+{
+    const char *key = request_header(request, "Idempotency-Key");
+    *out = key && *key ? key : NULL;
+    if (key && (strlen(key) > IDEMPOTENCY_KEY_BYTES_MAX || !utf8_valid(bytes_of(key))))
+        return FAIL(err, ERR_INVALID, "Idempotency-Key must be UTF-8 text of at most %d bytes",
+                    IDEMPOTENCY_KEY_BYTES_MAX);
     return OK;
 }
 

@@ -22,6 +22,9 @@ MUST_USE Status api_load_table(Request *request, Table *out, Error *err);
 
 MUST_USE Status api_json_body(Request *request, json_t **out, Error *err); // An object.
 
+// The header Idempotency-Key; NULL when it is absent or empty.
+MUST_USE Status api_idempotency_key(const Request *request, const char **out, Error *err);
+
 // These leave *out as it is when the query lacks the name. Booleans may be in any case.
 MUST_USE Status api_query_bool(const Request *request, const char *name, bool *out, Error *err);
 MUST_USE Status api_query_int(const Request *request, const char *name, int64_t least, int64_t most,

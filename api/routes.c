@@ -36,6 +36,7 @@ static const Route routes[] = {
     {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
 
     {"GET",    T "/rows",             list_rows,   NO_BODY},
+    {"POST",   T "/rows",             write_rows,  ROWS_BODY},
     {"GET",    T "/rows/{key+}",      get_row,     NO_BODY},
     {"POST",   T "/lookup",           lookup_rows, ROWS_BODY},
     {"GET",    T "/status",           get_status,  NO_BODY},

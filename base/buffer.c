@@ -10,6 +10,16 @@ void buffer_free(Buffer *buffer)
     *buffer = (Buffer){0};
 }
 
+static void free_deferred(void *buffer)
+{
+    buffer_free(buffer);
+}
+
+void buffer_tie(Buffer *buffer, Arena *arena)
+{
+    arena_defer(arena, free_deferred, buffer);
+}
+
 void buffer_grow(Buffer *buffer, size_t extra)
 {
     // One spare byte, so that the contents can always be followed by a NUL.

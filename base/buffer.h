@@ -8,6 +8,7 @@ typedef struct Buffer {
 } Buffer;
 
 void buffer_free(Buffer *buffer);
+void buffer_tie(Buffer *buffer, Arena *arena); // Frees it with the arena, which it must outlast.
 void buffer_grow(Buffer *buffer, size_t extra);
 
 // Makes room for `extra` more bytes and returns where they go, without changing `size`.

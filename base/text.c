@@ -18,6 +18,21 @@ bool text_ends_with(const char *text, const char *suffix)
     return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
+Strings text_split(const char *text, char separator, Arena *arena)
+{
+    Strings parts = {0};
+    for (const char *end; *text; text = *end ? end + 1 : end) {
+        text += strspn(text, " ");
+        end = strchrnul(text, separator);
+        size_t size = (size_t)(end - text);
+        while (size && text[size - 1] == ' ')
+            size--;
+        if (size)
+            VEC_PUSH(arena, parts, arena_string(arena, bytes_at(text, size)));
+    }
+    return parts;
+}
+
 bool text_to_int64(Bytes text, int64_t *out)
 {
     const bool negative = text.size && text.data[0] == '-';

@@ -7,6 +7,9 @@ bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 bool text_is_word(Bytes text, const char *word); // Equal, in any case of ASCII letters.
 
+// The parts between separators, without the spaces around them. Empty ones are left out.
+Strings text_split(const char *text, char separator, Arena *arena);
+
 // Both take the whole text or return false.
 bool text_to_int64(Bytes text, int64_t *out); // An optional sign, then digits.
 bool text_to_bool(Bytes text, bool *out);     // true or false, in any case.

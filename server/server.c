@@ -77,6 +77,7 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
     server->workshop.catalog = &server->catalog;
     server->workshop.coordinator = server->coordinator;
     TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
+    server->ingest = ingest_open(server->coordinator, server->workshop.indexes, server->spool_dir);
     return jobs_open(&server->workshop, &server->jobs, err);
 }
 
@@ -108,6 +109,7 @@ void server_close(Server *server)
 {
     if (!server)
         return;
+    ingest_close(server->ingest);
     jobs_close(server->jobs);
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);

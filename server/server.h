@@ -1,5 +1,6 @@
 // The parts of a running server, opened in order and closed in reverse. Threads may share it.
 #pragma once
+#include "server/ingest/ingest.h"
 #include "server/jobs/jobs.h"
 
 // Relative paths are taken from the working directory.
@@ -24,6 +25,7 @@ typedef struct Server {
     Coordinator *coordinator;
     Workshop workshop; // With the record index.
     Jobs *jobs;
+    Ingest *ingest;
 } Server;
 
 // Copies the options. The caller owns *out until server_close().

@@ -2,7 +2,7 @@
 #pragma once
 #include "api/api.h"
 
-Handler get_row, lookup_rows, list_rows;
+Handler write_rows, get_row, lookup_rows, list_rows;
 Handler get_status, run_service;
 Handler list_jobs, create_job, get_job, delete_job;
 

@@ -149,10 +149,9 @@ static bool sender_has_gone(void *request)
 Status update_table(Request *request, Error *err)
 {
     json_t *body, *updates, *requirements = json_give(json_array(), &request->arena);
-    EngineCommit commit = {.idempotency_key = request_header(request, "Idempotency-Key"),
-                           .sender_has_gone = sender_has_gone,
-                           .context = request};
+    EngineCommit commit = {.sender_has_gone = sender_has_gone, .context = request};
     TRY(api_table_name(request, &commit.name, err));
+    TRY(api_idempotency_key(request, &commit.idempotency_key, err));
     TRY(api_json_body(request, &body, err));
     TRY(json_maybe_array(body, "requirements", &requirements, err));
     TRY(json_need_array(body, "updates", &updates, err));

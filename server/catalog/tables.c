@@ -12,6 +12,7 @@
 #include "server/catalog/locations.h"
 #include "server/catalog/table_cache.h"
 #include "storage/store/location.h"
+#include "storage/write/merge_rules.h"
 
 #define DROP_ATTEMPTS 16
 
@@ -124,28 +125,33 @@ Status catalog_add_table(Catalog *catalog, const TableName *name, const Metadata
     return publish(catalog, &txn, &event, 1, err);
 }
 
-static Status draft_table(const Catalog *catalog, NewTable table, Arena *arena,
-                          const Metadata **out, Error *err)
+Status catalog_draft_table(const Catalog *catalog, NewTable table, Arena *arena,
+                           const Metadata **out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     if (!table.uuid)
         table.uuid = random_uuid(&scratch);
     if (!table.location) // Names may hold anything and may change, so they stay out of it.
         table.location = location_join(catalog->warehouse, table.uuid, &scratch);
+    const Properties asked = table.properties;
     table.properties = properties_copy(&table.properties, &scratch);
     for (size_t i = 0; i < catalog->table_defaults.count; i++) {
         const Property *fallback = &catalog->table_defaults.items[i];
         if (!properties_get(&table.properties, fallback->key))
             VEC_PUSH(&scratch, table.properties, *fallback);
     }
-    return metadata_create(&table, clock_now_ms(), arena, out, err);
+    TRY(metadata_create(&table, clock_now_ms(), arena, out, err));
+    // A default may name a column that only some tables have, so only what was asked for counts.
+    Metadata without_defaults = **out;
+    without_defaults.properties = asked;
+    return merge_rules_check(NULL, &without_defaults, err);
 }
 
 Status catalog_create_table(Catalog *catalog, const TableName *name, NewTable table, Arena *arena,
                             Table *out, Error *err)
 {
     const Metadata *draft;
-    TRY(draft_table(catalog, table, arena, &draft, err));
+    TRY(catalog_draft_table(catalog, table, arena, &draft, err));
     return catalog_add_table(catalog, name, draft, arena, out, err);
 }
 
@@ -153,7 +159,7 @@ Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable tab
                            Table *out, Error *err)
 {
     const Metadata *draft;
-    TRY(draft_table(catalog, table, arena, &draft, err));
+    TRY(catalog_draft_table(catalog, table, arena, &draft, err));
     TRY(check_new_table(catalog, name, draft, err));
     *out = new_table(name, metadata_stage(draft, arena), false, arena);
     return OK;

@@ -24,6 +24,10 @@ MUST_USE Status catalog_create_table(Catalog *catalog, const TableName *name, Ne
 MUST_USE Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable table,
                                     Arena *arena, Table *out, Error *err);
 
+// The first version that those two would make, for catalog_add_table(). It checks no name.
+MUST_USE Status catalog_draft_table(const Catalog *catalog, NewTable table, Arena *arena,
+                                    const Metadata **out, Error *err);
+
 // Adopts a stored metadata file; one that is missing or damaged is ERR_INVALID, and a UUID that a
 // table has is ERR_EXISTS. With `overwrite`, a table of this name is dropped in the same step.
 MUST_USE Status catalog_register_table(Catalog *catalog, const TableName *name, const char *file,

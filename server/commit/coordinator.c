@@ -1,48 +1,37 @@
 #include "server/commit/coordinator.h"
 
-#include "base/lock.h"
 #include "base/random.h"
-#include "base/text.h"
+#include "base/turns.h"
 #include "storage/iceberg/update.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #define SWAP_TRIES_MAX 50
-#define GROUP_SIZE_MAX 64
 
-// A proposal in a queue. It lives on the stack of its caller, who sleeps until `turn`.
+// A proposal that waits for the table's turn.
 typedef struct Waiter {
-    STAILQ_ENTRY(Waiter) link;
+    int64_t ref;
+    const char *uuid;
     Proposal proposal;
     Arena *arena;
     Table *out;
     Error *err;
     Status status;
     bool refused; // For good: it is left out of further tries.
-    bool done;
-    pthread_cond_t turn;
 } Waiter;
-
-// Exists while a table has commits under way. The first waiter commits for a group of them.
-typedef struct Queue {
-    LIST_ENTRY(Queue) link;
-    int64_t ref;
-    char *uuid;
-    STAILQ_HEAD(, Waiter) waiters;
-} Queue;
 
 struct Coordinator {
     Catalog *catalog;
     WasteListener waste;
-    pthread_mutex_t mutex;
-    LIST_HEAD(, Queue) queues;
+    Turns *turns;
 };
 
 typedef struct Group {
-    Waiter *waiters[GROUP_SIZE_MAX];
+    Waiter *waiters[TURN_ITEMS_MAX];
     size_t count;
 } Group;
+
+static void commit_group(void *context, void *const *items, size_t count);
 
 static Status forget_dropped(void *unused, Txn *txn, const TableEvent *event, Error *err)
 {
@@ -54,7 +43,7 @@ Coordinator *coordinator_open(Catalog *catalog)
 {
     Coordinator *coordinator = heap_alloc(1, sizeof *coordinator);
     coordinator->catalog = catalog;
-    pthread_mutex_init(&coordinator->mutex, NULL);
+    coordinator->turns = turns_open((TurnRules){.serve = commit_group, .context = coordinator});
     catalog_subscribe(catalog, (CatalogListener){.record = forget_dropped});
     return coordinator;
 }
@@ -62,7 +51,7 @@ Coordinator *coordinator_open(Catalog *catalog)
 void coordinator_close(Coordinator *coordinator)
 {
     if (coordinator)
-        pthread_mutex_destroy(&coordinator->mutex);
+        turns_close(coordinator->turns);
     free(coordinator);
 }
 
@@ -147,13 +136,12 @@ static void hand_over(const Draft *draft, const Waiter *waiter)
                            .created_ms = draft->table->created_ms};
 }
 
-static Status try_group(const Coordinator *coordinator, const Queue *queue, const Group *group,
-                        Error *err)
+static Status try_group(const Coordinator *coordinator, const Group *group, Error *err)
 {
     SCOPED(arena_release) Arena arena = {0};
     Table table;
-    TRY(catalog_load_table_by_uuid(coordinator->catalog, queue->ref, queue->uuid, &arena, &table,
-                                   err));
+    TRY(catalog_load_table_by_uuid(coordinator->catalog, group->waiters[0]->ref,
+                                   group->waiters[0]->uuid, &arena, &table, err));
     Draft draft = {.catalog = coordinator->catalog,
                    .table = &table,
                    .metadata = table.metadata,
@@ -174,13 +162,17 @@ static Status try_group(const Coordinator *coordinator, const Queue *queue, cons
     return status;
 }
 
-static void commit_group(const Coordinator *coordinator, const Queue *queue, const Group *group)
+static void commit_group(void *context, void *const *items, size_t count)
 {
+    const Coordinator *coordinator = context;
+    Group *group = &(Group){.count = count};
+    for (size_t i = 0; i < count; i++)
+        group->waiters[i] = items[i];
     Error err;
-    Status status = try_group(coordinator, queue, group, &err);
+    Status status = try_group(coordinator, group, &err);
     for (int64_t tries = 1; status == ERR_CONFLICT && tries < SWAP_TRIES_MAX; tries++) {
         clock_sleep_ms(random_id() % (2 * tries));
-        status = try_group(coordinator, queue, group, &err);
+        status = try_group(coordinator, group, &err);
     }
     // All were judged against a draft that did not land, and so all share its failure. One of them
     // may be the resend of a commit that did, and must not be told that it never will.
@@ -195,62 +187,13 @@ static void commit_group(const Coordinator *coordinator, const Queue *queue, con
     }
 }
 
-static Queue *queue_for(Coordinator *coordinator, int64_t ref, const char *uuid)
-{
-    for (Queue *queue = LIST_FIRST(&coordinator->queues); queue; queue = LIST_NEXT(queue, link)) {
-        if (queue->ref == ref && text_equal(queue->uuid, uuid))
-            return queue;
-    }
-    Queue *queue = heap_alloc(1, sizeof *queue + strlen(uuid) + 1);
-    *queue = (Queue){.ref = ref, .uuid = memcpy(queue + 1, uuid, strlen(uuid) + 1)};
-    STAILQ_INIT(&queue->waiters);
-    LIST_INSERT_HEAD(&coordinator->queues, queue, link);
-    return queue;
-}
-
-// Returns the queue when the waiter has reached its front, or NULL when another committed for it.
-static Queue *wait_for_turn(Coordinator *coordinator, int64_t ref, const char *uuid, Waiter *waiter,
-                            Group *out)
-{
-    LOCKED(&coordinator->mutex);
-    Queue *queue = queue_for(coordinator, ref, uuid);
-    STAILQ_INSERT_TAIL(&queue->waiters, waiter, link);
-    while (!waiter->done && STAILQ_FIRST(&queue->waiters) != waiter)
-        pthread_cond_wait(&waiter->turn, &coordinator->mutex);
-    if (waiter->done)
-        return NULL;
-    for (Waiter *next = waiter; next && out->count < GROUP_SIZE_MAX; next = STAILQ_NEXT(next, link))
-        out->waiters[out->count++] = next;
-    return queue;
-}
-
-static void end_turn(Coordinator *coordinator, Queue *queue, const Group *group)
-{
-    LOCKED(&coordinator->mutex);
-    for (size_t i = 0; i < group->count; i++) {
-        STAILQ_REMOVE_HEAD(&queue->waiters, link);
-        group->waiters[i]->done = true;
-        pthread_cond_signal(&group->waiters[i]->turn);
-    }
-    if (!STAILQ_EMPTY(&queue->waiters)) {
-        pthread_cond_signal(&STAILQ_FIRST(&queue->waiters)->turn);
-    } else {
-        LIST_REMOVE(queue, link);
-        free(queue);
-    }
-}
-
 Status commit_propose(Coordinator *coordinator, int64_t ref, const char *table_uuid,
                       Proposal proposal, Arena *arena, Table *out, Error *err)
 {
-    Waiter waiter = {.proposal = proposal, .arena = arena, .out = out, .err = err};
-    pthread_cond_init(&waiter.turn, NULL);
-    Group group = {0};
-    Queue *queue = wait_for_turn(coordinator, ref, table_uuid, &waiter, &group);
-    if (queue) {
-        commit_group(coordinator, queue, &group);
-        end_turn(coordinator, queue, &group);
-    }
-    pthread_cond_destroy(&waiter.turn);
+    SCOPED(buffer_free) Buffer key = {0};
+    buffer_append_le64(&key, (uint64_t)ref);
+    buffer_append_text(&key, table_uuid);
+    Waiter waiter = {ref, table_uuid, proposal, arena, out, err, OK, false};
+    turns_take(coordinator->turns, buffer_bytes(&key), &waiter);
     return waiter.status;
 }

@@ -1,6 +1,7 @@
 #include "server/commit/draft.h"
 
 #include "base/text.h"
+#include "storage/iceberg/side_state.h"
 #include "storage/iceberg/update.h"
 
 json_t *updates_of(const char *action, Arena *arena, json_t **out_update)
@@ -40,11 +41,44 @@ static void note_snapshot(Draft *draft, const Snapshot *snapshot, Event event)
     VEC_PUSH(draft->arena, draft->events, event);
 }
 
+static const char *side_state_in(const Snapshot *snapshot)
+{
+    const char *files = snapshot ? properties_get(&snapshot->summary, SIDE_STATE_KEY) : NULL;
+    return files && *files ? files : NULL;
+}
+
+// The updates, with each new snapshot naming the side state of its parent.
+static const json_t *pass_on_side_state(const Draft *draft, const json_t *updates)
+{
+    json_t *copy = NULL;
+    const char *files = NULL;
+    for (size_t i = 0, added = 0; i < json_array_size(updates); i++) {
+        const json_t *update = json_array_get(updates, i);
+        const json_t *parent_id =
+            json_member(json_object_get(update, "snapshot"), "parent-snapshot-id");
+        if (!update_is(update, "add-snapshot"))
+            continue;
+        // A parent that the table does not have yet came earlier in this request.
+        const Snapshot *parent =
+            parent_id ? metadata_snapshot(draft->metadata, json_integer_value(parent_id)) : NULL;
+        if (parent || !parent_id || !added)
+            files = side_state_in(parent);
+        added++;
+        if (files && !copy)
+            copy = json_give(json_deep_copy(updates), draft->arena);
+        json_t *summary =
+            json_object_get(json_object_get(json_array_get(copy, i), "snapshot"), "summary");
+        if (files && json_is_object(summary))
+            json_put_text(summary, SIDE_STATE_KEY, files);
+    }
+    return copy ? copy : updates;
+}
+
 Status draft_update(Draft *draft, const json_t *updates, Origin origin, Error *err)
 {
     const Metadata *before = draft->metadata;
     const size_t event_count = draft->events.count;
-    TRY(apply(draft, updates, err));
+    TRY(apply(draft, pass_on_side_state(draft, updates), err));
     for (size_t i = 0; i < json_array_size(updates); i++) {
         const Snapshot *snapshot = added_by(draft, json_array_get(updates, i));
         if (snapshot && !metadata_snapshot(before, snapshot->id))
@@ -68,6 +102,9 @@ Status draft_add_snapshot(Draft *draft, const Snapshot *parent, const Change *ch
     json_t *snapshot, *update;
     TRY(change_write_snapshot(storage->store, draft->metadata, parent, files, change, draft->now_ms,
                               draft->arena, &draft->written, &snapshot, err));
+    if (side_state_in(parent) &&
+        (event.origin != ORIGIN_ROWS || !properties_get(&change->summary, SIDE_STATE_KEY)))
+        json_put_text(json_object_get(snapshot, "summary"), SIDE_STATE_KEY, side_state_in(parent));
     const json_t *updates = updates_of("add-snapshot", draft->arena, &update);
     json_put(update, "snapshot", json_incref(snapshot));
     TRY(apply(draft, updates, err));

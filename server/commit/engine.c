@@ -4,6 +4,7 @@
 #include "server/commit/lost_deletes.h"
 #include "server/commit/rebase.h"
 #include "storage/iceberg/update.h"
+#include "storage/write/merge_rules.h"
 
 #include <inttypes.h>
 
@@ -92,6 +93,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     TRY(apply_or_rebase(draft, commit, err));
     for (size_t i = first_event; i < draft->events.count; i++)
         TRY(lost_deletes_check(draft, draft->events.items[i].snapshot_id, err));
+    TRY(merge_rules_check(before, draft->metadata, err));
     if (!text_equal(before->location, draft->metadata->location))
         TRY(catalog_check_location(draft->catalog, before->uuid, draft->metadata->location, err));
     // Checked here, since a metadata file that cannot be written fails the whole group.

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "server/reclaim/purge.h"
+#include "storage/iceberg/side_state.h"
 
 static const char *const kinds[] = {[KIND_FILE] = "file",
                                     [KIND_MANIFEST] = "manifest",
@@ -137,6 +138,9 @@ QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int
             continue;
         if (snapshot->manifest_list)
             VEC_PUSH(arena, files, (Queued){snapshot->manifest_list, KIND_MANIFEST_LIST, now_ms});
+        const Strings state = side_state_named_by(snapshot, arena);
+        for (size_t j = 0; j < state.count; j++)
+            VEC_PUSH(arena, files, (Queued){state.items[j], KIND_FILE, now_ms});
         for (size_t j = 0; j < snapshot->manifests.count; j++)
             VEC_PUSH(arena, files, (Queued){snapshot->manifests.items[j], KIND_MANIFEST, now_ms});
     }

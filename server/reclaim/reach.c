@@ -1,5 +1,6 @@
 #include "server/reclaim/reach.h"
 
+#include "storage/iceberg/side_state.h"
 #include "storage/store/location.h"
 
 #define MANIFEST_BUDGET ((size_t)2 << 30)
@@ -45,9 +46,12 @@ static Status forgive(Status status, bool released)
 static Status add_snapshot(Reach *reach, const Snapshot *snapshot, bool released, Error *err)
 {
     TRY(check_cancel(reach, err));
+    SCOPED(arena_release) Arena scratch = arena_with_budget(MANIFEST_BUDGET);
+    const Strings state = side_state_named_by(snapshot, &scratch);
+    for (size_t i = 0; i < state.count; i++)
+        add(reach, state.items[i], KIND_FILE);
     if (snapshot->manifest_list && !add(reach, snapshot->manifest_list, KIND_MANIFEST_LIST))
         return OK;
-    SCOPED(arena_release) Arena scratch = arena_with_budget(MANIFEST_BUDGET);
     ManifestFiles list;
     const Status status = manifest_list_read(reach->store, snapshot, &scratch, &list, err);
     if (status != OK)

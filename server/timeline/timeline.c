@@ -6,7 +6,8 @@
 
 #define EVENT_LIFETIME_MS (7 * DAY_MS)
 
-static const char *const origins[] = {[ORIGIN_ENGINE] = "engine", [ORIGIN_SERVICE] = "service"};
+static const char *const origins[] = {
+    [ORIGIN_ENGINE] = "engine", [ORIGIN_SERVICE] = "service", [ORIGIN_ROWS] = "rows"};
 
 Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t time_ms,
                        const Event *event, Error *err)

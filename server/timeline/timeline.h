@@ -7,6 +7,7 @@
 typedef enum Origin {
     ORIGIN_ENGINE,  // The Iceberg REST routes.
     ORIGIN_SERVICE, // A table service.
+    ORIGIN_ROWS,    // Our own route for rows.
 } Origin;
 
 typedef struct Event {

@@ -10,7 +10,7 @@ static bool has_offsets(const Type *type)
 
 Column column_of(const Type *type)
 {
-    Column column = {.type = type};
+    Column column = {.type = type, .child_count = type->field_count};
     if (has_offsets(type))
         buffer_append_le32(&column.offsets, 0);
     if (type->field_count)
@@ -35,7 +35,7 @@ Column *column_in(Arena *arena, const Type *type)
 
 void column_free(Column *column)
 {
-    for (size_t i = 0; column->children && i < column->type->field_count; i++)
+    for (size_t i = 0; i < column->child_count; i++)
         column_free(&column->children[i]);
     free(column->children);
     buffer_free(&column->valid);

@@ -22,6 +22,7 @@ typedef struct Column {
     Buffer values;
     Buffer offsets;          // uint32_t.
     struct Column *children; // One for each of the type's fields.
+    size_t child_count;      // So that a column can be freed after its type.
 } Column;
 
 Column column_of(const Type *type);                // Empty; pair with column_free().

@@ -174,6 +174,15 @@ Type type_select(const Type *type, const int32_t *field_ids, size_t count, Arena
     return (Type){.kind = TYPE_STRUCT, .fields = kept.items, .field_count = kept.count};
 }
 
+Type type_with_fields(const Type *type, const Field *more, size_t count, Arena *arena)
+{
+    const size_t total = type->field_count + count;
+    Field *fields = ARENA_ARRAY(arena, Field, total);
+    for (size_t i = 0; i < total; i++)
+        fields[i] = i < type->field_count ? type->fields[i] : more[i - type->field_count];
+    return (Type){.kind = TYPE_STRUCT, .fields = fields, .field_count = total};
+}
+
 size_t decimal_size(int32_t precision)
 {
     static const int32_t digits_in[] = {2, 4, 6, 9, 11, 14, 16, 18, 21, 23, 26, 28, 31, 33, 35};

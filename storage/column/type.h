@@ -85,5 +85,8 @@ const char *type_path(const Type *type, int32_t field_id, Arena *arena);
 // Ids that type_find_in_structs() does not find are left out. Borrows from `type`.
 Type type_select(const Type *type, const int32_t *field_ids, size_t count, Arena *arena);
 
+// The struct with more fields after its own. Borrows from both.
+Type type_with_fields(const Type *type, const Field *more, size_t count, Arena *arena);
+
 // The fewest bytes that hold any decimal of this precision.
 size_t decimal_size(int32_t precision);

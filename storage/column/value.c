@@ -21,8 +21,7 @@ Value value_copy(Value value, Arena *arena)
     return value.kind == VALUE_BYTES ? value_bytes(arena_copy(arena, value.bytes)) : value;
 }
 
-// An integer that orders as the number does, with one NaN above everything.
-static int64_t real_rank(double real)
+int64_t real_rank(double real)
 {
     if (isnan(real))
         return INT64_MAX;

@@ -52,6 +52,8 @@ Value value_copy(Value value, Arena *arena);
 // Iceberg's order for values of one type: null first, -0 before 0, NaN last and equal to itself.
 int value_compare(Value a, Value b);
 
+int64_t real_rank(double real); // An integer that orders as the number does, in that order.
+
 // Appends bytes that are equal exactly when the values are, and that no other value's begin with.
 void value_append_key(Buffer *out, Value value);
 

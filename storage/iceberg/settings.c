@@ -20,6 +20,17 @@ static const Choice booleans[] = {{"true", 1}, {"false", 0}, {0}};
 static const Choice only_false[] = {{"false", 0}, {0}};
 static const Choice rebase_modes[] = {{"services", REBASE_SERVICES}, {"off", REBASE_OFF}, {0}};
 static const Choice write_modes[] = {{"merge-on-read", 0}, {"copy-on-write", 1}, {0}};
+static const Choice merge_engines[] = {{"last-row", MERGE_LAST_ROW},
+                                       {"first-row", MERGE_FIRST_ROW},
+                                       {"partial-update", MERGE_PARTIAL_UPDATE},
+                                       {"aggregate", MERGE_AGGREGATE},
+                                       {0}};
+static const Choice aggregates[] = {{"sum", AGGREGATE_SUM},
+                                    {"min", AGGREGATE_MIN},
+                                    {"max", AGGREGATE_MAX},
+                                    {"last-non-null", AGGREGATE_LAST_NON_NULL},
+                                    {"last_non_null", AGGREGATE_LAST_NON_NULL},
+                                    {0}};
 static const Choice codecs[] = {
     {"zstd", CODEC_ZSTD},         {"snappy", CODEC_SNAPPY}, {"gzip", CODEC_GZIP},
     {"lz4", CODEC_LZ4},           {"lz4_raw", CODEC_LZ4},   {"brotli", CODEC_BROTLI},
@@ -45,7 +56,9 @@ static const Definition definitions[] = {
     {"frazil.clean.orphan-age-ms", UNUSED, 0, 0, NULL},
     {"frazil.archive.max-snapshots", UNUSED, 0, 1, NULL},
     {"frazil.archive.min-age-ms", UNUSED, 0, 0, NULL},
-    {"frazil.write.mode", UNUSED, 0, 0, write_modes},
+    {"frazil.write.mode", AT(copy_on_write), 0, 0, write_modes},
+    {"frazil.merge.engine", AT(merge_engine), MERGE_LAST_ROW, 0, merge_engines},
+    {"frazil.merge.tombstone-ms", AT(merge_tombstone_ms), DAY_MS, 0, NULL},
     {"frazil.key.enforce", UNUSED, 0, 0, only_false},
     {"gc.enabled", AT(gc_enabled), 1, 0, booleans},
     {"history.expire.max-snapshot-age-ms", AT(max_snapshot_age_ms), 5 * DAY_MS, 0, NULL},
@@ -99,6 +112,14 @@ static Status read_defined(const Definition *definition, const char *text, Setti
     return OK;
 }
 
+Status aggregate_parse(const char *key, const char *text, Aggregate *out, Error *err)
+{
+    int64_t value;
+    TRY(read_choice(&(Definition){.key = key, .choices = aggregates}, text, &value, err));
+    *out = (Aggregate)value;
+    return OK;
+}
+
 static Status read_ratio(const char *key, const char *text, double *out, Error *err)
 {
     Value ratio;
@@ -138,7 +159,9 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
     }
     if (text_equal(key, "frazil.compact.delete-ratio"))
         return read_ratio(key, text, &out->compact_delete_ratio, err);
-    *out_known = false;
+    if (text_starts_with(key, AGGREGATE_PREFIX))
+        return aggregate_parse(key, text, &(Aggregate){0}, err);
+    *out_known = text_equal(key, ORDER_BY_PROPERTY);
     return OK;
 }
 

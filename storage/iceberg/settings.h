@@ -14,10 +14,21 @@ typedef enum RebaseMode {
     REBASE_OFF,
 } RebaseMode;
 
+typedef enum MergeEngine {
+    MERGE_LAST_ROW,
+    MERGE_FIRST_ROW,
+    MERGE_PARTIAL_UPDATE,
+    MERGE_AGGREGATE,
+} MergeEngine;
+
 // Every number and choice is an int64_t, so that one table can describe them all.
 typedef struct Settings {
     int64_t services_enabled; // A Switch.
     int64_t rebase;           // A RebaseMode.
+
+    int64_t copy_on_write;
+    int64_t merge_engine; // A MergeEngine.
+    int64_t merge_tombstone_ms;
 
     int64_t compact_min_files;
     double compact_delete_ratio;
@@ -51,3 +62,16 @@ typedef struct MetricsMode {
 } MetricsMode;
 
 bool metrics_mode_parse(const char *text, MetricsMode *out);
+
+// These name columns, so storage/write/merge_rules.h binds them to a schema.
+#define ORDER_BY_PROPERTY "frazil.merge.order-by"
+#define AGGREGATE_PREFIX "frazil.merge.aggregate."
+
+typedef enum Aggregate {
+    AGGREGATE_LAST_NON_NULL,
+    AGGREGATE_SUM,
+    AGGREGATE_MIN,
+    AGGREGATE_MAX,
+} Aggregate;
+
+MUST_USE Status aggregate_parse(const char *key, const char *text, Aggregate *out, Error *err);

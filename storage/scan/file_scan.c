@@ -15,15 +15,13 @@ const char *file_scan_obstacle(const ContentFile *file)
 
 Type type_with_lineage(const Type *type, Arena *arena)
 {
-    const size_t count = type->field_count;
-    Field *fields = ARENA_ARRAY(arena, Field, count + 2);
-    for (size_t i = 0; i < count; i++)
-        fields[i] = type->fields[i];
-    fields[count] = (Field){.id = FIELD_ID_ROW_ID, .name = "_row_id", .type.kind = TYPE_LONG};
-    fields[count + 1] = (Field){.id = FIELD_ID_LAST_UPDATED,
-                                .name = "_last_updated_sequence_number",
-                                .type.kind = TYPE_LONG};
-    return (Type){.kind = TYPE_STRUCT, .fields = fields, .field_count = count + 2};
+    static const Field lineage[] = {
+        {.id = FIELD_ID_ROW_ID, .name = "_row_id", .type.kind = TYPE_LONG},
+        {.id = FIELD_ID_LAST_UPDATED,
+         .name = "_last_updated_sequence_number",
+         .type.kind = TYPE_LONG},
+    };
+    return type_with_fields(type, lineage, COUNT_OF(lineage), arena);
 }
 
 static Status open_footer(const TableView *view, const ContentFile *file, Arena *arena,

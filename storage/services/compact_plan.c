@@ -1,6 +1,7 @@
 #include "storage/services/compact_plan.h"
 
 #include "storage/scan/file_scan.h"
+#include "storage/write/output.h"
 
 // Below this, rewriting a file once more costs less than reading it separately does.
 #define ALWAYS_MERGED_SIZE (INT64_C(1) << 20)
@@ -26,32 +27,6 @@ json_t *skipped_files_to_json(const SkippedFiles *files)
         json_array_append_new(array, json_pack("{soso}", "file", json_text(files->items[i].path),
                                                "reason", json_text(files->items[i].reason)));
     return array;
-}
-
-static const Field *find_unwritable(const Type *type)
-{
-    for (size_t i = 0; i < type->field_count; i++) {
-        const Field *field = &type->fields[i];
-        const TypeKind kind = field->type.kind;
-        if (kind != TYPE_VARIANT && kind != TYPE_GEOMETRY && kind != TYPE_GEOGRAPHY)
-            field = find_unwritable(&field->type);
-        if (field)
-            return field;
-    }
-    return NULL;
-}
-
-static const char *table_obstacle(const TableView *view, Arena *arena)
-{
-    const Field *field = find_unwritable(&view->schema->type);
-    if (field)
-        return arena_printf(arena, "column %s has type %s, which frazil cannot rewrite",
-                            type_path(&view->schema->type, field->id, arena),
-                            type_name(&field->type).text);
-    if (view->metadata->encryption_keys.count ||
-        properties_get(&view->metadata->properties, "encryption.key-id"))
-        return "the table is encrypted";
-    return NULL;
 }
 
 static const char *file_obstacle(const Planner *planner, const ContentFile *file, FileList deletes)
@@ -164,7 +139,8 @@ static void plan_partition(Planner *planner, const Partition *partition)
 CompactPlan compact_plan(const TableView *view, const Settings *settings, CompactGoal goal,
                          Arena *arena)
 {
-    Planner planner = {view, settings, goal, arena, {.obstacle = table_obstacle(view, arena)}};
+    Planner planner = {
+        view, settings, goal, arena, {.obstacle = output_obstacle(view->metadata, arena)}};
     if (planner.plan.obstacle)
         return planner.plan;
     const FileList files = fileset_data_files(view->files, arena);

@@ -5,6 +5,32 @@
 
 #define BOUND_LENGTH_DEFAULT 16
 
+static const Field *find_unwritable(const Type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        const Field *field = &type->fields[i];
+        const TypeKind kind = field->type.kind;
+        if (kind != TYPE_VARIANT && kind != TYPE_GEOMETRY && kind != TYPE_GEOGRAPHY)
+            field = find_unwritable(&field->type);
+        if (field)
+            return field;
+    }
+    return NULL;
+}
+
+const char *output_obstacle(const Metadata *metadata, Arena *arena)
+{
+    const Field *field = find_unwritable(&metadata->schema->type);
+    if (field)
+        return arena_printf(arena, "column %s has type %s, which frazil cannot write",
+                            type_path(&metadata->schema->type, field->id, arena),
+                            type_name(&field->type).text);
+    if (metadata->encryption_keys.count ||
+        properties_get(&metadata->properties, "encryption.key-id"))
+        return "the table is encrypted";
+    return NULL;
+}
+
 Status output_new_location(const Output *output, const char *suffix, Arena *arena, const char **out,
                            Error *err)
 {

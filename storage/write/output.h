@@ -14,6 +14,9 @@ typedef struct Output {
     void *context;
 } Output;
 
+// Why no data file of the table can be written faithfully, or NULL.
+const char *output_obstacle(const Metadata *metadata, Arena *arena);
+
 // Claims a new name that ends in `suffix`. *out lives in `arena`.
 MUST_USE Status output_new_location(const Output *output, const char *suffix, Arena *arena,
                                     const char **out, Error *err);

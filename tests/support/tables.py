@@ -98,6 +98,21 @@ class Subject:
         assert reply.json()["state"] == state, reply.text
         return reply.json()
 
+    def post(
+        self, body: Any, headers: Mapping[str, str] | None = None, **options: Any
+    ) -> requests.Response:
+        """Sends rows: a list as NDJSON, and anything else as it is."""
+        data = ndjson(body) if isinstance(body, list) else body
+        return self.server.http.post(
+            f"{self.path}/rows", data=data, params=query(options), headers=headers
+        )
+
+    def write(self, body: Any, **options: Any) -> dict[str, int]:
+        """Returns the counts that are not zero."""
+        reply = self.post(body, **options)
+        assert reply.status_code == 200, reply.text
+        return {name: n for name, n in reply.json().items() if name != "snapshot-id" and n}
+
     def get(self, key: object, **options: Any) -> dict[str, Any] | None:
         reply = self.server.http.get(f"{self.path}/rows/{key}", params=query(options))
         if reply.status_code == 404:
