@@ -119,6 +119,27 @@ static Status note_written(void *context, const char *location, Error *err)
     return OK;
 }
 
+// A resend may have been queued behind its first try, or that may have gone to another server.
+// Call this after loading the table, so that a batch is never judged against its own rows.
+static Status settle_resends(Attempt *attempt, Error *err)
+{
+    const Catalog *catalog = coordinator_catalog(attempt->landing->coordinator);
+    bool found = false;
+    for (size_t i = 0; i < attempt->count; i++) {
+        Pending *pending = attempt->pendings[i];
+        const Receipt *receipt = NULL;
+        if (pending->idempotency_key)
+            TRY(receipt_find(catalog->db, pending->staged.metadata->uuid, pending->idempotency_key,
+                             pending->arena, &receipt, err));
+        if (!receipt)
+            continue;
+        pending->reply = receipt->reply;
+        settle(pending, receipt_check(receipt, pending->fingerprint, pending->err), pending->err);
+        found = true;
+    }
+    return found ? retry(attempt, err) : OK;
+}
+
 static bool is_quick(const Attempt *attempt, const Settings *settings)
 {
     size_t size = 0;
@@ -142,8 +163,10 @@ static Status prepare(Attempt *attempt, bool may_make, Error *err)
     TRY(settings_read(&output.metadata->properties, &output.settings, err));
     TRY(open_head(attempt, output.metadata, attempt->arena, &attempt->view, err));
     attempt->is_made = may_make && !is_quick(attempt, &output.settings);
-    if (attempt->is_made)
+    if (attempt->is_made) {
+        TRY(settle_resends(attempt, err));
         return make_change(attempt, &output, attempt->arena, err);
+    }
     IndexMatches none;
     return first->staged.keyed && first->staged.op != WRITE_OVERWRITE_TABLE
                ? index_find(attempt->landing->indexes, &attempt->view, NULL, 0, attempt->arena,
@@ -158,25 +181,6 @@ static bool still_fits(const Attempt *attempt, const Metadata *metadata)
     return metadata->format_version == attempt->view.metadata->format_version &&
            (attempt->batches[0]->op == WRITE_APPEND ||
             (then && now ? then->id == now->id : then == now));
-}
-
-// A resend may have been queued behind its first try, or that may have gone to another server.
-static Status settle_resends(Attempt *attempt, const Draft *draft, Error *err)
-{
-    bool found = false;
-    for (size_t i = 0; i < attempt->count; i++) {
-        Pending *pending = attempt->pendings[i];
-        const Receipt *receipt = NULL;
-        if (pending->idempotency_key)
-            TRY(receipt_find(draft->catalog->db, draft->metadata->uuid, pending->idempotency_key,
-                             pending->arena, &receipt, err));
-        if (!receipt)
-            continue;
-        pending->reply = receipt->reply;
-        settle(pending, receipt_check(receipt, pending->fingerprint, pending->err), pending->err);
-        found = true;
-    }
-    return found ? retry(attempt, err) : OK;
 }
 
 static void make_replies(Attempt *attempt, Draft *draft, const Snapshot *snapshot)
@@ -206,7 +210,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     if (attempt->must_retry)
         return retry(attempt, err);
     const Metadata *evolved;
-    TRY(settle_resends(attempt, draft, err));
+    TRY(settle_resends(attempt, err));
     TRY(evolve(attempt, draft->metadata, draft->arena, &evolved, err));
     if (attempt->is_made && !still_fits(attempt, evolved))
         return retry(attempt, err);

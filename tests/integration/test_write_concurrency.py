@@ -47,6 +47,19 @@ def test_batches_that_wait_together_share_a_snapshot_and_a_bad_one_fails_alone(s
     assert_rows(subject, [{"id": 0, "n": 1 + len(good)}, *({"id": i, "n": i} for i in good)])
 
 
+@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+def test_the_racing_resend_of_an_insert_is_no_conflict(server, mode):
+    subject = Subject.create(server, properties=MANUAL | {"frazil.write.mode": mode})
+
+    def send(i):
+        options = {"params": {"op": "insert"}, "headers": {"Idempotency-Key": f"k{i // 4}"}}
+        return post(server, subject, [{"id": i // 4}], **options)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert [reply.json().get("inserted") for reply in pool.map(send, range(32))] == [1] * 32
+    assert_rows(subject, [{"id": key, "v": None} for key in range(8)])
+
+
 def test_racing_resends_and_creations_take_effect_once(start_server):
     defaults = [f"--table-default={key}={value}" for key, value in SUMMED.items()]
     server = start_server(*defaults)
