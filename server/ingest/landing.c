@@ -25,6 +25,7 @@ typedef struct Attempt {
     TableView view;
     RowsChange rows;
     bool must_retry; // Nothing landed, and the batches that are not settled are not at fault.
+    size_t innocent; // If not 0, so many batches came before one that failed.
     const char *replies[TURN_ITEMS_MAX];
 } Attempt;
 
@@ -107,7 +108,10 @@ static Status make_change(Attempt *attempt, const Output *output, Arena *arena, 
     const Status status = rows_change_make(&write, arena, &attempt->rows, err);
     if (status == OK || attempt->rows.culprit == attempt->count)
         return status;
-    settle(attempt->pendings[attempt->rows.culprit], status, err);
+    // It may have failed over a row of an earlier batch, which could yet fail itself.
+    attempt->innocent = attempt->rows.culprit;
+    if (!attempt->innocent)
+        settle(attempt->pendings[0], status, err);
     return retry(attempt, err);
 }
 
@@ -249,12 +253,12 @@ static Status try_to_land(Attempt *attempt, bool may_make_first, Error *err)
 
 void landing_serve(void *context, void *const *items, size_t count)
 {
-    // Each round settles a batch or uses up a try, and a try in the turn cannot go stale.
-    size_t most = count;
+    // Each round settles a batch, takes fewer or uses up a try. A try in the turn cannot go stale.
+    size_t most = count, innocent = 0;
     for (int tries = 0;; tries++) {
         SCOPED(arena_release) Arena arena = {0};
         Attempt attempt = {.landing = context, .arena = &arena};
-        for (size_t i = 0; i < count && attempt.count < most; i++) {
+        for (size_t i = 0; i < count && attempt.count < (innocent ? innocent : most); i++) {
             Pending *pending = items[i];
             attempt.pendings[attempt.count] = pending;
             attempt.batches[attempt.count] = &pending->staged;
@@ -268,6 +272,7 @@ void landing_serve(void *context, void *const *items, size_t count)
         const bool blames_data = status == ERR_INVALID || status == ERR_TOO_LARGE ||
                                  status == ERR_UNSUPPORTED || status == ERR_CORRUPT ||
                                  status == ERR_NOT_FOUND;
+        innocent = attempt.innocent;
         if (attempt.must_retry)
             continue;
         if (blames_data && attempt.count > 1) { // Which of them is not known, so each goes alone.

@@ -47,6 +47,19 @@ def test_batches_that_wait_together_share_a_snapshot_and_a_bad_one_fails_alone(s
     assert_rows(subject, [{"id": 0, "n": 1 + len(good)}, *({"id": i, "n": i} for i in good)])
 
 
+def test_a_batch_is_not_refused_for_a_row_of_one_that_fails(server):
+    subject = Subject.create(server)
+    subject.write([{"id": 1000}])
+
+    def send(i):
+        doomed = [{"id": 1000}] * (i % 2 == 0)
+        return post(server, subject, [{"id": i // 2}, *doomed], params={"op": "insert"})
+
+    with ThreadPoolExecutor(24) as pool:
+        assert [reply.status_code for reply in pool.map(send, range(80))] == [409, 200] * 40
+    assert_rows(subject, [{"id": key, "v": None} for key in [*range(40), 1000]])
+
+
 @pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
 def test_the_racing_resend_of_an_insert_is_no_conflict(server, mode):
     subject = Subject.create(server, properties=MANUAL | {"frazil.write.mode": mode})
