@@ -113,6 +113,7 @@ static Status step(RowReader *self, Error *err)
     if (text.size)
         return feed(records, text, err);
     self->ended = true;
+    self->lacks_line_end = records->line == 1;
     if (csv_fini(&records->csv, on_cell, on_record, records) != 0)
         return FAIL(err, ERR_INVALID, "line %" PRId64 ": the quote of cell %zu is not closed",
                     records->line, datum_tree_count(&records->tree));

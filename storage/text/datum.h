@@ -128,6 +128,7 @@ typedef struct RowReader {
     Status (*step)(struct RowReader *self, Error *err); // Sends a few rows, or perhaps none.
     RowSink sink;
     bool ended;
+    bool lacks_line_end; // Once ended: the body is CSV, and all in one line.
 } RowReader;
 
 // How much text a reader takes in a step: little, so that a batch ends near its limit.

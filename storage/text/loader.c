@@ -33,6 +33,7 @@ struct Loader {
     LoadedRows loaded;
     int64_t line;
     const Datum *operation;
+    const char *stranger;
     Buffer map_keys, map_key_list;
 };
 
@@ -291,6 +292,19 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
     return OK;
 }
 
+static Status take_columns(void *context, const Type *columns, Error *err)
+{
+    (void)err;
+    Loader *loader = context;
+    for (size_t i = 0; i < columns->field_count && !loader->stranger; i++) {
+        const Bytes name = bytes_of(columns->fields[i].name);
+        if (!loader->options.ignores_others && name_role(name) == NAME_COLUMN &&
+            names_find(&loader->root.names, name, i) == NAME_UNKNOWN)
+            loader->stranger = arena_string(loader->arena, name);
+    }
+    return OK;
+}
+
 static void free_scratch(void *buffer)
 {
     buffer_free(buffer);
@@ -360,12 +374,17 @@ Loader *loader_open(const LoaderOptions *options, Arena *arena)
 
 RowSink loader_sink(Loader *loader)
 {
-    return (RowSink){.take = take_row, .context = loader};
+    return (RowSink){.take = take_row, .declare = take_columns, .context = loader};
 }
 
 const LoadedRows *loader_rows(const Loader *loader)
 {
     return &loader->loaded;
+}
+
+const char *loader_idle_stranger(const Loader *loader)
+{
+    return loader->line ? NULL : loader->stranger;
 }
 
 void loader_clear(Loader *loader)

@@ -30,3 +30,6 @@ RowSink loader_sink(Loader *loader);
 
 const LoadedRows *loader_rows(const Loader *loader);
 void loader_clear(Loader *loader);
+
+// A column that the body lists before its rows and the table lacks, if no row has come; or NULL.
+const char *loader_idle_stranger(const Loader *loader);

@@ -16,6 +16,8 @@
 #define HEAD_SIZE 512
 #define UNPACK_STEP ((size_t)256 << 10)
 #define UNPACKED_MEMORY_MAX ((size_t)4 << 20)
+// curl's -d drops a file's line ends, and without the @ sends its name.
+#define CURL_HINT "with curl, send a file as --data-binary @FILE"
 
 static_assert(ROW_INSERT == 1 && ROW_RETRACT == 2 && ROW_UPDATE == 3 && ROW_DELETE == 4,
               "the loader's numbers for _op");
@@ -239,8 +241,14 @@ static Status run_survey(RowSource *source, Survey *survey, Error *err)
     do {
         SCOPED(arena_release) Arena scratch = {0};
         RowReader *reader = open_reader(source, survey_sink(survey), &scratch);
-        while (!reader->ended)
-            TRY(reader->step(reader, err));
+        Status status = OK;
+        while (status == OK && !reader->ended)
+            status = reader->step(reader, err);
+        if (reader->lacks_line_end && survey->added_count)
+            return FAIL(
+                err, ERR_INVALID,
+                "the body has no line end, and so would be a header with no rows; " CURL_HINT);
+        TRY(status);
     } while (survey_end_pass(survey));
     return OK;
 }
@@ -308,6 +316,13 @@ Status row_source_read(RowSource *source, RowBatch *out, Error *err)
     while (!reader->ended && loaded->rows->count < BATCH_ROWS &&
            column_size(loaded->rows) < BATCH_BYTES)
         TRY(reader->step(reader, err));
+    // Any one line of text passes for a header, and an overwrite with no rows empties the table.
+    const char *stranger = loader_idle_stranger(source->loader);
+    if (stranger)
+        return FAIL(
+            err, ERR_INVALID,
+            "the body has a header and no rows, and the table has no column \"%.200s\"; " CURL_HINT,
+            stranger);
     source->reader = reader;
     *out = (RowBatch){.rows = loaded->rows,
                       .ops = loaded->ops.data,

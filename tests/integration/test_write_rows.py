@@ -293,6 +293,21 @@ def test_a_bad_body_creates_no_table(server, namespace, body, options, code):
     assert server.http.head(subject.iceberg_path).status_code == 404
 
 
+def test_text_that_only_passes_for_a_header_changes_nothing(server, namespace):
+    whole = (ROOT / "examples/orders.csv").read_bytes()
+    subject, missing = Subject(server, namespace), Subject(server, namespace, "missing")
+    subject.write(whole, create=True, key="id")
+    before = subject.metadata()
+    for body in [b"orders.csv", whole.replace(b"\n", b"")]:  # What curl's -d sends.
+        for evolve in [False, True]:
+            reply = subject.post(body, op="overwrite-table", evolve=evolve)
+            assert "--data-binary" in refusal(reply, 400)
+        assert "--data-binary" in refusal(missing.post(body, create=True), 400)
+    assert "Not Found" in refusal(subject.post(b"Not Found\n", op="overwrite-table"), 400)
+    assert subject.metadata() == before
+    assert subject.write(b"id,item", op="overwrite-table", evolve=True) == {"deleted": 10}
+
+
 def test_evolve_adds_and_widens_in_the_same_commit_as_the_rows(server):
     narrow = Schema(
         NestedField(1, "id", "int", required=True), KEYED.fields[1], identifier_field_ids=[1]
