@@ -4,10 +4,10 @@
 #include "base/turns.h"
 #include "server/catalog/namespaces.h"
 #include "server/ingest/landing.h"
+#include "storage/text/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define STAGINGS_MAX 20 // Of one body, for a table whose schema keeps changing.
 
@@ -69,14 +69,22 @@ static Status create_and_stage(const Ingest *ingest, const RowWrite *write, Pend
 static Status check_key(const Schema *schema, Strings names, Arena *arena, Error *err)
 {
     SCOPED(buffer_free) Buffer actual = {0};
-    size_t found = 0;
+    NameIndex paths = {.arena = arena};
     for (size_t i = 0; i < schema->key_ids.count; i++) {
         const char *path = type_path(&schema->type, schema->key_ids.items[i], arena);
         buffer_printf(&actual, "%s%s", i ? "," : "", path);
-        for (size_t j = 0; j < names.count; j++)
-            found += strcasecmp(names.items[j], path) == 0;
+        names_add(&paths, bytes_of(path));
     }
-    if (names.count && (found != names.count || found != schema->key_ids.count))
+    bool *is_named = ARENA_ARRAY(arena, bool, paths.count), agrees = true;
+    for (size_t i = 0; agrees && i < names.count; i++) {
+        const size_t index = names_find(&paths, bytes_of(names.items[i]), i);
+        agrees = index < paths.count;
+        if (agrees)
+            is_named[index] = true;
+    }
+    for (size_t i = 0; names.count && i < paths.count; i++)
+        agrees &= is_named[i];
+    if (!agrees)
         return FAIL(err, ERR_INVALID, "key= does not agree with the table, whose key is %s",
                     actual.size ? buffer_string(&actual) : "not set");
     return OK;

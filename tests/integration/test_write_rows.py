@@ -278,6 +278,14 @@ def test_create_makes_the_namespace_and_the_table_from_a_csv_file(server):
     assert len(pyiceberg_rows(subject)) == len(duckdb_rows(subject)) == 10
 
 
+def test_the_key_that_made_a_table_agrees_with_it(server, namespace):
+    subject, body = Subject(server, namespace), "Order ID,Café,v\n1,a,b\n".encode()
+    assert subject.write(body, create=True, key="order_id,CAFÉ") == {"inserted": 1}
+    assert subject.write(body, create=True, key="order_id,CAFÉ") == {"updated": 1}
+    for key in ["order_id", "order_id,order_id", "order_id,café,v"]:
+        assert "Order ID,Café" in refusal(subject.post(body, create=True, key=key), 400)
+
+
 @pytest.mark.parametrize(
     ("body", "options", "code"),
     [
