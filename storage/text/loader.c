@@ -33,6 +33,7 @@ struct Loader {
     LoadedRows loaded;
     int64_t line;
     const Datum *operation;
+    bool removes; // The current row is -U or -D.
     const char *stranger;
     Buffer map_keys, map_key_list;
 };
@@ -245,7 +246,8 @@ static Status load_nested(Loader *loader, Binding *binding, const Datum *datum, 
                       is_struct ? "an object" : "an array");
     if (is_struct) {
         TRY(place_members(loader, binding, datum, err));
-        return load_members(loader, binding, sparse, err);
+        const bool is_whole = loader->options.whole_structs && !loader->removes;
+        return load_members(loader, binding, sparse && !is_whole, err);
     }
     for (const Datum *element = datum + 1; element < datum_end(datum); element = datum_end(element))
         TRY(load_element(loader, &binding->children[0], element, err));
@@ -282,11 +284,11 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
     Loader *loader = context;
     loader->line = line;
     loader->operation = NULL;
+    loader->removes = false;
     uint8_t operation = 0;
-    bool removes = false;
     TRY(place_members(loader, &loader->root, row, err));
-    TRY(read_operation(loader, &operation, &removes, err));
-    TRY(load_members(loader, &loader->root, removes || loader->options.sparse, err));
+    TRY(read_operation(loader, &operation, &loader->removes, err));
+    TRY(load_members(loader, &loader->root, loader->removes || loader->options.sparse, err));
     buffer_append_byte(&loader->loaded.ops, operation);
     buffer_append_le64(&loader->loaded.lines, (uint64_t)line);
     return OK;

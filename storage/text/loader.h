@@ -8,6 +8,7 @@ typedef struct LoaderOptions {
     const int32_t *key_ids;
     size_t key_count;
     bool sparse;         // Rows need only their key, and take no defaults.
+    bool whole_structs;  // But a struct that such a row gives is whole, unless it is -U or -D.
     bool ignores_others; // Columns that `type` lacks are skipped.
     const Spelling *spelling;
     const char *line_word;

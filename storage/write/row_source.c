@@ -296,6 +296,7 @@ Status row_source_start(RowSource *source, const RowTarget *target, Error *err)
                                    .key_ids = target->key_ids,
                                    .key_count = target->key_count,
                                    .sparse = target->sparse,
+                                   .whole_structs = target->whole_structs,
                                    .ignores_others = target->ignores_others,
                                    .spelling = &source->settings.spelling,
                                    .line_word = row_source_line_word(source),

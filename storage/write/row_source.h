@@ -49,6 +49,7 @@ typedef struct RowTarget {
     const int32_t *key_ids;
     size_t key_count;
     bool sparse;         // For all rows.
+    bool whole_structs;  // But a struct that such a row gives is whole, unless it is -U or -D.
     bool ignores_others; // A column that `type` lacks is skipped rather than refused.
 } RowTarget;
 

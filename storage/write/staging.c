@@ -139,12 +139,13 @@ Status rows_stage(RowSource *source, const Metadata *metadata, WriteOp op, const
     if (out->keyed)
         TRY(merge_rules_of(metadata, &scratch, &stager.rules, err));
 
+    const bool deletes = op == WRITE_DELETE || op == WRITE_SOFT_DELETE;
     RowTarget *target = ARENA_NEW(arena, RowTarget);
     *target = (RowTarget){.type = &schema->type,
                           .key_ids = schema->key_ids.items,
                           .key_count = schema->key_ids.count,
-                          .sparse = op == WRITE_DELETE || op == WRITE_SOFT_DELETE ||
-                                    (out->keyed && merge_rules_combine(&stager.rules))};
+                          .sparse = deletes || (out->keyed && merge_rules_combine(&stager.rules)),
+                          .whole_structs = !deletes};
     TRY(row_source_start(source, target, err));
     for (RowBatch batch;;) {
         TRY(row_source_read(source, &batch, err));

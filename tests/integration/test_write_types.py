@@ -166,6 +166,27 @@ def test_a_column_left_out_takes_its_write_default(server, engine):
     assert_rows(subject, [{"id": 1, "state": "new", "n": 7}, {"id": 2, "state": state, "n": 2}])
 
 
+@pytest.mark.parametrize("engine", ["last-row", "partial-update"])
+def test_a_struct_is_written_whole(server, engine):
+    members = [
+        {"id": 3, "name": "must", "type": "int", "required": True},
+        {"id": 4, "name": "n", "type": "int", "required": False, "write-default": 7},
+    ]
+    fields = [
+        {"id": 1, "name": "id", "type": "long", "required": True},
+        {"id": 2, "name": "s", "type": {"type": "struct", "fields": members}, "required": False},
+    ]
+    subject = create_raw(
+        server, {"type": "struct", "fields": fields, "identifier-field-ids": [1]}, 3
+    )
+    subject.set_properties({"frazil.merge.engine": engine})
+    reply = subject.post([{"id": 1}, {"id": 2, "s": {"n": 1}}])
+    assert reply.status_code == 400 and "line 2, column s.must" in reply.text
+    subject.write([{"id": 1, "s": {"must": 1}}, {"_op": "-D", "id": 2, "s": {}}])
+    subject.write([{"id": 3, "s": {}}], op="delete")
+    assert subject.rows() == [{"id": 1, "s": {"must": 1, "n": 7}}]
+
+
 @pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
 def test_equality_deletes_of_other_engines_count(server, mode):
     subject = Subject.create(server, properties=MANUAL | {"frazil.write.mode": mode})
