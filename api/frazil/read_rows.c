@@ -31,7 +31,15 @@ typedef struct Lookup {
     RowTarget target;
     RowSource *source;
     bool locations;
+    Arena batch_arena;
+    RowAddress *addresses; // Of the batch's keys that are not answered yet.
+    size_t address_count, fetch_pace;
 } Lookup;
+
+static void release_batch(void *arena)
+{
+    arena_release(arena);
+}
 
 static Status open_lookup(Request *request, Lookup **out, Error *err)
 {
@@ -40,6 +48,7 @@ static Status open_lookup(Request *request, Lookup **out, Error *err)
     Lookup *lookup = *out = ARENA_NEW(&request->arena, Lookup);
     lookup->indexes = api_server(request)->workshop.indexes;
     lookup->view = *view;
+    arena_defer(&request->arena, release_batch, &lookup->batch_arena);
     if (!view->schema->key_ids.count) // The past may be from before the table had its key.
         lookup->view.schema = view->metadata->schema;
     TRY(api_query_bool(request, "locations", &lookup->locations, err));
@@ -47,29 +56,24 @@ static Status open_lookup(Request *request, Lookup **out, Error *err)
 }
 
 // Where other writers left a key twice, the newest row answers.
-static Status find_rows(const Lookup *lookup, const Column *keys, Arena *arena, RowAddress **out,
-                        Error *err)
+static Status find_rows(Lookup *lookup, const Column *keys, Error *err)
 {
+    Arena *arena = &lookup->batch_arena;
+    arena_release(arena);
     KeyHash *hashes = ARENA_ARRAY(arena, KeyHash, keys->count);
     key_hash_rows(&lookup->key, keys, hashes);
     IndexMatches matches;
     TRY(index_find(lookup->indexes, &lookup->view, hashes, keys->count, arena, &matches, err));
-    *out = ARENA_ARRAY(arena, RowAddress, keys->count);
+    lookup->addresses = ARENA_ARRAY(arena, RowAddress, keys->count);
+    lookup->address_count = keys->count;
     for (size_t i = matches.count; i-- > 0;)
-        (*out)[matches.items[i].key] =
+        lookup->addresses[matches.items[i].key] =
             (RowAddress){matches.items[i].file, matches.items[i].position};
     return OK;
 }
 
-static Status write_answers(const Lookup *lookup, const RowAddress *addresses, size_t count,
-                            Buffer *out, Error *err)
+static void write_locations(Buffer *out, const RowAddress *addresses, size_t count)
 {
-    if (!lookup->locations) {
-        SCOPED(column_free) Column rows = column_of(&lookup->view.schema->type);
-        TRY(rows_fetch(&lookup->view, addresses, count, &rows, err));
-        write_lines(out, &rows);
-        return OK;
-    }
     for (size_t i = 0; i < count; i++) {
         if (!addresses[i].file) {
             buffer_append_text(out, "null\n");
@@ -79,6 +83,23 @@ static Status write_answers(const Lookup *lookup, const RowAddress *addresses, s
         json_write_string(out, bytes_of(addresses[i].file->path));
         buffer_printf(out, ",\"position\":%" PRId64 "}\n", addresses[i].position);
     }
+}
+
+// Answers some of the keys that wait, and at least one.
+static Status write_answers(Lookup *lookup, Buffer *out, Error *err)
+{
+    size_t count = lookup->address_count;
+    if (lookup->locations) {
+        write_locations(out, lookup->addresses, count);
+    } else {
+        SCOPED(column_free) Column rows = column_of(&lookup->view.schema->type);
+        TRY(rows_fetch_some(&lookup->view, lookup->addresses, count, &lookup->fetch_pace, &rows,
+                            err));
+        write_lines(out, &rows);
+        count = rows.count;
+    }
+    lookup->addresses += count;
+    lookup->address_count -= count;
     return OK;
 }
 
@@ -121,16 +142,15 @@ Status get_row(Request *request, Error *err)
     TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "locations"), true, err));
     TRY(open_lookup(request, &lookup, err));
     Column *key = column_in(&request->arena, &lookup->key.type);
-    RowAddress *address;
     TRY(key_from_path(request, &lookup->key, key, err));
-    TRY(find_rows(lookup, key, &request->arena, &address, err));
+    TRY(find_rows(lookup, key, err));
 
     SCOPED(buffer_free) Buffer text = {0};
-    if (!address->file) {
+    if (!lookup->addresses->file) {
         column_write_json(&text, key, 0);
         return FAIL(err, ERR_NO_ROW, "No row has the key %.*s", BYTES_SHOWN(buffer_bytes(&text)));
     }
-    TRY(write_answers(lookup, address, 1, &text, err));
+    TRY(write_answers(lookup, &text, err));
     start_reply(request, &lookup->view, JSON_MEDIA_TYPE);
     reply_add(request, buffer_move(&text, &request->arena));
     return OK;
@@ -138,15 +158,15 @@ Status get_row(Request *request, Error *err)
 
 static Status stream_lookup(void *context, Buffer *out, Error *err)
 {
-    const Lookup *lookup = context;
-    SCOPED(arena_release) Arena scratch = {0};
-    RowBatch keys;
-    RowAddress *addresses;
-    TRY(row_source_read(lookup->source, &keys, err));
-    if (!keys.rows->count)
-        return OK;
-    TRY(find_rows(lookup, keys.rows, &scratch, &addresses, err));
-    return write_answers(lookup, addresses, keys.rows->count, out, err);
+    Lookup *lookup = context;
+    if (!lookup->address_count) {
+        RowBatch keys;
+        TRY(row_source_read(lookup->source, &keys, err));
+        if (!keys.rows->count)
+            return OK;
+        TRY(find_rows(lookup, keys.rows, err));
+    }
+    return write_answers(lookup, out, err);
 }
 
 Status lookup_rows(Request *request, Error *err)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define FETCH_BYTES_MAX ((size_t)1 << 30)
+#define FIRST_FETCH_ROWS 1024
 
 struct TableScan {
     const TableView *view;
@@ -148,5 +149,19 @@ Status rows_fetch(const TableView *view, const RowAddress *addresses, size_t cou
         if (++repeated % 16 == 0 && column_size(out) > FETCH_BYTES_MAX)
             return FAIL(err, ERR_TOO_LARGE, "the rows come to more than 1 GB: ask for fewer");
     }
+    return OK;
+}
+
+Status rows_fetch_some(const TableView *view, const RowAddress *addresses, size_t count,
+                       size_t *pace, Column *out, Error *err)
+{
+    const size_t most = *pace ? *pace : FIRST_FETCH_ROWS;
+    size_t taken = 0, present = 0;
+    for (; taken < count && present < most; taken++)
+        present += addresses[taken].file != NULL;
+    column_clear(out);
+    TRY(rows_fetch(view, addresses, taken, out, err));
+    if (present)
+        *pace = BATCH_BYTES / (column_size(out) / present + 1) + 1;
     return OK;
 }

@@ -26,3 +26,8 @@ typedef struct RowAddress {
 // No row gives a null slot. More than a gigabyte of rows is ERR_TOO_LARGE.
 MUST_USE Status rows_fetch(const TableView *view, const RowAddress *addresses, size_t count,
                            Column *out, Error *err);
+
+// rows_fetch() for as many of the first addresses as should come to about BATCH_BYTES, and at least
+// one. `out` is cleared first. *pace starts as 0, and carries the rows' size from call to call.
+MUST_USE Status rows_fetch_some(const TableView *view, const RowAddress *addresses, size_t count,
+                                size_t *pace, Column *out, Error *err);

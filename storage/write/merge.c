@@ -46,6 +46,7 @@ typedef struct Merger {
     Column *old, *out;
     VEC(uint32_t) taken; // Rows of the chunk that go to `out` as they are, and are not yet there.
     size_t out_count;
+    size_t fetch_pace;
 } Merger;
 
 RowSet *removals_of(Removals *removals, const ContentFile *data)
@@ -257,6 +258,8 @@ typedef struct Found {
     VEC(uint32_t) starts; // Each key's first slot.
     IndexMatches matches;
     size_t next_match;
+    RowAddress *newest;                // Each key's row, or NULL if none is to be read.
+    size_t fetched_first, fetched_end; // The keys whose rows the merger holds.
 } Found;
 
 static void open_key(Merger *merger, Found *found, size_t index)
@@ -279,11 +282,12 @@ static void open_key(Merger *merger, Found *found, size_t index)
 
     Bytes order;
     if (state->is_live && merger->old_type.field_count) {
-        if (merger->old_row_ids && !column_is_null(merger->old_row_ids, index))
-            state->row_id = column_get(merger->old_row_ids, index).integer;
+        const size_t slot = index - found->fetched_first;
+        if (merger->old_row_ids && !column_is_null(merger->old_row_ids, slot))
+            state->row_id = column_get(merger->old_row_ids, slot).integer;
         if (merger->reads_whole_rows)
-            state->row = (RowRef){merger->old, index};
-        state->has_order = read_order(merger, merger->old_order_columns, index, &state->order);
+            state->row = (RowRef){merger->old, slot};
+        state->has_order = read_order(merger, merger->old_order_columns, slot, &state->order);
     } else if (!state->is_live && merger->merge->old_rows == OLD_ROWS_MERGED &&
                tombstones_find(merger->merge->tombstones, buffer_bytes(&state->key), &order)) {
         set_order(state, order);
@@ -304,13 +308,35 @@ static Status find_old_rows(Merger *merger, Found *found, Arena *arena, Error *e
     if (merge->old_rows != OLD_ROWS_MERGED || !merger->old_type.field_count)
         return OK;
 
-    RowAddress *newest = ARENA_ARRAY(arena, RowAddress, count);
+    found->newest = ARENA_ARRAY(arena, RowAddress, count);
     for (size_t i = found->matches.count; i-- > 0;) {
         const IndexMatch *match = &found->matches.items[i];
-        newest[match->key] = (RowAddress){match->file, match->position};
+        found->newest[match->key] = (RowAddress){match->file, match->position};
     }
-    column_clear(merger->old);
-    return rows_fetch(merge->view, newest, count, merger->old, err);
+    return OK;
+}
+
+static Status write_out(Merger *merger, Error *err)
+{
+    flush_taken(merger);
+    column_add_slots(merger->out, NULL, merger->out_count);
+    TRY(row_writer_add(merger->merge->writer, merger->out, err));
+    column_clear(merger->out);
+    merger->out_count = 0;
+    return OK;
+}
+
+// Old rows may be far larger than the staged ones, so a chunk's are not all held at once.
+static Status fetch_old_rows(Merger *merger, Found *found, Error *err)
+{
+    TRY(write_out(merger, err));
+    const size_t first = found->fetched_first = found->fetched_end;
+    if (!merger->reads_whole_rows) // Row ids and ordering values are small.
+        merger->fetch_pace = SIZE_MAX;
+    TRY(rows_fetch_some(merger->merge->view, found->newest + first, found->starts.count - first,
+                        &merger->fetch_pace, merger->old, err));
+    found->fetched_end += merger->old->count;
+    return OK;
 }
 
 // The chunk is about to go, and the last key may have more rows in the next.
@@ -342,11 +368,11 @@ static Status merge_chunk(Merger *merger, Error *err)
     for (size_t i = 0; i < merger->rules->order_by.count; i++)
         merger->order_columns[i] = column_find(&chunk->rows, merger->rules->order_by.items[i]->id);
 
-    column_clear(merger->out);
-    merger->out_count = 0;
     for (size_t slot = 0, next = 0; slot < chunk->rows.count; slot++) {
         if (next < found.starts.count && found.starts.items[next] == slot) {
             close_key(merger);
+            if (found.newest && next == found.fetched_end)
+                TRY(fetch_old_rows(merger, &found, err));
             open_key(merger, &found, next++);
         }
         TRY(play(merger, slot, err));
@@ -354,9 +380,7 @@ static Status merge_chunk(Merger *merger, Error *err)
     if (!chunk->has_more)
         close_key(merger);
     keep_open_row(merger);
-    flush_taken(merger);
-    column_add_slots(merger->out, NULL, merger->out_count);
-    return row_writer_add(merger->merge->writer, merger->out, err);
+    return write_out(merger, err);
 }
 
 // All of an old row is read only if a new one is made from it.

@@ -95,6 +95,20 @@ def test_one_key_with_more_rows_than_a_chunk_holds(server):
     assert_rows(subject, [row(0, 0, 1), row(1, 149_999, 150_005, "kept"), row(2, 0, 1)])
 
 
+def test_a_small_body_updates_and_finds_more_old_rows_than_are_held_at_once(server):
+    subject = table(server, AGGREGATE | {"format-version": "3"})
+    old = {key: row(key, 0, key, str(key).ljust(6000, "x")) for key in range(0, 6000, 2)}
+    subject.write(list(old.values()))
+    keys = [key for key in range(6000) if key % 6 != 4]
+    counts = subject.write([{"id": key, "n": 1} for key in keys])
+    assert counts == {"inserted": 3000, "updated": 2000}
+    new = old | {key: old.get(key, row(key)) | {"n": key * (key in old) + 1} for key in keys}
+    asked = range(6001, -1, -1)
+    assert subject.lookup([{"id": key} for key in asked]) == [new.get(key) for key in asked]
+    ids = duckdb_rows(subject, "id % 2 = 0", "id, _row_id")
+    assert [found["_row_id"] for found in ids] == list(range(3000))
+
+
 @pytest.mark.parametrize(
     ("properties", "words"),
     [
