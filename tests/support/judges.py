@@ -1,5 +1,6 @@
 """What other engines make of a table, and which files it has."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ from tests.support.handmade_tables import EQUALITY_DELETES, Engine
 from tests.support.minio import S3Server
 from tests.support.rest import Json, ok
 from tests.support.server import Server
+from tests.support.tables import Subject
 
 
 @cache
 def _duckdb() -> duckdb.DuckDBPyConnection:
-    return duck.connect("avro", "httpfs", "iceberg")
+    connection = duck.connect("avro", "httpfs", "iceberg")
+    connection.execute("SET TimeZone = 'UTC'")
+    return connection
 
 
 def attach_duckdb(server: Server) -> duckdb.DuckDBPyConnection:
@@ -30,11 +34,24 @@ def attach_duckdb(server: Server) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def duckdb_scan(engine: Engine, columns: str = "*", where: str = "true") -> pa.Table:
-    """The engine's branch of a table on local disk, in the order of the first column."""
-    loaded = ok(engine.subject.server.http.get(engine.subject.iceberg_path))
-    head = loaded["metadata"]["refs"][engine.branch]["snapshot-id"]
-    at = "" if engine.branch == "main" else f", snapshot_from_id = {head}"
+def _subject_and_branch(table: Engine | Subject) -> tuple[Subject, str]:
+    return (table.subject, table.branch) if isinstance(table, Engine) else (table, "main")
+
+
+def duckdb_scan(table: Engine | Subject, columns: str = "*", where: str = "true") -> pa.Table:
+    """An engine's branch, or a subject's main one, in the order of the first column."""
+    subject, branch = _subject_and_branch(table)
+    loaded = ok(subject.server.http.get(subject.iceberg_path))
+    if loaded["metadata-location"].startswith("s3:"):
+        endpoint = loaded["config"]["s3.endpoint"]
+        keys = subject.server.client_properties
+        _duckdb().execute(
+            "CREATE OR REPLACE SECRET lake (TYPE s3, KEY_ID ?, SECRET ?, ENDPOINT ?,"
+            " URL_STYLE 'path', USE_SSL false)",
+            [keys["s3.access-key-id"], keys["s3.secret-access-key"], urlparse(endpoint).netloc],
+        )
+    refs = loaded["metadata"]["refs"]
+    at = "" if branch == "main" else f", snapshot_from_id = {refs[branch]['snapshot-id']}"
     source = f"iceberg_scan('{loaded['metadata-location']}'{at})"
     return (
         _duckdb().sql(f"FROM {source} SELECT {columns} WHERE {where} ORDER BY 1").arrow().read_all()
@@ -45,14 +62,28 @@ def by_id(rows: list[Json]) -> list[Json]:
     return sorted(rows, key=lambda row: row["id"])
 
 
-def assert_rows(engine: Engine, expected: list[Json]) -> None:
+def in_order(rows: Iterable[Json]) -> list[Json]:
+    """By the first two columns, whatever they are called."""
+    return sorted(rows, key=lambda row: [(v is None, str(type(v)), v) for v in row.values()][:2])
+
+
+def duckdb_rows(subject: Subject, where: str = "true", columns: str = "*") -> list[Json]:
+    return in_order(duckdb_scan(subject, columns, where).to_pylist())
+
+
+def pyiceberg_rows(subject: Subject, where: str = "true", **options: Any) -> list[Json]:
+    return in_order(subject.load().scan(where, **options).to_arrow().to_pylist())
+
+
+def assert_rows(table: Engine | Subject, expected: Iterable[Json]) -> None:
     """DuckDB, frazil and, if it can, PyIceberg find these rows of plain JSON values."""
-    expected = by_id(expected)
-    assert duckdb_scan(engine).to_pylist() == expected
-    assert by_id(engine.subject.rows(branch=engine.branch)) == expected
-    if not engine.files(EQUALITY_DELETES):
-        scan = engine.subject.load().scan()
-        scan = scan if engine.branch == "main" else scan.use_ref(engine.branch)
+    subject, branch = _subject_and_branch(table)
+    expected = by_id(list(expected))
+    assert by_id(duckdb_scan(table).to_pylist()) == expected
+    assert by_id(subject.rows(branch=branch)) == expected
+    if not (isinstance(table, Engine) and table.files(EQUALITY_DELETES)):
+        scan = subject.load().scan()
+        scan = scan if branch == "main" else scan.use_ref(branch)
         assert by_id(scan.to_arrow().to_pylist()) == expected
 
 
