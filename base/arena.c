@@ -153,6 +153,16 @@ void arena_defer(Arena *arena, void (*cleanup)(void *), void *handle)
     arena->cleanups = entry;
 }
 
+static void release_deferred(void *arena)
+{
+    arena_release(arena);
+}
+
+void arena_tie(Arena *inner, Arena *outer)
+{
+    arena_defer(outer, release_deferred, inner);
+}
+
 void arena_charge(Arena *arena, size_t size)
 {
     arena->size += size;

@@ -36,6 +36,8 @@ PRINTF_LIKE(2, 3) char *arena_printf(Arena *arena, const char *format, ...);
 
 // Ties a foreign handle to the arena: cleanup(handle) runs at release.
 void arena_defer(Arena *arena, void (*cleanup)(void *), void *handle);
+// Releases `inner`, which must outlast it, with `outer`.
+void arena_tie(Arena *inner, Arena *outer);
 // Counts memory that such a handle holds.
 void arena_charge(Arena *arena, size_t size);
 

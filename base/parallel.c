@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-#define HELPERS_MAX 15
+#define CORE_HELPERS_MAX 15
+#define IO_HELPERS_MAX 11
 
 typedef struct Loop {
     TAILQ_ENTRY(Loop) link; // Listed while it has tasks to start.
@@ -19,81 +20,110 @@ typedef struct Loop {
     pthread_cond_t ended;
 } Loop;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t work_added = PTHREAD_COND_INITIALIZER;
-static TAILQ_HEAD(, Loop) loops = TAILQ_HEAD_INITIALIZER(loops);
+// Threads are started as loops come to need them, and stay.
+typedef struct Pool {
+    pthread_mutex_t mutex;
+    pthread_cond_t work_added;
+    TAILQ_HEAD(, Loop) loops;
+    size_t helpers;
+} Pool;
+
+#define POOL(name)                                                                                 \
+    static Pool name = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,                       \
+                        TAILQ_HEAD_INITIALIZER((name).loops), 0}
+POOL(core_pool);
+POOL(io_pool);
+
+static size_t core_count = 1;
+
+__attribute__((constructor)) static void count_cores(void)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        core_count = (size_t)CPU_COUNT(&cores);
+}
+
+size_t parallel_core_count(void)
+{
+    return core_count;
+}
 
 // Called with the mutex held, which it drops while the task runs.
-static void run_next_task(Loop *loop)
+static void run_next_task(Pool *pool, Loop *loop)
 {
     const size_t index = loop->next++;
     if (loop->next == loop->count)
-        TAILQ_REMOVE(&loops, loop, link);
+        TAILQ_REMOVE(&pool->loops, loop, link);
     loop->running++;
 
-    pthread_mutex_unlock(&mutex);
+    pthread_mutex_unlock(&pool->mutex);
     Error err;
     const Status status = loop->task(loop->context, index, &err);
-    pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&pool->mutex);
 
     if (status != OK && loop->status == OK) {
         loop->status = status;
         *loop->err = err;
         if (loop->next < loop->count)
-            TAILQ_REMOVE(&loops, loop, link);
+            TAILQ_REMOVE(&pool->loops, loop, link);
         loop->next = loop->count;
     }
     if (--loop->running == 0)
         pthread_cond_signal(&loop->ended);
 }
 
-static void *help(void *unused)
+static void *help(void *context)
 {
-    LOCKED(&mutex);
+    Pool *pool = context;
+    LOCKED(&pool->mutex);
     while (true) {
-        if (TAILQ_EMPTY(&loops))
-            pthread_cond_wait(&work_added, &mutex);
+        if (TAILQ_EMPTY(&pool->loops))
+            pthread_cond_wait(&pool->work_added, &pool->mutex);
         else
-            run_next_task(TAILQ_FIRST(&loops));
+            run_next_task(pool, TAILQ_FIRST(&pool->loops));
     }
-    return unused;
+    return NULL;
 }
 
-size_t parallel_core_count(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
-
-static void start_pool(void)
+static bool add_helper(Pool *pool)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (size_t i = 0; i < MIN(parallel_core_count() - 1, HELPERS_MAX); i++) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, help, NULL) == 0)
-            pthread_detach(thread);
-    }
+    pthread_t thread;
+    const bool started = pthread_create(&thread, NULL, help, pool) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_detach(thread);
+    return started;
+}
+
+static Status run_loop(Pool *pool, size_t helpers_max, Loop loop)
+{
+    if (loop.count <= 1)
+        return loop.count ? loop.task(loop.context, 0, loop.err) : OK;
+    pthread_cond_init(&loop.ended, NULL);
+    LOCKED(&pool->mutex);
+    while (pool->helpers < MIN(helpers_max, loop.count - 1) && add_helper(pool))
+        pool->helpers++;
+    TAILQ_INSERT_TAIL(&pool->loops, &loop, link);
+    pthread_cond_broadcast(&pool->work_added);
+    while (loop.next < loop.count)
+        run_next_task(pool, &loop);
+    while (loop.running)
+        pthread_cond_wait(&loop.ended, &pool->mutex);
+    pthread_cond_destroy(&loop.ended);
+    return loop.status; // NOLINT(clang-analyzer-core.StackAddressEscape): it has left the list.
 }
 
 Status parallel_for(size_t count, ParallelTask task, void *context, Error *err)
 {
-    if (count <= 1)
-        return count ? task(context, 0, err) : OK;
-    static pthread_once_t started = PTHREAD_ONCE_INIT;
-    pthread_once(&started, start_pool);
+    return run_loop(&core_pool, MIN(core_count - 1, CORE_HELPERS_MAX),
+                    (Loop){.task = task, .context = context, .count = count, .err = err});
+}
 
-    Loop loop = {.task = task, .context = context, .count = count, .err = err};
-    pthread_cond_init(&loop.ended, NULL);
-    LOCKED(&mutex);
-    TAILQ_INSERT_TAIL(&loops, &loop, link);
-    pthread_cond_broadcast(&work_added);
-    while (loop.next < loop.count)
-        run_next_task(&loop);
-    while (loop.running)
-        pthread_cond_wait(&loop.ended, &mutex);
-    pthread_cond_destroy(&loop.ended);
-    return loop.status; // NOLINT(clang-analyzer-core.StackAddressEscape): it has left the list.
+Status parallel_for_io(size_t count, ParallelTask task, void *context, Error *err)
+{
+    return run_loop(&io_pool, IO_HELPERS_MAX,
+                    (Loop){.task = task, .context = context, .count = count, .err = err});
 }

@@ -1,4 +1,4 @@
-// Spreads CPU-bound work over the machine's cores, on one pool that the process shares.
+// Spreads work over threads, on pools that the process shares.
 #pragma once
 #include "base/status.h"
 
@@ -12,3 +12,6 @@ typedef Status (*ParallelTask)(void *context, size_t index, Error *err);
 // have ended. The caller works too, so a busy pool only makes it serial, and tasks may nest.
 // After a failure no further task starts, and the first failure is returned.
 MUST_USE Status parallel_for(size_t count, ParallelTask task, void *context, Error *err);
+
+// The same for tasks that mostly wait for a disk or a store, on more threads than there are cores.
+MUST_USE Status parallel_for_io(size_t count, ParallelTask task, void *context, Error *err);

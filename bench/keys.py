@@ -24,7 +24,6 @@ from bench.report import GB, Row
 from bench.workspace import (
     Checksum,
     Workspace,
-    compact_fully,
     create_table,
     flush_files,
     read_parquet,
@@ -37,6 +36,7 @@ SMALL_ROWS = 1_000_000
 LARGE_ROWS = 10_000_000
 RUNS = 9
 LOOKUPS = 101
+KEEP_FILES = {"frazil.compact.min-files": "1000"}
 NDJSON = {"Content-Type": "application/x-ndjson"}
 
 
@@ -206,7 +206,9 @@ def lookup(space: Workspace) -> Iterator[Row]:
     with space.server() as server:
         table = accounts.frazil_table(space, server, rows)
         yield race_lookups(space, server, table, rows, "in PyIceberg's files")
-        counts = compact_fully(server, table)
-        expect_equal("files rewritten", counts["rewritten-data-files"], accounts.FILES)
+        table = create_table(server, "written_by_frazil", SCHEMA, SERVICES_ON | KEEP_FILES)
+        with Connection(server.port) as connection:
+            for file in accounts.account_files(space, rows):
+                connection.call("POST", route(table, "rows?op=append"), file.read_bytes())
         accounts.wait_for_index(server, table)
-        yield race_lookups(space, server, table.refresh(), rows, "after a full compaction")
+        yield race_lookups(space, server, table.refresh(), rows, "in frazil's files")

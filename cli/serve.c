@@ -6,9 +6,11 @@
 #include "api/http/listener.h"
 #include "api/routes.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "storage/iceberg/settings.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -100,6 +102,13 @@ static sigset_t prepare_process(void)
     sigaddset(&stops, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN);
+
+    // By default the allocator hands a page's worth of buffers back to the kernel after every
+    // lookup, and faulting them in again takes a third of the next one's time.
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    mallopt(M_TOP_PAD, 4 << 20);
+    mallopt(M_ARENA_MAX, 2 * (int)parallel_core_count());
 
     struct rlimit files; // The usual soft limit is less than our connections and their files need.
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -1,5 +1,6 @@
 #include "storage/iceberg/change.h"
 
+#include "base/parallel.h"
 #include "base/random.h"
 #include "storage/iceberg/settings.h"
 #include "storage/iceberg/summary.h"
@@ -49,25 +50,50 @@ static const char *new_location(Builder *builder, const char *file_name)
     return location;
 }
 
-static Status flush_bin(Builder *builder, Bin *bin, Error *err)
+// A manifest on its way to the store, with an arena of its own for the thread that writes it.
+typedef struct Flush {
+    const Builder *builder;
+    const Bin *bin;
+    const char *location;
+    ManifestFile written;
+    Arena arena;
+} Flush;
+
+static Status write_flush(void *flushes, size_t index, Error *err)
 {
-    if (!bin->entries.count)
-        return OK;
-    const char *location = new_location(builder, arena_printf(builder->scratch, "%s-m%zu.avro",
-                                                              builder->name, builder->fresh.count));
-    ManifestFile manifest;
-    TRY(manifest_write(builder->store, location, &builder->target, bin->entries.items,
-                       bin->entries.count, builder->scratch, &manifest, err));
-    VEC_PUSH(builder->scratch, builder->fresh, manifest);
-    bin->entries.count = 0;
-    bin->size = 0;
+    Flush *flush = &((Flush *)flushes)[index];
+    return manifest_write(flush->builder->store, flush->location, &flush->builder->target,
+                          flush->bin->entries.items, flush->bin->entries.count, &flush->arena,
+                          &flush->written, err);
+}
+
+static Status flush_bins(Builder *builder, Bin *bins, size_t bin_count, Error *err)
+{
+    Flush *flushes = ARENA_ARRAY(builder->scratch, Flush, bin_count);
+    size_t count = 0;
+    for (size_t i = 0; i < bin_count; i++) {
+        if (!bins[i].entries.count)
+            continue;
+        const char *name = arena_printf(builder->scratch, "%s-m%zu.avro", builder->name,
+                                        builder->fresh.count + count);
+        flushes[count] =
+            (Flush){.builder = builder, .bin = &bins[i], .location = new_location(builder, name)};
+        arena_tie(&flushes[count++].arena, builder->scratch);
+    }
+    TRY(parallel_for_io(count, write_flush, flushes, err));
+    for (size_t i = 0; i < count; i++)
+        VEC_PUSH(builder->scratch, builder->fresh, flushes[i].written);
+    for (size_t i = 0; i < bin_count; i++) {
+        bins[i].entries.count = 0;
+        bins[i].size = 0;
+    }
     return OK;
 }
 
 static Status make_room(Builder *builder, Bin *bin, int64_t size, Error *err)
 {
     if (size > builder->settings.manifest_target_size - bin->size)
-        TRY(flush_bin(builder, bin, err));
+        TRY(flush_bins(builder, bin, 1, err));
     bin->size += size;
     return OK;
 }
@@ -165,9 +191,7 @@ static Status write_manifests(Builder *builder, const FileSet *files, const Chan
             return FAIL(err, ERR_CONFLICT, "%.*s is no longer in the table",
                         BYTES_SHOWN(entry->key));
     }
-    for (size_t i = 0; i < builder->bins.count; i++)
-        TRY(flush_bin(builder, &builder->bins.items[i], err));
-    return OK;
+    return flush_bins(builder, builder->bins.items, builder->bins.count, err);
 }
 
 // Data manifests first, each kind newest first. Returns the number of row ids that it hands out.

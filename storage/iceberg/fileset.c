@@ -173,7 +173,7 @@ Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snap
     SCOPED(arena_release) Arena scratch = {0};
     Loading loading = {.store = store, .metadata = metadata, .set = set};
     share_manifests(&loading, near, &scratch);
-    TRY(parallel_for(loading.missing.count, parse_manifest, &loading, err));
+    TRY(parallel_for_io(loading.missing.count, parse_manifest, &loading, err));
     sum_up(set);
     return OK;
 }

@@ -69,7 +69,7 @@ static const Definition definitions[] = {
     {"write.parquet.compression-level", AT(parquet_level), CODEC_DEFAULT_LEVEL, -100, NULL},
     {"write.parquet.row-group-size-bytes", AT(parquet_group_size), 128 * MB, 1, NULL},
     {"write.parquet.page-size-bytes", AT(parquet_page_size), MB, 1, NULL},
-    {"write.parquet.page-row-limit", AT(parquet_page_rows), 20000, 1, NULL},
+    {"write.parquet.page-row-limit", AT(parquet_page_rows), 0, 1, NULL},
     {"write.parquet.dict-size-bytes", AT(parquet_dictionary_size), 2 * MB, 0, NULL},
     {"write.parquet.bloom-filter-max-bytes", AT(parquet_bloom_size_max), MB, 1, NULL},
     {"write.metadata.metrics.max-inferred-column-defaults", AT(metrics_max_inferred_columns), 100,

@@ -40,7 +40,8 @@ typedef struct Settings {
 
     int64_t target_file_size;
     int64_t parquet_codec; // A Codec.
-    int64_t parquet_level, parquet_group_size, parquet_page_size, parquet_page_rows;
+    int64_t parquet_level, parquet_group_size, parquet_page_size;
+    int64_t parquet_page_rows; // 0: not set.
     int64_t parquet_dictionary_size, parquet_bloom_size_max;
     int64_t metrics_max_inferred_columns;
 

@@ -5,6 +5,8 @@
 #include "storage/index/merge.h"
 #include "storage/scan/deletes.h"
 
+#define KEYS_AT_ONCE ((size_t)16)
+
 // What the view makes of a segment's file.
 typedef struct ViewedFile {
     const ContentFile *live; // Or NULL.
@@ -63,14 +65,13 @@ static void settle_matches(IndexMatches *matches, size_t first)
     matches->count = kept;
 }
 
-static Status find_key(Judge *judge, Segments segments, const KeyHash *keys, size_t key,
-                       Arena *arena, IndexMatches *out, Error *err)
+// `cursors` has one for each segment, at the key's slot.
+static Status find_key(Judge *judge, Segments segments, SegmentCursor *cursors, const KeyHash *keys,
+                       size_t key, Arena *arena, IndexMatches *out, Error *err)
 {
     const size_t first = out->count;
     for (size_t i = 0; i < segments.count; i++) {
-        SegmentCursor cursor;
-        segment_seek(segments.items[i], keys[key], &cursor);
-        for (uint32_t row; segment_next_row(&cursor, keys[key], &row);) {
+        for (uint32_t row; segment_next_row(&cursors[i], keys[key], &row);) {
             IndexMatch match = {.key = key};
             TRY(judge_row(judge, segments.items[i], row, &match.file, &match.position, err));
             if (!match.file)
@@ -81,6 +82,29 @@ static Status find_key(Judge *judge, Segments segments, const KeyHash *keys, siz
         }
     }
     settle_matches(out, first);
+    return OK;
+}
+
+// A key costs two misses of the CPU's caches, the second depending on the first. Taking each step
+// for a few keys at a time lets their misses overlap.
+static Status find_keys(Judge *judge, Segments segments, const KeyHash *keys, size_t count,
+                        Arena *arena, IndexMatches *out, Error *err)
+{
+    SegmentCursor *cursors =
+        ARENA_ARRAY(judge->arena, SegmentCursor, MIN(count, KEYS_AT_ONCE) * segments.count);
+    for (size_t first = 0; first < count; first += KEYS_AT_ONCE) {
+        const size_t end = MIN(first + KEYS_AT_ONCE, count);
+        for (size_t key = first; key < end; key++) {
+            if (segments.count && key + KEYS_AT_ONCE < count) // Only the largest is worth it.
+                segment_expect(segments.items[0], keys[key + KEYS_AT_ONCE]);
+            for (size_t i = 0; i < segments.count; i++)
+                segment_seek(segments.items[i], keys[key],
+                             &cursors[(key - first) * segments.count + i]);
+        }
+        for (size_t key = first; key < end; key++)
+            TRY(find_key(judge, segments, &cursors[(key - first) * segments.count], keys, key,
+                         arena, out, err));
+    }
     return OK;
 }
 
@@ -104,11 +128,7 @@ Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys, 
         TRY(cover_view(call, &scratch, &segments, err));
         Judge judge = {.view = view, .arena = &scratch};
         out->count = 0;
-        for (size_t key = 0; key < count; key++) {
-            if (segments.count && key + 1 < count) // Only the largest misses the CPU's caches.
-                segment_expect(segments.items[0], keys[key + 1]);
-            TRY(find_key(&judge, segments, keys, key, arena, out, err));
-        }
+        TRY(find_keys(&judge, segments, keys, count, arena, out, err));
         if (!table_discard_damaged(call->table, segments))
             return OK;
     }

@@ -216,12 +216,21 @@ void segment_expect(const Segment *segment, KeyHash key)
     prefetch_block(segment, slot_of(key, segment->head.rows) / SLOTS_PER_BLOCK);
 }
 
+static uint64_t block_of_entry(const Segment *segment, uint64_t entry)
+{
+    return entry * entry_size(segment->wide) / PAYLOAD_SIZE;
+}
+
 void segment_seek(Segment *segment, KeyHash key, SegmentCursor *out)
 {
     const uint64_t slot = slot_of(key, segment->head.rows);
     const bool sound = read_block(segment, slot / SLOTS_PER_BLOCK, out->block);
     move_to(segment,
             sound ? load_le32(out->block + slot % SLOTS_PER_BLOCK * SLOT_SIZE) : UINT32_MAX, out);
+    // A slot's entries often run on into a second block.
+    const uint64_t first = directory_blocks(segment->head.rows);
+    prefetch_block(segment, first + block_of_entry(segment, out->next));
+    prefetch_block(segment, first + block_of_entry(segment, out->next + ENTRIES_PER_SLOT));
 }
 
 static bool load_entries(SegmentCursor *cursor)
@@ -230,7 +239,6 @@ static bool load_entries(SegmentCursor *cursor)
     const uint64_t rows = (uint64_t)segment->head.rows;
     const uint64_t offset = cursor->next * entry_size(segment->wide), block = offset / PAYLOAD_SIZE;
     const uint64_t number = directory_blocks(segment->head.rows) + block;
-    prefetch_block(segment, number + 1); // A slot's entries often run on into it.
     if (cursor->next >= rows || !read_block(segment, number, cursor->block))
         return false;
     cursor->offset = offset % PAYLOAD_SIZE;

@@ -101,7 +101,8 @@ static int64_t chunk_left(const PageReader *pages, int64_t offset)
 // How much to hold from `offset` on, if the current page's bytes there have to be read.
 static int64_t read_ahead(const PageReader *pages, int64_t offset, int64_t needed)
 {
-    if (pages->is_sparse && pages->index.page_count)
+    // With no index a lookup hops from header to header, which only a remote store makes dear.
+    if (pages->is_sparse && (pages->index.page_count || !pages->fetcher->is_remote))
         return needed;
     // The next header comes along with a large page.
     return MIN(MAX(pages->ahead, needed + HEADER_SIZE_GUESS), chunk_left(pages, offset));

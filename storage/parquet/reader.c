@@ -22,6 +22,7 @@
 #define SPARSE_ROWS 1024
 #define SPARSE_PREFETCH_SIZE ((int64_t)1 << 20)
 
+#define PAGE_ROWS_USUAL 20000
 #define PARALLEL_SIZE_MIN ((size_t)128 << 10) // Less is done sooner than another thread wakes.
 
 struct ParquetReader {
@@ -37,7 +38,7 @@ struct ParquetReader {
 
     int64_t row;           // The next one, in the file.
     const RowGroup *group; // Where the leaves are, or NULL.
-    bool has_sought;
+    bool has_sought, has_just_entered;
     int64_t round_end;
 
     size_t row_size; // Expected of the current round's rows.
@@ -177,6 +178,7 @@ static Status enter_group(ParquetReader *reader, bool is_sparse, Error *err)
     const RowGroup *group = reader->group;
     if (!group || reader->row < group->first_row || reader->row >= group_end(group)) {
         group = reader->group = find_group(reader->file, reader->row);
+        reader->has_just_entered = true;
         for (size_t i = 0; i < reader->leaf_count; i++)
             leaf_start_group(&reader->leaves[i], group);
         if (reader->fetcher.is_remote && !is_prefetched(reader, group))
@@ -240,7 +242,13 @@ static Status run_tasks(ParquetReader *reader, size_t count, ParallelTask task, 
 static Status read_round(ParquetReader *reader, size_t max_rows, Column *batch, Error *err)
 {
     size_t rows = MIN(max_rows, (size_t)(reader->round_end - reader->row));
-    TRY(run_tasks(reader, reader->leaf_count, stage_leaf, rows * reader->row_size, err));
+    // The first row read from a group costs a page of every column, however few rows follow it.
+    const size_t work_size =
+        MAX(rows,
+            reader->has_just_entered ? (size_t)MIN(reader->group->row_count, PAGE_ROWS_USUAL) : 0) *
+        reader->row_size;
+    reader->has_just_entered = false;
+    TRY(run_tasks(reader, reader->leaf_count, stage_leaf, work_size, err));
     for (size_t i = 0; i < reader->leaf_count; i++)
         rows = MIN(rows, reader->leaves[i].rows_staged);
     for (size_t i = 0; i < reader->leaf_count; i++)

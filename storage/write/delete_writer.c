@@ -110,11 +110,6 @@ static Status run_task(void *context, size_t index, Error *err)
     return OK;
 }
 
-static void release_deferred(void *arena)
-{
-    arena_release(arena);
-}
-
 Status deletions_write(const Output *output, const TableView *view, const RowDeletion *deletions,
                        size_t count, Arena *arena, Change *change, Error *err)
 {
@@ -124,11 +119,11 @@ Status deletions_write(const Output *output, const TableView *view, const RowDel
         Task *task = &work.tasks[i];
         task->deletion = deletions[i];
         task->absorbed = choose_absorbed(view, deletions[i], as_vector, arena);
-        arena_defer(arena, release_deferred, &task->arena);
+        arena_tie(&task->arena, arena);
         TRY(output_new_location(output, as_vector ? "-deletes.puffin" : "-deletes.parquet", arena,
                                 &task->location, err));
     }
-    TRY(parallel_for(count, run_task, &work, err));
+    TRY(parallel_for_io(count, run_task, &work, err));
     for (size_t i = 0; i < count; i++) {
         const Task *task = &work.tasks[i];
         VEC_PUSH(arena, change->added, task->written);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define BOUND_LENGTH_DEFAULT 16
+#define KEYED_PAGE_ROWS 4096
 
 static const Field *find_unwritable(const Type *type)
 {
@@ -75,11 +76,15 @@ ParquetOptions output_parquet_options(const Output *output, FileContent content,
     FieldIds bloom = {0};
     if (content == CONTENT_DATA)
         find_bloom_fields(output->metadata, &output->metadata->schema->type, arena, &bloom);
+    // A lookup decompresses a page of every column, so tables with a key get smaller ones.
+    const bool is_keyed = content == CONTENT_DATA && output->metadata->schema->key_ids.count;
+    const int64_t usual_page_rows = is_keyed ? KEYED_PAGE_ROWS : 0;
     return (ParquetOptions){.codec = (Codec)settings->parquet_codec,
                             .level = (int)MIN(settings->parquet_level, 100),
                             .group_size = settings->parquet_group_size,
                             .page_size = settings->parquet_page_size,
-                            .page_rows = settings->parquet_page_rows,
+                            .page_rows = settings->parquet_page_rows ? settings->parquet_page_rows
+                                                                     : usual_page_rows,
                             .dictionary_size = settings->parquet_dictionary_size,
                             .bloom_field_ids = bloom.items,
                             .bloom_count = bloom.count,
