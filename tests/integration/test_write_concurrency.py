@@ -14,7 +14,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import LongType, NestedField
 
-from tests.support.row_judges import assert_rows, duckdb_rows
+from tests.support.judges import assert_rows, duckdb_rows
 from tests.support.tables import KEYED, MANUAL, Subject, eventually, ndjson
 
 COUNTERS = Schema(KEYED.fields[0], NestedField(2, "n", LongType()), identifier_field_ids=[1])

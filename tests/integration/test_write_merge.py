@@ -8,7 +8,7 @@ import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import DecimalType, IntegerType, LongType, NestedField, StringType
 
-from tests.support.row_judges import assert_rows, duckdb_rows
+from tests.support.judges import assert_rows, duckdb_rows
 from tests.support.tables import MANUAL, NO_HISTORY, Subject, eventually
 
 SCHEMA = Schema(

@@ -10,7 +10,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import IntegerType, LongType, NestedField, StringType
 
-from tests.support.row_judges import assert_rows, duckdb_rows, in_order, pyiceberg_rows
+from tests.support.judges import assert_rows, duckdb_rows, in_order, pyiceberg_rows
 from tests.support.tables import Subject
 
 SCHEMA = Schema(

@@ -15,8 +15,8 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import LongType, NestedField, StringType
 
 from tests.support import duck
+from tests.support.judges import assert_rows, duckdb_rows, pyiceberg_rows
 from tests.support.paths import ROOT
-from tests.support.row_judges import assert_rows, duckdb_rows, pyiceberg_rows
 from tests.support.tables import KEYED, MANUAL, Subject, ndjson
 
 BY_V = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "v"))

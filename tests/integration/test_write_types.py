@@ -13,9 +13,9 @@ from pyiceberg.schema import Schema
 
 from tests.support.arrow_json import assert_same_rows, json_rows
 from tests.support.handmade_tables import Engine
+from tests.support.judges import assert_rows, duckdb_rows, pyiceberg_rows
 from tests.support.random_tables import random_schema, random_table
 from tests.support.rest import ok
-from tests.support.row_judges import assert_rows, duckdb_rows, pyiceberg_rows
 from tests.support.server import namespace_path
 from tests.support.tables import MANUAL, Subject
 
