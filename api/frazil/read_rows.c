@@ -36,11 +36,6 @@ typedef struct Lookup {
     size_t address_count, fetch_pace;
 } Lookup;
 
-static void release_batch(void *arena)
-{
-    arena_release(arena);
-}
-
 static Status open_lookup(Request *request, Lookup **out, Error *err)
 {
     const TableView *view;
@@ -48,7 +43,7 @@ static Status open_lookup(Request *request, Lookup **out, Error *err)
     Lookup *lookup = *out = ARENA_NEW(&request->arena, Lookup);
     lookup->indexes = api_server(request)->workshop.indexes;
     lookup->view = *view;
-    arena_defer(&request->arena, release_batch, &lookup->batch_arena);
+    arena_tie(&lookup->batch_arena, &request->arena);
     if (!view->schema->key_ids.count) // The past may be from before the table had its key.
         lookup->view.schema = view->metadata->schema;
     TRY(api_query_bool(request, "locations", &lookup->locations, err));

@@ -179,11 +179,6 @@ static Status detect(RowSource *source, Arena *arena, Error *err)
     return OK;
 }
 
-static void release_pass(void *pass)
-{
-    arena_release(pass);
-}
-
 Status row_source_open(const Spool *body, const BodyOptions *options, Arena *arena, RowSource **out,
                        Error *err)
 {
@@ -192,7 +187,7 @@ Status row_source_open(const Spool *body, const BodyOptions *options, Arena *are
     TRY(body_options_read(options, arena, &source->settings, err));
     TRY(unpack_detect(body, options ? options->content_encoding : NULL, &source->text.codec, err));
     TRY(detect(source, arena, err));
-    arena_defer(arena, release_pass, &source->pass);
+    arena_tie(&source->pass, arena);
     *out = source;
     return OK;
 }
