@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "server/commit/coordinator.h"
 #include "server/commit/lost_deletes.h"
+#include "server/commit/omissions.h"
 #include "server/commit/rebase.h"
 #include "storage/iceberg/update.h"
 #include "storage/write/merge_rules.h"
@@ -51,13 +52,16 @@ static Status check_resend(const Draft *draft, const json_t *updates, bool *out,
 static Status apply_as_sent(Draft *draft, const EngineCommit *commit, Error *err)
 {
     TRY(requirements_check(draft->metadata, commit->requirements, err));
-    return draft_update(draft, commit->updates, ORIGIN_ENGINE, err);
+    const Metadata *before = draft->metadata;
+    TRY(draft_update(draft, omissions_count_row_ids(draft, commit->updates), ORIGIN_ENGINE, err));
+    return omissions_check_branches(before, draft->metadata, commit->requirements, err);
 }
 
 static Status apply_or_rebase(Draft *draft, const EngineCommit *commit, Error *err)
 {
+    const Metadata *before = draft->metadata;
     const Status status = apply_as_sent(draft, commit, err);
-    if (status != ERR_CONFLICT)
+    if (status != ERR_CONFLICT || draft->metadata != before)
         return status;
     Error why_not;
     if (rebase_commit(draft, commit->requirements, commit->updates, &why_not) == OK)

@@ -149,7 +149,11 @@ static Status play_write(Merger *merger, const Step *step, Error *err)
     RowCounts *counts = &merger->merge->counts[step->batch];
     if (state->is_live && step->action == ACTION_INSERT)
         return refuse_insert(merger, step->row, err);
-    if (is_late(state, step) || (state->is_live && merger->rules->engine == MERGE_FIRST_ROW)) {
+    // Where a null means "as it was", an update that gives no order leaves the row's in place.
+    const bool keeps_order =
+        state->is_live && !step->gives_order && merge_rules_combine(merger->rules);
+    if ((!keeps_order && is_late(state, step)) ||
+        (state->is_live && merger->rules->engine == MERGE_FIRST_ROW)) {
         counts->skipped++;
         return OK;
     }
@@ -162,7 +166,8 @@ static Status play_write(Merger *merger, const Step *step, Error *err)
     ++*(state->is_live ? &counts->updated : &counts->inserted);
     state->row = row;
     state->is_live = state->has_changed = true;
-    set_order(state, buffer_bytes(&step->order));
+    if (!keeps_order)
+        set_order(state, buffer_bytes(&step->order));
     return OK;
 }
 

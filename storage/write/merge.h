@@ -3,7 +3,7 @@
 // 1. The record index finds the old row in whatever partition. If other writers left several, the
 //    newest counts, and a change replaces them all.
 // 2. With order-by, a row that is older than the key's row or tombstone is skipped; a tie goes to
-//    the later arrival. A delete that gives no order always applies, and takes the row's.
+//    the later arrival. A delete or a partial update that gives no order takes the row's.
 // 3. A key whose rows are all skipped is not written again.
 // 4. An updated row keeps its row id.
 #pragma once

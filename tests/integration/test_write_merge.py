@@ -155,6 +155,14 @@ def test_a_late_event_neither_overwrites_nor_revives(start_server, version):
     assert subject.write(ties) == {"updated": 1, "inserted": 2}
 
 
+def test_a_partial_update_with_no_order_applies_but_revives_nothing(server):
+    subject = table(server, ORDERED | {"frazil.merge.engine": "partial-update"})
+    subject.write([row(1, 10, 1), gone(2, 10)])
+    counts = subject.write([{"id": 1, "v": "a"}, row(1, 9, 2), {"id": 2, "v": "b"}])
+    assert counts == {"updated": 1, "skipped": 2}
+    assert_rows(subject, [row(1, 10, 1, "a")])
+
+
 def test_tombstones_roll_back_with_the_rows_and_expire(server):
     subject = table(server, ORDERED)
     before = int(subject.post([row(1, 1)]).json()["snapshot-id"])
