@@ -293,6 +293,76 @@ paths:
         "204": {description: Renamed}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/plan:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: planTableScan
+      summary: List the files that a scan must read. docs/planning.md has the rules.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                snapshot-id: {type: integer, format: int64}
+                start-snapshot-id: {type: integer, format: int64}
+                end-snapshot-id: {type: integer, format: int64}
+                filter:
+                  description: An Iceberg predicate
+                  oneOf: [{type: boolean}, {type: object}]
+                select: {type: array, items: {type: string}}
+                stats-fields: {type: array, items: {type: string}}
+                case-sensitive: {type: boolean, default: true}
+                use-snapshot-schema: {type: boolean, default: false}
+                min-rows-requested: {type: integer, format: int64, minimum: 0}
+      responses:
+        "200": {$ref: "#/components/responses/ScanTasks"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - {name: plan-id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: fetchPlanningResult
+      summary: Give the first page of a plan again
+      responses:
+        "200": {$ref: "#/components/responses/ScanTasks"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: cancelPlanning
+      summary: Say that a plan is no longer needed
+      responses:
+        "204": {description: Cancelled}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: fetchScanTasks
+      summary: Give the next page of a plan
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [plan-task]
+              properties:
+                plan-task: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/ScanTasks"}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rows:
     parameters:
       - $ref: "#/components/parameters/prefix"
@@ -573,6 +643,18 @@ components:
         application/vnd.apache.parquet: {}
 
   responses:
+    ScanTasks:
+      description: A page of a plan
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              status: {type: string, enum: [completed, cancelled]}
+              plan-id: {type: string}
+              file-scan-tasks: {type: array, items: {type: object, required: [data-file]}}
+              delete-files: {type: array, items: {type: object}}
+              plan-tasks: {type: array, items: {type: string}}
     Lines:
       description: A JSON value a line
       headers:

@@ -9,6 +9,7 @@
 #define NO_BODY 0
 #define SMALL_BODY ((size_t)1 << 20)
 #define METADATA_BODY ((size_t)16 << 20) // Wide schemas, or the expiry of many snapshots.
+#define FILTER_BODY ((size_t)2 << 20)    // A plan task holds the filter, and so needs more.
 #define ROWS_BODY ((size_t)16 << 30)
 
 #define T "/frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}"
@@ -34,6 +35,11 @@ static const Route routes[] = {
     {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", update_table,   METADATA_BODY},
     {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", drop_table,     NO_BODY},
     {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
+
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan",           plan_table_scan,       FILTER_BODY},
+    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", fetch_planning_result, NO_BODY},
+    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", cancel_planning,       NO_BODY},
+    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks",          fetch_scan_tasks,      METADATA_BODY},
 
     {"GET",    T "/rows",             list_rows,   NO_BODY},
     {"POST",   T "/rows",             write_rows,  ROWS_BODY},

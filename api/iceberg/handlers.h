@@ -7,6 +7,7 @@ Handler list_namespaces, create_namespace, load_namespace, namespace_exists, dro
 Handler update_properties;
 Handler list_tables, create_table, register_table, load_table, table_exists, update_table;
 Handler drop_table, rename_table;
+Handler plan_table_scan, fetch_planning_result, cancel_planning, fetch_scan_tasks;
 
 // The settings that lead a client to our object store; never keys. The caller owns the object.
 json_t *client_storage_config(const Request *request);

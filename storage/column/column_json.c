@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static void write_primitive(Buffer *out, const Type *type, Value value)
+void value_write_json(Buffer *out, const Type *type, Value value)
 {
     if (type->kind == TYPE_STRING) {
         json_write_string(out, value.bytes);
@@ -57,6 +57,6 @@ void column_write_json(Buffer *out, const Column *column, size_t slot)
         write_elements(out, column, 1, slot);
         buffer_append_byte(out, '}');
     } else {
-        write_primitive(out, column->type, column_get(column, slot));
+        value_write_json(out, column->type, column_get(column, slot));
     }
 }

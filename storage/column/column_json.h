@@ -4,3 +4,4 @@
 #include "storage/column/column.h"
 
 void column_write_json(Buffer *out, const Column *column, size_t slot);
+void value_write_json(Buffer *out, const Type *type, Value value); // One that is not null.

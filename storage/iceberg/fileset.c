@@ -71,7 +71,6 @@ static void add_live_file(Manifest *manifest, const ContentFile *file, bool unpa
                           Arena *arena)
 {
     VEC_PUSH(arena, manifest->files, file);
-    map_put(&manifest->by_identity, file_identity(file, arena), file, arena);
     if (file->content == CONTENT_DATA)
         return;
     if (file_target(file).size)
@@ -89,18 +88,15 @@ typedef struct Loading {
     VEC(size_t) missing; // Manifests that have to be read.
 } Loading;
 
-static Status parse_manifest(void *context, size_t index, Error *err)
+static Status read_manifest(Store *store, const Metadata *metadata, const ManifestFile *listed,
+                            ParsedManifest *parsed, Error *err)
 {
-    const Loading *loading = context;
-    const size_t at = loading->missing.items[index];
-    const ManifestFile *listed = &loading->set->list.items[at];
-    ParsedManifest *parsed = (ParsedManifest *)loading->set->manifests[at];
     Arena *arena = shared_arena(parsed);
     arena->budget = MANIFEST_BUDGET;
 
     ContentFiles entries;
-    TRY(manifest_read(loading->store, loading->metadata, listed, arena, &entries, err));
-    const PartitionSpec *spec = metadata_spec(loading->metadata, listed->spec_id);
+    TRY(manifest_read(store, metadata, listed, arena, &entries, err));
+    const PartitionSpec *spec = metadata_spec(metadata, listed->spec_id);
     for (size_t i = 0; i < entries.count; i++) {
         const ContentFile *file = &entries.items[i];
         if ((file->content != CONTENT_DATA) != listed->holds_deletes)
@@ -112,6 +108,39 @@ static Status parse_manifest(void *context, size_t index, Error *err)
         add_live_file(&parsed->manifest, file, spec && spec_is_unpartitioned(spec), arena);
         file_totals_add(&parsed->totals, file);
     }
+    return OK;
+}
+
+static Status parse_manifest(void *context, size_t index, Error *err)
+{
+    const Loading *loading = context;
+    const size_t at = loading->missing.items[index];
+    ParsedManifest *parsed = (ParsedManifest *)loading->set->manifests[at];
+    TRY(read_manifest(loading->store, loading->metadata, &loading->set->list.items[at], parsed,
+                      err));
+    Manifest *manifest = &parsed->manifest;
+    Arena *arena = shared_arena(parsed);
+    for (size_t i = 0; i < manifest->files.count; i++) {
+        const ContentFile *file = manifest->files.items[i];
+        map_put(&manifest->by_identity, file_identity(file, arena), file, arena);
+    }
+    return OK;
+}
+
+Status manifest_load(const Storage *storage, const Metadata *metadata, const ManifestFile *listed,
+                     Arena *arena, const Manifest **out, Error *err)
+{
+    const Bytes key = bytes_of(
+        arena_printf(arena, "manifest %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s",
+                     metadata->uuid, listed->sequence_number, listed->snapshot_id,
+                     listed->first_row_id, listed->spec_id, listed->holds_deletes, listed->path));
+    *out = cache_get(storage->cache, key, arena);
+    if (*out)
+        return OK;
+    ParsedManifest *parsed = SHARED_IN(arena, ParsedManifest);
+    TRY(read_manifest(storage->store, metadata, listed, parsed, err));
+    cache_put(storage->cache, key, parsed);
+    *out = &parsed->manifest;
     return OK;
 }
 
@@ -313,28 +342,36 @@ static void add_applying(FileList *out, const FileList *candidates, const Conten
     }
 }
 
+void manifest_add_deletes_for(const Manifest *manifest, const ContentFile *data, Arena *arena,
+                              FileList *out)
+{
+    add_applying(out, map_get(&manifest->by_target, bytes_of(data->path)), data, arena);
+    add_applying(out, map_get(&manifest->by_partition, data->partition_key), data, arena);
+    add_applying(out, &manifest->global, data, arena);
+}
+
+void deletes_drop_hidden(FileList *deletes)
+{
+    bool has_vector = false;
+    for (size_t i = 0; i < deletes->count; i++)
+        has_vector |= deletes->items[i]->format == FORMAT_PUFFIN;
+    size_t kept = 0;
+    for (size_t i = 0; i < deletes->count; i++) {
+        const ContentFile *file = deletes->items[i];
+        if (!has_vector || file->format == FORMAT_PUFFIN ||
+            file->content == CONTENT_EQUALITY_DELETES)
+            deletes->items[kept++] = file;
+    }
+    deletes->count = kept;
+}
+
 FileList fileset_deletes_for(const FileSet *set, const ContentFile *data, Arena *arena)
 {
     FileList deletes = {0};
     for (size_t i = 0; set->totals.delete_files && i < set->list.count; i++) {
-        const Manifest *manifest = set->manifests[i];
-        if (!set->list.items[i].holds_deletes)
-            continue;
-        add_applying(&deletes, map_get(&manifest->by_target, bytes_of(data->path)), data, arena);
-        add_applying(&deletes, map_get(&manifest->by_partition, data->partition_key), data, arena);
-        add_applying(&deletes, &manifest->global, data, arena);
+        if (set->list.items[i].holds_deletes)
+            manifest_add_deletes_for(set->manifests[i], data, arena, &deletes);
     }
-
-    bool has_vector = false;
-    for (size_t i = 0; i < deletes.count; i++)
-        has_vector |= deletes.items[i]->format == FORMAT_PUFFIN;
-    size_t kept = 0;
-    for (size_t i = 0; i < deletes.count; i++) {
-        const ContentFile *file = deletes.items[i];
-        if (!has_vector || file->format == FORMAT_PUFFIN ||
-            file->content == CONTENT_EQUALITY_DELETES)
-            deletes.items[kept++] = file;
-    }
-    deletes.count = kept;
+    deletes_drop_hidden(&deletes);
     return deletes;
 }

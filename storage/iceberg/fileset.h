@@ -43,6 +43,11 @@ MUST_USE Status fileset_load(const Storage *storage, const Metadata *metadata,
 MUST_USE Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snapshot,
                              const FileSet *near, Arena *arena, const FileSet **out, Error *err);
 
+// One manifest, cached on its own, with an empty `by_identity`. *out is held by `arena`.
+MUST_USE Status manifest_load(const Storage *storage, const Metadata *metadata,
+                              const ManifestFile *listed, Arena *arena, const Manifest **out,
+                              Error *err);
+
 // What tells a file from the others: its path, and for a deletion vector its offset too.
 Bytes file_identity(const ContentFile *file, Arena *arena);
 // The one data file that a position delete file or a vector is for; empty if it names none.
@@ -61,3 +66,7 @@ FileList fileset_subtract(const FileSet *set, const FileSet *other, Arena *arena
 // The delete files that may apply to a data file, by the specification's scope rules. A deletion
 // vector hides position delete files.
 FileList fileset_deletes_for(const FileSet *set, const ContentFile *data, Arena *arena);
+// Its two steps, for those who go through the delete manifests one at a time.
+void manifest_add_deletes_for(const Manifest *manifest, const ContentFile *data, Arena *arena,
+                              FileList *out);
+void deletes_drop_hidden(FileList *deletes);

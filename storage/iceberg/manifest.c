@@ -110,6 +110,42 @@ const ColumnMetrics *content_file_metrics(const ContentFile *file, int32_t field
                    compare_field_id);
 }
 
+static Bytes copy_optional(Bytes bytes, Arena *arena)
+{
+    return bytes.data ? arena_copy(arena, bytes) : bytes;
+}
+
+static void *copy_items(const void *items, size_t count, size_t size, Arena *arena)
+{
+    return count ? memcpy(arena_alloc(arena, count, size), items, count * size) : NULL;
+}
+
+#define COPY_VEC(vec, arena)                                                                       \
+    ((vec).items = copy_items((vec).items, (vec).count, sizeof *(vec).items, (arena)),             \
+     (vec).capacity = (vec).count)
+
+ContentFile *content_file_copy(const ContentFile *file, const Metadata *metadata, Arena *arena)
+{
+    ContentFile *copy = copy_items(file, 1, sizeof *file, arena);
+    copy->path = arena_strdup(arena, file->path);
+    copy->referenced_data_file = arena_strdup(arena, file->referenced_data_file);
+    copy->partition_key = arena_copy(arena, file->partition_key);
+    copy->key_metadata = copy_optional(file->key_metadata, arena);
+    COPY_VEC(copy->split_offsets, arena);
+    COPY_VEC(copy->equality_ids, arena);
+    COPY_VEC(copy->metrics, arena);
+    for (size_t i = 0; i < copy->metrics.count; i++) {
+        copy->metrics.items[i].lower = copy_optional(file->metrics.items[i].lower, arena);
+        copy->metrics.items[i].upper = copy_optional(file->metrics.items[i].upper, arena);
+    }
+    const size_t width = metadata_spec(metadata, file->spec_id)->fields.count;
+    Value *partition = ARENA_ARRAY(arena, Value, width);
+    for (size_t i = 0; i < width; i++)
+        partition[i] = value_copy(file->partition[i], arena);
+    copy->partition = partition;
+    return copy;
+}
+
 Bytes partition_key_of(const PartitionSpec *spec, const Value *partition, Arena *arena)
 {
     SCOPED(buffer_free) Buffer key = {0};

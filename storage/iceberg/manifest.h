@@ -60,6 +60,9 @@ typedef struct ContentFile {
 ContentFile content_file_new(FileContent content, FileFormat format, const char *path);
 const ColumnMetrics *content_file_metrics(const ContentFile *file, int32_t field_id); // Or NULL.
 
+// A copy that borrows nothing, of a file that was read with this metadata.
+ContentFile *content_file_copy(const ContentFile *file, const Metadata *metadata, Arena *arena);
+
 // Bytes that are equal exactly for the same spec and partition values.
 Bytes partition_key_of(const PartitionSpec *spec, const Value *partition, Arena *arena);
 
