@@ -161,6 +161,8 @@ Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable tab
     const Metadata *draft;
     TRY(catalog_draft_table(catalog, table, arena, &draft, err));
     TRY(check_new_table(catalog, name, draft, err));
+    // DuckDB writes a staged table's first manifest without making the folder for it.
+    TRY(store_make_folder(catalog->storage.store, metadata_folder(draft, arena), err));
     *out = new_table(name, metadata_stage(draft, arena), false, arena);
     return OK;
 }

@@ -491,6 +491,14 @@ static Status local_list(StoreBackend *self, StorePath folder, StoreVisitor visi
     return walk_tree(walk, folder, err);
 }
 
+static Status local_make_folder(StoreBackend *self, StorePath folder, Error *err)
+{
+    LOCKED(&((Local *)self)->folders);
+    SCOPED(entry_close) Entry entry = {.folder = -1};
+    TRY(entry_open(folder, WALK_MAKING, &entry, err));
+    return step_into(&entry.folder, entry.name, WALK_MAKING, err);
+}
+
 static void local_prune(StoreBackend *self, StorePath folder, const Strings *spared)
 {
     Error ignored;
@@ -538,6 +546,7 @@ StoreBackend *local_open(void)
         .list = local_list,
         .remove = local_remove,
         .check_links = local_check_links,
+        .make_folder = local_make_folder,
         .prune = local_prune,
     };
     Local *local = heap_alloc(1, sizeof *local);

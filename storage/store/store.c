@@ -259,6 +259,16 @@ Status store_delete(Store *store, const char *within, const char *const *locatio
     return OK;
 }
 
+Status store_make_folder(Store *store, const char *folder, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(find_route(store, folder, &scratch, &to, err));
+    if (to.operations->make_folder)
+        TRY_WITH(to.operations->make_folder(to.backend, to.path, err), err, "making %s", folder);
+    return OK;
+}
+
 void store_prune(Store *store, const char *folder)
 {
     SCOPED(arena_release) Arena scratch = {0};

@@ -79,6 +79,8 @@ MUST_USE Status store_list(Store *store, const char *folder, StoreVisitor visit,
 // gone. Only server/reclaim calls this.
 MUST_USE Status store_delete(Store *store, const char *within, const char *const *locations,
                              size_t count, Error *err);
+// Makes a local folder and those above it, for another program to write in. S3 needs none.
+MUST_USE Status store_make_folder(Store *store, const char *folder, Error *err);
 // Removes a local folder's empty subfolders, and then the folder if it is empty, but never a root.
 // Best effort, and safe while others write there.
 void store_prune(Store *store, const char *folder);

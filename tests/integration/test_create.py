@@ -124,10 +124,11 @@ def test_nested_fields_are_numbered_level_by_level(table):
     assert metadata["schemas"] == [nested(1, 2, 3, 4, 5, 6, 7, 8) | {"schema-id": 0}]
 
 
-def test_staging_writes_nothing_and_keeps_the_version(server, table):
+def test_staging_writes_no_file_and_keeps_the_version(server, table):
     staged = ok(table.try_create(stage_create=True, properties={"format-version": "1"}))
     assert "metadata-location" not in staged
-    assert not local_path(staged["metadata"]["location"]).exists()
+    folder = local_path(staged["metadata"]["location"])
+    assert list(folder.rglob("*")) == [folder / "metadata"]  # DuckDB does not make it.
     assert server.http.get(table.path).status_code == 404
     rival = ok(table.try_create(stage_create=True))
 
