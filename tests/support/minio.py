@@ -72,14 +72,14 @@ def _find_minio() -> str | None:
     return binary
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
 def _start(binary: str | None, folder: Path) -> tuple[S3Server, subprocess.Popen]:
-    port = _free_port()
+    port = free_port()
     server = S3Server(f"http://127.0.0.1:{port}", is_minio=binary is not None)
     if binary:
         command = [binary, "server", "--quiet", "--address", f"127.0.0.1:{port}"]

@@ -73,7 +73,7 @@ def refused(reply: requests.Response, code: int, words: str, kind: str | None = 
 
 
 def local_path(location: str) -> Path:
-    return Path(location.removeprefix("file://"))
+    return Path(location.removeprefix("file://").removeprefix("file:"))
 
 
 class RawTable:
