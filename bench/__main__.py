@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import compaction, keys, report, startup
+from bench import compaction, keys, planning, report, startup
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "upsert-memory": keys.upsert_memory,
     "index-size": keys.index_size,
     "lookup": keys.lookup,
+    "planning": planning.planning,
 }
 
 

@@ -52,10 +52,14 @@ def _identity(file: Json) -> tuple[str, int | None]:
     return file["file_path"], file.get("content_offset")
 
 
-def _avro_bytes(schema: Schema, name: str, records: list[Json], header: Json) -> bytes:
+def _avro_bytes(
+    schema: Schema, name: str, records: list[Json], header: Json, codec: str = "null"
+) -> bytes:
     sink = io.BytesIO()
     avro_schema = json.loads(json.dumps(AvroSchemaConversion().iceberg_to_avro(schema, name)))
-    fastavro.writer(sink, avro_schema, records, metadata={k: str(v) for k, v in header.items()})
+    fastavro.writer(
+        sink, avro_schema, records, codec, metadata={k: str(v) for k, v in header.items()}
+    )
     return sink.getvalue()
 
 
@@ -64,6 +68,8 @@ class Engine:
 
     `commit` and its shorthands refresh first. `stage` and `send` do not, and so can go stale.
     """
+
+    manifest_codec = "null"
 
     def __init__(self, subject: Subject, branch: str = "main") -> None:
         self.subject, self.branch = subject, branch
@@ -248,7 +254,7 @@ class Engine:
         }
         file_type = reference.data_file_with_partition(self._partition_type(spec), self.version)
         schema = reference.manifest_entry_schema_with_data_file(self.version, file_type)
-        contents = _avro_bytes(schema, "manifest_entry", entries, header)
+        contents = _avro_bytes(schema, "manifest_entry", entries, header, self.manifest_codec)
         number = snapshot.get("sequence-number", 0)
         live = [e.get("sequence_number", number) for e in entries if e["status"] != DELETED]
         listed = {
