@@ -97,8 +97,8 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
 
     Store *store = catalog->storage.store;
     Sweeper sweeper = {.location = metadata->location,
-                       .live = {store, NULL, sweep->cancel, &scratch},
-                       .doomed = {store, &sweeper.live, sweep->cancel, &scratch},
+                       .live = {.store = store, .cancel = sweep->cancel, .arena = &scratch},
+                       .doomed = {.store = store, .ignored = &sweeper.live, .cancel = sweep->cancel, .arena = &scratch},
                        .arena = &scratch};
     TRY_WITH(find_doomed(&sweeper, metadata, due, waiting, err), err, "nothing was deleted");
     if (sweep->dry_run)

@@ -237,6 +237,7 @@ void column_append_slots(Column *column, const Column *from, const uint32_t *slo
 const Column *column_find(const Column *batch, int32_t field_id)
 {
     for (size_t i = 0; batch->type->kind == TYPE_STRUCT && i < batch->type->field_count; i++) {
+        assert(batch->children);
         const Column *child = &batch->children[i];
         if (batch->type->fields[i].id != field_id)
             child = column_find(child, field_id);
