@@ -58,6 +58,7 @@ paths:
                   defaults: {$ref: "#/components/schemas/Properties"}
                   overrides: {$ref: "#/components/schemas/Properties"}
                   endpoints: {$ref: "#/components/schemas/Strings"}
+                  idempotency-key-lifetime: {type: string, description: An ISO 8601 duration}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/{prefix}/namespaces:
@@ -88,6 +89,8 @@ paths:
     post:
       operationId: createNamespace
       summary: Create a namespace, and any missing levels above it
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -116,6 +119,8 @@ paths:
     delete:
       operationId: dropNamespace
       summary: Drop an empty namespace
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       responses:
         "204": {description: Dropped}
         default: {$ref: "#/components/responses/Error"}
@@ -127,6 +132,8 @@ paths:
     post:
       operationId: updateProperties
       summary: Set and remove a namespace's properties
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -175,6 +182,8 @@ paths:
     post:
       operationId: createTable
       summary: Create a table, or stage one for a commit with `assert-create`
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -201,6 +210,8 @@ paths:
     post:
       operationId: registerTable
       summary: Give a name to a table whose metadata file exists
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -223,8 +234,12 @@ paths:
       - $ref: "#/components/parameters/table"
     get:
       operationId: loadTable
-      summary: A table's metadata, with all its snapshots
+      summary: A table's metadata
       parameters:
+        - name: snapshots
+          in: query
+          description: With `refs`, only the snapshots that branches and tags point at
+          schema: {type: string, enum: [all, refs], default: all}
         - {name: If-None-Match, in: header, schema: {type: string}}
       responses:
         "200": {$ref: "#/components/responses/Table"}
@@ -248,16 +263,7 @@ paths:
         required: true
         content:
           application/json:
-            schema:
-              type: object
-              required: [updates]
-              properties:
-                requirements:
-                  type: array
-                  items: {type: object, required: [type], properties: {type: {type: string}}}
-                updates:
-                  type: array
-                  items: {type: object, required: [action], properties: {action: {type: string}}}
+            schema: {$ref: "#/components/schemas/Commit"}
       responses:
         "200": {$ref: "#/components/responses/Table"}
         default: {$ref: "#/components/responses/Error"}
@@ -265,6 +271,7 @@ paths:
       operationId: dropTable
       summary: Drop a table
       parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
         - name: purgeRequested
           in: query
           description: Also have its files deleted
@@ -279,6 +286,8 @@ paths:
     post:
       operationId: renameTable
       summary: Rename a table, or move it to another namespace. Its files stay where they are.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
       requestBody:
         required: true
         content:
@@ -291,6 +300,235 @@ paths:
                 destination: {$ref: "#/components/schemas/TableIdentifier"}
       responses:
         "204": {description: Renamed}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/transactions/commit:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    post:
+      operationId: commitTransaction
+      summary: Commit to several tables, all or none
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [table-changes]
+              properties:
+                table-changes:
+                  type: array
+                  items:
+                    allOf:
+                      - {$ref: "#/components/schemas/Commit"}
+                      - required: [identifier]
+                        properties:
+                          identifier: {$ref: "#/components/schemas/TableIdentifier"}
+      responses:
+        "204": {description: Committed}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/unregister:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: unregisterTable
+      summary: Take a table out of the catalog, leaving its files, and give its last metadata
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "200": {$ref: "#/components/responses/Table"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: reportMetrics
+      summary: Take an engine's report on a scan or a commit
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [report-type, table-name, snapshot-id, metrics]
+              properties:
+                report-type: {type: string, examples: [scan-report, commit-report]}
+                table-name: {type: string}
+                snapshot-id: {type: integer, format: int64}
+                metrics: {type: object}
+      responses:
+        "204": {description: Taken}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/views:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listViews
+      summary: The views in a namespace
+      parameters:
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/pageSize"
+      responses:
+        "200":
+          description: The views, in byte order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [identifiers]
+                properties:
+                  identifiers: {type: array, items: {$ref: "#/components/schemas/TableIdentifier"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createView
+      summary: Create a view
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, schema, view-version]
+              properties:
+                name: {type: string}
+                schema: {type: object, description: An Iceberg schema}
+                view-version: {$ref: "#/components/schemas/ViewVersion"}
+                location: {type: string, description: By default the view's UUID in the warehouse}
+                properties: {$ref: "#/components/schemas/Properties"}
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/register-view:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: registerView
+      summary: Give a name to a view whose metadata file exists
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, metadata-location]
+              properties:
+                name: {type: string}
+                metadata-location: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/views/{view}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/view"
+    get:
+      operationId: loadView
+      summary: A view's metadata
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
+        default: {$ref: "#/components/responses/Error"}
+    head:
+      operationId: viewExists
+      summary: Whether a view exists
+      responses:
+        "204": {description: It does}
+        "404": {description: It does not}
+    post:
+      operationId: replaceView
+      summary: Commit to a view
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Commit"}
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: dropView
+      summary: Drop a view. Its files stay.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {description: Dropped}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/views/rename:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    post:
+      operationId: renameView
+      summary: Rename a view, or move it to another namespace
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [source, destination]
+              properties:
+                source: {$ref: "#/components/schemas/TableIdentifier"}
+                destination: {$ref: "#/components/schemas/TableIdentifier"}
+      responses:
+        "204": {description: Renamed}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/functions:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listFunctions
+      summary: The functions in a namespace, each as its namespace's levels and then its name
+      parameters:
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/pageSize"
+      responses:
+        "200":
+          description: The functions, in byte order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [identifiers]
+                properties:
+                  identifiers: {type: array, items: {$ref: "#/components/schemas/Strings"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/functions/{function}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/function"
+    get:
+      operationId: loadFunction
+      summary: A function's metadata, with all its definitions
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/{prefix}/namespaces/{namespace}/tables/{table}/plan:
@@ -361,6 +599,48 @@ paths:
                 plan-task: {type: string}
       responses:
         "200": {$ref: "#/components/responses/ScanTasks"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/functions:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: createFunction
+      summary: Create a function
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, metadata]
+              properties:
+                name: {type: string}
+                metadata:
+                  type: object
+                  description: Iceberg UDF metadata. What follows from the definitions may be left out.
+                  required: [definitions]
+                  properties:
+                    definitions: {type: array, minItems: 1, items: {type: object}}
+      responses:
+        "200": {$ref: "#/components/responses/Definition"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/functions/{function}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/function"
+    delete:
+      operationId: dropFunction
+      summary: Drop a function. Its file stays.
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {description: Dropped}
         default: {$ref: "#/components/responses/Error"}
 
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rows:
@@ -595,6 +875,8 @@ components:
       in: path
       required: true
       schema: {type: string}
+    view: {name: view, in: path, required: true, schema: {type: string}}
+    function: {name: function, in: path, required: true, schema: {type: string}}
     pageToken:
       name: pageToken
       in: query
@@ -608,7 +890,7 @@ components:
     idempotencyKey:
       name: Idempotency-Key
       in: header
-      description: A resend with the same key succeeds and changes nothing
+      description: A resend with the same key gets the same answer and changes nothing
       schema: {type: string}
     branch:
       name: branch
@@ -704,6 +986,16 @@ components:
               metadata-location: {type: string, description: Absent while the table is staged}
               metadata: {type: object, description: Iceberg table metadata}
               config: {$ref: "#/components/schemas/Properties"}
+    Definition:
+      description: The view or the function
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [metadata-location, metadata]
+            properties:
+              metadata-location: {type: string}
+              metadata: {type: object, description: Iceberg view or UDF metadata}
 
   schemas:
     Strings: {type: array, items: {type: string}}
@@ -721,6 +1013,30 @@ components:
       properties:
         namespace: {$ref: "#/components/schemas/Namespace"}
         name: {type: string}
+    Commit:
+      type: object
+      required: [updates]
+      properties:
+        requirements:
+          type: array
+          items: {type: object, required: [type], properties: {type: {type: string}}}
+        updates:
+          type: array
+          items: {type: object, required: [action], properties: {action: {type: string}}}
+    ViewVersion:
+      type: object
+      required: [timestamp-ms, summary, default-namespace, representations]
+      properties:
+        timestamp-ms: {type: integer, format: int64}
+        summary: {$ref: "#/components/schemas/Properties"}
+        default-catalog: {type: string}
+        default-namespace: {$ref: "#/components/schemas/Strings"}
+        representations:
+          type: array
+          items:
+            type: object
+            required: [type, sql, dialect]
+            properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
     Service: {type: string, enum: [index, compact, clean]}
     JobState: {type: string, enum: [queued, running, waiting, completed, failed, cancelled]}
     Job:

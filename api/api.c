@@ -13,7 +13,8 @@ Server *api_server(const Request *request)
 
 Catalog *api_catalog(const Request *request)
 {
-    return &api_server(request)->catalog;
+    const Api *api = request->context;
+    return api->catalog ? api->catalog : &api->server->catalog;
 }
 
 Status api_ref(Request *request, int64_t *out, Error *err)
@@ -60,6 +61,33 @@ Status api_json_body(Request *request, json_t **out, Error *err)
     if (!json_is_object(*out))
         return FAIL(err, ERR_INVALID, "request body: expected a JSON object");
     return OK;
+}
+
+Status api_new_name(Request *request, json_t **out_body, TableName *out, Error *err)
+{
+    TRY(api_namespace(request, &out->ref, &out->namespace, err));
+    TRY(api_json_body(request, out_body, err));
+    return json_need_string(*out_body, "name", &out->name, err);
+}
+
+Status api_identifier(Request *request, const json_t *object, const char *key, TableName *out,
+                      Error *err)
+{
+    json_t *identifier;
+    TRY(api_ref(request, &out->ref, err));
+    TRY(json_need_object(object, key, &identifier, err));
+    TRY_WITH(api_namespace_from_json(identifier, &request->arena, &out->namespace, err), err, "%s",
+             key);
+    TRY_WITH(json_need_string(identifier, "name", &out->name, err), err, "%s", key);
+    return OK;
+}
+
+Status api_rename(Request *request, TableName *out_from, TableName *out_to, Error *err)
+{
+    json_t *body;
+    TRY(api_json_body(request, &body, err));
+    TRY(api_identifier(request, body, "source", out_from, err));
+    return api_identifier(request, body, "destination", out_to, err);
 }
 
 Status api_idempotency_key(const Request *request, const char **out, Error *err)

@@ -8,6 +8,7 @@
 typedef struct Api {
     Server *server;
     Routes routes;
+    Catalog *catalog; // One request's own handle; NULL for the server's.
 } Api;
 
 Server *api_server(const Request *request);
@@ -21,6 +22,13 @@ MUST_USE Status api_table_name(Request *request, TableName *out, Error *err);
 MUST_USE Status api_load_table(Request *request, Table *out, Error *err);
 
 MUST_USE Status api_json_body(Request *request, json_t **out, Error *err); // An object.
+
+// The name of a table, view or function to be: its namespace is in the path, the rest in the body.
+MUST_USE Status api_new_name(Request *request, json_t **out_body, TableName *out, Error *err);
+// The identifier that is this member of `object`, in the path's catalog ref.
+MUST_USE Status api_identifier(Request *request, const json_t *object, const char *key,
+                               TableName *out, Error *err);
+MUST_USE Status api_rename(Request *request, TableName *out_from, TableName *out_to, Error *err);
 
 // The header Idempotency-Key; NULL when it is absent or empty.
 MUST_USE Status api_idempotency_key(const Request *request, const char **out, Error *err);

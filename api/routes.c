@@ -12,6 +12,7 @@
 #define FILTER_BODY ((size_t)2 << 20)    // A plan task holds the filter, and so needs more.
 #define ROWS_BODY ((size_t)16 << 30)
 
+#define N "/v1/{prefix}/namespaces/{namespace}"
 #define T "/frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}"
 
 // clang-format off
@@ -35,6 +36,22 @@ static const Route routes[] = {
     {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", update_table,   METADATA_BODY},
     {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", drop_table,     NO_BODY},
     {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
+    {"POST",   "/v1/{prefix}/transactions/commit",                   update_tables,  METADATA_BODY},
+    {"POST",   N "/tables/{table}/unregister", unregister_table, NO_BODY},
+    {"POST",   N "/tables/{table}/metrics",    report_metrics,   METADATA_BODY},
+
+    {"GET",    N "/views",                  list_views,     NO_BODY},
+    {"POST",   N "/views",                  create_view,    METADATA_BODY},
+    {"POST",   N "/register-view",          register_view,  SMALL_BODY},
+    {"GET",    N "/views/{view}",           load_view,      NO_BODY},
+    {"HEAD",   N "/views/{view}",           view_exists,    NO_BODY},
+    {"POST",   N "/views/{view}",           replace_view,   METADATA_BODY},
+    {"DELETE", N "/views/{view}",           drop_view,      NO_BODY},
+    {"POST",   "/v1/{prefix}/views/rename", rename_view,    SMALL_BODY},
+    {"GET",    N "/functions",              list_functions, NO_BODY},
+    {"GET",    N "/functions/{function}",   load_function,  NO_BODY},
+    {"POST",   "/frazil" N "/functions",            create_function, METADATA_BODY},
+    {"DELETE", "/frazil" N "/functions/{function}", drop_function,   NO_BODY},
 
     {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan",           plan_table_scan,       FILTER_BODY},
     {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", fetch_planning_result, NO_BODY},

@@ -165,6 +165,14 @@ json_t *json_text(const char *text)
     return json_string_nocheck(buffer_string(&mended));
 }
 
+json_t *json_texts(const Strings *texts)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < texts->count; i++)
+        json_array_append_new(array, json_text(texts->items[i]));
+    return array;
+}
+
 void json_put(json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new_nocheck(object, key, value) != 0)

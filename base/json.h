@@ -33,6 +33,7 @@ MUST_USE Status json_maybe_object(const json_t *object, const char *key, json_t 
 
 // A JSON string of any text: bytes that are not UTF-8 become U+FFFD. The caller owns it.
 json_t *json_text(const char *text);
+json_t *json_texts(const Strings *texts); // An array of such.
 // Sets a member. Unlike jansson's own calls, these cannot fail.
 void json_put(json_t *object, const char *key, json_t *value);         // Takes the reference.
 void json_put_text(json_t *object, const char *key, const char *text); // NULL sets nothing.

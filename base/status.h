@@ -21,6 +21,8 @@ typedef enum Status {
     ERR_NOT_FOUND,       // A missing file, or anything missing that has no code of its own.
     ERR_NO_NAMESPACE,    // No such namespace.
     ERR_NO_TABLE,        // No such table.
+    ERR_NO_VIEW,         // No such view.
+    ERR_NO_FUNCTION,     // No such function.
     ERR_NO_ROW,          // No row with that key.
     ERR_EXISTS,          // The name or the object is taken.
     ERR_NOT_EMPTY,       // The namespace still holds something.

@@ -1,15 +1,14 @@
 #include "base/turns.h"
 
-#include "base/arena.h"
 #include "base/lock.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
 
-// Lives on the stack of its caller.
+// Lives on the stack of its caller, or in a Hold.
 typedef struct Waiter {
     STAILQ_ENTRY(Waiter) link;
-    void *item;
+    void *item; // NULL for a turn that is held.
     bool served;
     pthread_cond_t woken;
 } Waiter;
@@ -70,6 +69,8 @@ static Queue *wait_for_turn(Turns *turns, Bytes key, Waiter *waiter, void **item
         return NULL;
     size_t count = 0;
     for (Waiter *next = waiter; next && count < TURN_ITEMS_MAX; next = STAILQ_NEXT(next, link)) {
+        if (count && (!waiter->item || !next->item))
+            break;
         if (count && turns->rules.joins && !turns->rules.joins(items, count, next->item))
             break;
         items[count++] = next->item;
@@ -107,4 +108,28 @@ void turns_take(Turns *turns, Bytes key, void *item)
         end_turn(turns, queue, count);
     }
     pthread_cond_destroy(&waiter.woken);
+}
+
+typedef struct Hold {
+    Turns *turns;
+    Queue *queue;
+    Waiter waiter;
+} Hold;
+
+static void end_hold(void *handle)
+{
+    Hold *hold = handle;
+    end_turn(hold->turns, hold->queue, 1);
+    pthread_cond_destroy(&hold->waiter.woken);
+}
+
+void turns_hold(Turns *turns, Bytes key, Arena *arena)
+{
+    Hold *hold = ARENA_NEW(arena, Hold);
+    void *items[TURN_ITEMS_MAX];
+    size_t count;
+    pthread_cond_init(&hold->waiter.woken, NULL);
+    hold->turns = turns;
+    hold->queue = wait_for_turn(turns, key, &hold->waiter, items, &count);
+    arena_defer(arena, end_hold, hold);
 }

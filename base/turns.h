@@ -1,7 +1,7 @@
 // Queues by key, in which callers take turns in order of arrival. The one at the front does the
 // work of those that wait right behind it too, so they share its cost. Threads may share a Turns.
 #pragma once
-#include "base/bytes.h"
+#include "base/arena.h"
 
 #define TURN_ITEMS_MAX 64
 
@@ -20,3 +20,7 @@ void turns_close(Turns *turns); // Accepts NULL. No caller may be waiting.
 
 // Returns once the item has been served.
 void turns_take(Turns *turns, Bytes key, void *item);
+
+// Waits for a turn that is the caller's alone, and lasts until `arena` is released. Callers that
+// hold several must all take them in the same order.
+void turns_hold(Turns *turns, Bytes key, Arena *arena);

@@ -96,7 +96,9 @@ static Status open_parts(Server *server, const ServerOptions *options, Error *er
 Status server_open(const ServerOptions *options, Server **out, Error *err)
 {
     Server *server = heap_alloc(1, sizeof *server);
-    pthread_mutex_init(&server->catalog.publishing, NULL);
+    pthread_mutex_init(&server->publishing, NULL);
+    server->catalog.publishing = &server->publishing;
+    server->keyed_requests = turns_open((TurnRules){0});
     const Status status = open_parts(server, options, err);
     if (status == OK)
         *out = server;
@@ -116,7 +118,8 @@ void server_close(Server *server)
     db_close(server->catalog.db);
     cache_close(server->catalog.storage.cache);
     store_close(server->catalog.storage.store);
-    pthread_mutex_destroy(&server->catalog.publishing);
+    turns_close(server->keyed_requests);
+    pthread_mutex_destroy(&server->publishing);
     arena_release(&server->arena);
     free(server);
 }

@@ -1,5 +1,6 @@
 // The parts of a running server, opened in order and closed in reverse. Threads may share it.
 #pragma once
+#include "base/turns.h"
 #include "server/ingest/ingest.h"
 #include "server/jobs/jobs.h"
 
@@ -21,11 +22,13 @@ typedef struct Server {
     const char *cache_dir; // and the one in it for files that can be made again.
     const char *spool_dir; // In the cache, for request bodies and spills.
     const char *warehouse_name;
-    Catalog catalog; // With the database, the store and the cache.
+    pthread_mutex_t publishing; // The catalog's.
+    Catalog catalog;            // With the database, the store and the cache.
     Coordinator *coordinator;
     Workshop workshop; // With the record index.
     Jobs *jobs;
     Ingest *ingest;
+    Turns *keyed_requests; // By Idempotency-Key, so that a duplicate waits for the first.
 } Server;
 
 // Copies the options. The caller owns *out until server_close().

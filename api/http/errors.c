@@ -14,6 +14,8 @@ static const struct {
     [ERR_NOT_FOUND] = {404, "NotFoundException"},
     [ERR_NO_NAMESPACE] = {404, "NoSuchNamespaceException"},
     [ERR_NO_TABLE] = {404, "NoSuchTableException"},
+    [ERR_NO_VIEW] = {404, "NoSuchViewException"},
+    [ERR_NO_FUNCTION] = {404, "NoSuchFunctionException"},
     [ERR_NO_ROW] = {404, "NoSuchRowException"},
     [ERR_UNSUPPORTED] = {406, "UnsupportedOperationException"},
     [ERR_EXISTS] = {409, "AlreadyExistsException"},

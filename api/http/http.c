@@ -2,6 +2,7 @@
 #include "api/http/http.h"
 
 #include "api/http/errors.h"
+#include "api/http/gzip.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 #define IDLE_SECONDS 300
 #define STOP_WAIT_MS (30 * SECOND_MS)
 #define SPOOL_MEMORY_BYTES ((size_t)4 << 20)
+#define GZIP_CACHE_BYTES ((size_t)16 << 20)
 #define STREAM_BLOCK_BYTES ((size_t)64 << 10)
 // Most clients send a whole body before they read, and miss a refusal if we hang up on them. So
 // this much of an unwanted body is read and thrown away.
@@ -23,6 +25,7 @@
 struct HttpServer {
     HttpOptions options;
     struct MHD_Daemon *daemon;
+    Cache *gzipped;
     atomic_size_t active; // Requests whose reply is not yet sent.
     atomic_bool stopping;
 };
@@ -235,6 +238,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (exchange->route)
         run_handler(exchange);
+    gzip_reply(&exchange->request, ((HttpServer *)context)->gzipped);
     return send_reply(exchange);
 }
 
@@ -248,6 +252,7 @@ Status http_start(const HttpOptions *options, HttpServer **out, Error *err)
 {
     HttpServer *server = heap_alloc(1, sizeof *server);
     server->options = *options;
+    server->gzipped = cache_open(GZIP_CACHE_BYTES);
     const unsigned flags =
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
     // clang-format off
@@ -260,6 +265,7 @@ Status http_start(const HttpOptions *options, HttpServer **out, Error *err)
         MHD_OPTION_END);
     // clang-format on
     if (!server->daemon) {
+        cache_close(server->gzipped);
         free(server);
         return FAIL(err, ERR_IO, "cannot start the HTTP server");
     }
@@ -278,5 +284,6 @@ void http_stop(HttpServer *server)
     while (server->active && clock_steady_ms() < deadline_ms)
         clock_sleep_ms(2);
     MHD_stop_daemon(server->daemon);
+    cache_close(server->gzipped);
     free(server);
 }

@@ -1,5 +1,6 @@
 #include "api/iceberg/handlers.h"
 
+#include "api/iceberg/once.h"
 #include "base/text.h"
 #include "storage/store/location.h"
 
@@ -58,6 +59,7 @@ Status get_config(Request *request, Error *err)
     json_put(config, "defaults", client_storage_config(request));
     json_put(config, "overrides", overrides);
     json_put(config, "endpoints", list_endpoints(&api->routes));
+    json_put_text(config, "idempotency-key-lifetime", IDEMPOTENCY_KEY_LIFETIME);
     reply_json(request, 200, config);
     return OK;
 }

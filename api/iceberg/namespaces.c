@@ -1,5 +1,6 @@
 #include "api/iceberg/handlers.h"
 
+#include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
 #include "server/catalog/namespaces.h"
 
@@ -17,13 +18,6 @@ static Status find_parent(Request *request, int64_t ref, const char **out, Error
     return OK;
 }
 
-static json_t *child_namespace(const void *parent, const char *name)
-{
-    json_t *levels = api_namespace_to_json(parent);
-    json_array_append_new(levels, json_text(name));
-    return levels;
-}
-
 Status list_namespaces(Request *request, Error *err)
 {
     int64_t ref;
@@ -35,7 +29,7 @@ Status list_namespaces(Request *request, Error *err)
     TRY(page_from_query(request, &page, err));
     TRY(catalog_list_namespaces(api_catalog(request), ref, parent, page, &request->arena, &names,
                                 err));
-    page_reply(request, page, names, "namespaces", child_namespace, parent);
+    page_reply(request, page, names, "namespaces", page_item_path, parent);
     return OK;
 }
 
@@ -47,19 +41,40 @@ static void reply_namespace(Request *request, const char *namespace, const Prope
     reply_json(request, 200, body);
 }
 
-Status create_namespace(Request *request, Error *err)
+static Status read_new_namespace(Request *request, const char **namespace, Properties *properties,
+                                 Error *err)
+{
+    json_t *body;
+    TRY(api_json_body(request, &body, err));
+    TRY(api_namespace_from_json(body, &request->arena, namespace, err));
+    return properties_from_json(json_member(body, "properties"), &request->arena, properties, err);
+}
+
+static Status replay_created(Request *request, const char *outcome, Error *err)
+{
+    (void)outcome;
+    const char *namespace;
+    Properties properties;
+    TRY(read_new_namespace(request, &namespace, &properties, err));
+    reply_namespace(request, namespace, &properties);
+    return OK;
+}
+
+static Status run_create_namespace(Request *request, Error *err)
 {
     int64_t ref;
-    json_t *body;
     const char *namespace;
     Properties properties;
     TRY(api_ref(request, &ref, err));
-    TRY(api_json_body(request, &body, err));
-    TRY(api_namespace_from_json(body, &request->arena, &namespace, err));
-    TRY(properties_from_json(json_member(body, "properties"), &request->arena, &properties, err));
+    TRY(read_new_namespace(request, &namespace, &properties, err));
     TRY(catalog_create_namespace(api_catalog(request), ref, namespace, &properties, err));
     reply_namespace(request, namespace, &properties);
     return OK;
+}
+
+Status create_namespace(Request *request, Error *err)
+{
+    return run_once(request, run_create_namespace, replay_created, err);
 }
 
 static Status read_namespace(Request *request, const char **namespace, Properties *properties,
@@ -89,7 +104,7 @@ Status namespace_exists(Request *request, Error *err)
     return OK;
 }
 
-Status drop_namespace(Request *request, Error *err)
+static Status run_drop_namespace(Request *request, Error *err)
 {
     int64_t ref;
     const char *namespace;
@@ -97,6 +112,11 @@ Status drop_namespace(Request *request, Error *err)
     TRY(catalog_drop_namespace(api_catalog(request), ref, namespace, err));
     reply_start(request, 204, NULL);
     return OK;
+}
+
+Status drop_namespace(Request *request, Error *err)
+{
+    return run_once(request, run_drop_namespace, NULL, err);
 }
 
 static Status read_change(Request *request, PropertyChange *out, Error *err)
@@ -114,15 +134,27 @@ static Status read_change(Request *request, PropertyChange *out, Error *err)
     return OK;
 }
 
-static json_t *strings_to_json(const Strings *strings)
+// Takes the reference to `body`, which says what became of the removals.
+static void reply_change(Request *request, const Properties *updates, json_t *body)
 {
-    json_t *array = json_array();
-    for (size_t i = 0; i < strings->count; i++)
-        json_array_append_new(array, json_text(strings->items[i]));
-    return array;
+    json_t *updated = json_array();
+    for (size_t i = 0; i < updates->count; i++)
+        json_array_append_new(updated, json_text(updates->items[i].key));
+    json_put(body, "updated", updated);
+    reply_json(request, 200, body);
 }
 
-Status update_properties(Request *request, Error *err)
+static Status replay_change(Request *request, const char *outcome, Error *err)
+{
+    PropertyChange change = {0};
+    json_t *body;
+    TRY(read_change(request, &change, err));
+    TRY(json_parse(bytes_of(outcome), &request->arena, &body, err));
+    reply_change(request, &change.updates, json_incref(body));
+    return OK;
+}
+
+static Status run_update_properties(Request *request, Error *err)
 {
     int64_t ref;
     const char *namespace;
@@ -132,12 +164,14 @@ Status update_properties(Request *request, Error *err)
     TRY(catalog_update_namespace(api_catalog(request), ref, namespace, &change, &request->arena,
                                  err));
 
-    json_t *body = json_object(), *updated = json_array();
-    for (size_t i = 0; i < change.updates.count; i++)
-        json_array_append_new(updated, json_text(change.updates.items[i].key));
-    json_put(body, "updated", updated);
-    json_put(body, "removed", strings_to_json(&change.removed));
-    json_put(body, "missing", strings_to_json(&change.missing));
-    reply_json(request, 200, body);
+    json_t *body = json_object();
+    json_put(body, "removed", json_texts(&change.removed));
+    json_put(body, "missing", json_texts(&change.missing));
+    reply_change(request, &change.updates, body);
     return OK;
+}
+
+Status update_properties(Request *request, Error *err)
+{
+    return run_once(request, run_update_properties, replay_change, err);
 }

@@ -34,3 +34,18 @@ void page_reply(Request *request, Page page, Strings names, const char *key, Pag
     }
     reply_json(request, 200, body);
 }
+
+json_t *page_item_identifier(const void *namespace, const char *name)
+{
+    json_t *identifier = json_object();
+    json_put(identifier, "namespace", api_namespace_to_json(namespace));
+    json_put_text(identifier, "name", name);
+    return identifier;
+}
+
+json_t *page_item_path(const void *namespace, const char *name)
+{
+    json_t *levels = api_namespace_to_json(namespace);
+    json_array_append_new(levels, json_text(name));
+    return levels;
+}

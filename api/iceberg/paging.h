@@ -12,3 +12,6 @@ MUST_USE Status page_from_query(Request *request, Page *out, Error *err);
 typedef json_t *PageItem(const void *context, const char *name);
 void page_reply(Request *request, Page page, Strings names, const char *key, PageItem *item,
                 const void *context);
+
+// For a name in the namespace that is the context: {"namespace", "name"}, and one array of both.
+PageItem page_item_identifier, page_item_path;

@@ -1,6 +1,8 @@
 #include "api/iceberg/handlers.h"
 
+#include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
+#include "base/text.h"
 
 #include <xxhash.h>
 
@@ -10,7 +12,7 @@ typedef struct TableReply {
     const char *etag; // NULL for a staged table.
 } TableReply;
 
-static TableReply frame_table(Request *request, const Metadata *metadata)
+static TableReply frame_table(Request *request, const Metadata *metadata, bool only_refs)
 {
     Buffer text = {0};
     buffer_append_text(&text, "{\"config\":");
@@ -26,34 +28,62 @@ static TableReply frame_table(Request *request, const Metadata *metadata)
             XXH3_128bits_withSeed(reply.before.data, reply.before.size,
                                   XXH3_64bits(metadata->uuid, strlen(metadata->uuid)) ^
                                       (uint64_t)metadata->last_updated_ms);
-        reply.etag = arena_printf(&request->arena, "\"%016llx%016llx\"",
-                                  (unsigned long long)hash.high64, (unsigned long long)hash.low64);
+        reply.etag =
+            arena_printf(&request->arena, "\"%016llx%016llx%s\"", (unsigned long long)hash.high64,
+                         (unsigned long long)hash.low64, only_refs ? "-refs" : "");
     }
     return reply;
 }
 
-// The request's arena holds the metadata. `known` lists the tags that the client has, or is NULL.
-static void reply_table(Request *request, const Metadata *metadata, const char *known)
+// What a load may ask for. Zero-initialised, it is the whole table.
+typedef struct Wanted {
+    bool only_refs;
+    const char *known; // The tags that the client has, or NULL.
+} Wanted;
+
+// The request's arena holds the metadata.
+static void reply_wanted(Request *request, const Metadata *metadata, Wanted wanted)
 {
-    const TableReply reply = frame_table(request, metadata);
+    const TableReply reply = frame_table(request, metadata, wanted.only_refs);
     if (reply.etag)
         reply_header(request, "ETag", reply.etag);
-    if (reply.etag && known && strstr(known, reply.etag)) {
+    if (reply.etag && wanted.known && strstr(wanted.known, reply.etag)) {
         reply_start(request, 304, NULL);
         return;
     }
+    Bytes text[3] = {metadata->text};
+    if (wanted.only_refs)
+        metadata_text_of_refs(metadata, &request->arena, text);
     reply_start(request, 200, JSON_MEDIA_TYPE);
     reply_add(request, reply.before);
-    reply_add(request, metadata->text);
+    for (size_t i = 0; i < COUNT_OF(text); i++)
+        reply_add(request, text[i]);
     reply_add(request, reply.after);
 }
 
-static json_t *table_identifier(const void *namespace, const char *name)
+static void reply_table(Request *request, const Metadata *metadata)
 {
-    json_t *identifier = json_object();
-    json_put(identifier, "namespace", api_namespace_to_json(namespace));
-    json_put_text(identifier, "name", name);
-    return identifier;
+    reply_wanted(request, metadata, (Wanted){0});
+}
+
+static Status replay_table(Request *request, const char *file, Error *err)
+{
+    const Metadata *metadata;
+    TRY(metadata_load(api_catalog(request)->storage.store, file, &request->arena, &metadata, err));
+    reply_table(request, metadata);
+    return OK;
+}
+
+// A busy table soon cleans up old versions, and the reply may show a later one.
+static Status replay_commit(Request *request, const char *file, Error *err)
+{
+    const Status status = replay_table(request, file, err);
+    if (status != ERR_NOT_FOUND)
+        return status;
+    Table table;
+    TRY(api_load_table(request, &table, err));
+    reply_table(request, table.metadata);
+    return OK;
 }
 
 Status list_tables(Request *request, Error *err)
@@ -66,16 +96,8 @@ Status list_tables(Request *request, Error *err)
     TRY(page_from_query(request, &page, err));
     TRY(catalog_list_tables(api_catalog(request), ref, namespace, page, &request->arena, &names,
                             err));
-    page_reply(request, page, names, "identifiers", table_identifier, namespace);
+    page_reply(request, page, names, "identifiers", page_item_identifier, namespace);
     return OK;
-}
-
-// The name of a table to be: its namespace is in the path, and the rest in the body.
-static Status read_new_name(Request *request, json_t **body, TableName *out, Error *err)
-{
-    TRY(api_namespace(request, &out->ref, &out->namespace, err));
-    TRY(api_json_body(request, body, err));
-    return json_need_string(*body, "name", &out->name, err);
 }
 
 static Status read_new_table(const json_t *body, Arena *arena, NewTable *out, Error *err)
@@ -89,45 +111,61 @@ static Status read_new_table(const json_t *body, Arena *arena, NewTable *out, Er
     return properties_from_json(json_member(body, "properties"), arena, &out->properties, err);
 }
 
-Status create_table(Request *request, Error *err)
+static Status run_create_table(Request *request, Error *err)
 {
     json_t *body;
     TableName name;
     NewTable wanted;
     bool stage = false;
     Table table;
-    TRY(read_new_name(request, &body, &name, err));
+    TRY(api_new_name(request, &body, &name, err));
     TRY(read_new_table(body, &request->arena, &wanted, err));
     TRY(json_maybe_bool(body, "stage-create", &stage, err));
     TRY((stage ? catalog_stage_table : catalog_create_table)(api_catalog(request), &name, wanted,
                                                              &request->arena, &table, err));
-    reply_table(request, table.metadata, NULL);
+    reply_table(request, table.metadata);
     return OK;
 }
 
-Status register_table(Request *request, Error *err)
+Status create_table(Request *request, Error *err)
+{
+    return run_once(request, run_create_table, replay_table, err);
+}
+
+static Status run_register_table(Request *request, Error *err)
 {
     json_t *body;
     TableName name;
     const char *file;
     bool overwrite = false;
     Table table;
-    TRY(read_new_name(request, &body, &name, err));
+    TRY(api_new_name(request, &body, &name, err));
     TRY(json_need_string(body, "metadata-location", &file, err));
     TRY(json_maybe_bool(body, "overwrite", &overwrite, err));
     TRY(catalog_register_table(api_catalog(request), &name, file, overwrite, &request->arena,
                                &table, err));
-    reply_table(request, table.metadata, NULL);
+    reply_table(request, table.metadata);
     return OK;
 }
 
-// `snapshots=refs` gets every snapshot too: clients allow that, and the text is ready as it is.
+Status register_table(Request *request, Error *err)
+{
+    return run_once(request, run_register_table, replay_table, err);
+}
+
 Status load_table(Request *request, Error *err)
 {
+    const char *snapshots = request_query(request, "snapshots");
+    const Wanted wanted = {.only_refs = snapshots && text_is_word(bytes_of(snapshots), "refs"),
+                           .known = request_header(request, "If-None-Match")};
+    if (snapshots && !wanted.only_refs && !text_is_word(bytes_of(snapshots), "all"))
+        return FAIL(err, ERR_INVALID, "snapshots must be all or refs, not \"%.200s\"", snapshots);
+    TableName name;
     Table table;
-    TRY(api_load_table(request, &table, err));
+    TRY(api_table_name(request, &name, err));
+    TRY(catalog_load_stored_table(api_catalog(request), &name, &request->arena, &table, err));
     *workshop_load_time(&api_server(request)->workshop, table.metadata->uuid) = clock_now_ms();
-    reply_table(request, table.metadata, request_header(request, "If-None-Match"));
+    reply_wanted(request, table.metadata, wanted);
     return OK;
 }
 
@@ -146,27 +184,67 @@ static bool sender_has_gone(void *request)
     return request_peer_has_gone(request);
 }
 
-Status update_table(Request *request, Error *err)
+// All of a commit but its name.
+static Status read_commit(Request *request, const json_t *change, EngineCommit *out, Error *err)
 {
-    json_t *body, *updates, *requirements = json_give(json_array(), &request->arena);
-    EngineCommit commit = {.sender_has_gone = sender_has_gone, .context = request};
-    TRY(api_table_name(request, &commit.name, err));
-    TRY(api_idempotency_key(request, &commit.idempotency_key, err));
-    TRY(api_json_body(request, &body, err));
-    TRY(json_maybe_array(body, "requirements", &requirements, err));
-    TRY(json_need_array(body, "updates", &updates, err));
-    TRY(updates_check(updates, err));
-    commit.requirements = requirements;
-    commit.updates = updates;
+    json_t *updates, *requirements = json_give(json_array(), &request->arena);
+    TRY(json_maybe_array(change, "requirements", &requirements, err));
+    TRY(json_need_array(change, "updates", &updates, err));
+    *out = (EngineCommit){.name = out->name,
+                          .requirements = requirements,
+                          .updates = updates,
+                          .rider = api_catalog(request)->rider,
+                          .sender_has_gone = sender_has_gone,
+                          .context = request};
+    return updates_check(updates, err);
+}
 
+static Status run_update_table(Request *request, Error *err)
+{
+    json_t *body;
+    EngineCommit commit;
     Table table;
+    TRY(api_table_name(request, &commit.name, err));
+    TRY(api_json_body(request, &body, err));
+    TRY(read_commit(request, body, &commit, err));
     TRY(commit_from_engine(api_server(request)->coordinator, &commit, &request->arena, &table,
                            err));
-    reply_table(request, table.metadata, NULL);
+    reply_table(request, table.metadata);
     return OK;
 }
 
-Status drop_table(Request *request, Error *err)
+Status update_table(Request *request, Error *err)
+{
+    return run_once(request, run_update_table, replay_commit, err);
+}
+
+static Status run_update_tables(Request *request, Error *err)
+{
+    json_t *body, *changes;
+    int64_t ref;
+    VEC(EngineCommit) commits = {0};
+    TRY(api_ref(request, &ref, err));
+    TRY(api_json_body(request, &body, err));
+    TRY(json_need_array(body, "table-changes", &changes, err));
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        const json_t *change = json_array_get(changes, i);
+        EngineCommit commit;
+        TRY_WITH(api_identifier(request, change, "identifier", &commit.name, err), err,
+                 "table change %zu", i + 1);
+        TRY(read_commit(request, change, &commit, err));
+        VEC_PUSH(&request->arena, commits, commit);
+    }
+    TRY(commit_transaction(api_server(request)->coordinator, commits.items, commits.count, err));
+    reply_start(request, 204, NULL);
+    return OK;
+}
+
+Status update_tables(Request *request, Error *err)
+{
+    return run_once(request, run_update_tables, NULL, err);
+}
+
+static Status run_drop_table(Request *request, Error *err)
 {
     TableName name;
     bool purge = false;
@@ -177,26 +255,53 @@ Status drop_table(Request *request, Error *err)
     return OK;
 }
 
-static Status read_identifier(Request *request, const json_t *body, const char *key, TableName *out,
-                              Error *err)
+Status drop_table(Request *request, Error *err)
 {
-    json_t *identifier;
-    TRY(api_ref(request, &out->ref, err));
-    TRY(json_need_object(body, key, &identifier, err));
-    TRY_WITH(api_namespace_from_json(identifier, &request->arena, &out->namespace, err), err, "%s",
-             key);
-    TRY_WITH(json_need_string(identifier, "name", &out->name, err), err, "%s", key);
+    return run_once(request, run_drop_table, NULL, err);
+}
+
+static Status run_unregister_table(Request *request, Error *err)
+{
+    TableName name;
+    Table table;
+    TRY(api_table_name(request, &name, err));
+    TRY(catalog_unregister_table(api_catalog(request), &name, &request->arena, &table, err));
+    reply_table(request, table.metadata);
+    return OK;
+}
+
+Status unregister_table(Request *request, Error *err)
+{
+    return run_once(request, run_unregister_table, replay_table, err);
+}
+
+static Status run_rename_table(Request *request, Error *err)
+{
+    TableName from, to;
+    TRY(api_rename(request, &from, &to, err));
+    TRY(catalog_rename_table(api_catalog(request), &from, &to, err));
+    reply_start(request, 204, NULL);
     return OK;
 }
 
 Status rename_table(Request *request, Error *err)
 {
-    json_t *body;
-    TableName from, to;
+    return run_once(request, run_rename_table, NULL, err);
+}
+
+// Engines send one after every scan and commit, and expect only that it is taken.
+Status report_metrics(Request *request, Error *err)
+{
+    Table table;
+    json_t *body, *metrics;
+    const char *text;
+    int64_t snapshot_id;
+    TRY(api_load_table(request, &table, err));
     TRY(api_json_body(request, &body, err));
-    TRY(read_identifier(request, body, "source", &from, err));
-    TRY(read_identifier(request, body, "destination", &to, err));
-    TRY(catalog_rename_table(api_catalog(request), &from, &to, err));
+    TRY(json_need_string(body, "report-type", &text, err));
+    TRY(json_need_string(body, "table-name", &text, err));
+    TRY(json_need_int64(body, "snapshot-id", &snapshot_id, err));
+    TRY(json_need_object(body, "metrics", &metrics, err));
     reply_start(request, 204, NULL);
     return OK;
 }

@@ -42,14 +42,23 @@ typedef struct TableEvent {
     const Table *after;  // NULL when dropped or purged.
 } TableEvent;
 
-// How the floors above learn of changes. Either function may be NULL.
+// How the floors above learn of changes. Any function may be NULL.
 typedef struct CatalogListener {
     // Called inside the change's transaction; a failure undoes the change.
     Status (*record)(void *context, Txn *txn, const TableEvent *event, Error *err);
     // Called once the change is durable, before the reply. It must be quick.
     void (*landed)(void *context, const TableEvent *event);
+    // Called inside the transaction before a view or a function claims a folder; it may refuse.
+    Status (*admit)(void *context, Txn *txn, const char *folder, Error *err);
     void *context;
 } CatalogListener;
+
+// What lands in the same transaction as one request's change; a failure undoes the change. The
+// outcome is the metadata file that the change made or gave up, a PropertyChange's lists, or NULL.
+typedef struct Rider {
+    Status (*record)(void *context, Txn *txn, const char *outcome, Error *err);
+    void *context;
+} Rider;
 
 typedef struct Catalog {
     Db *db;
@@ -59,8 +68,17 @@ typedef struct Catalog {
     Properties table_defaults;
     CatalogListener listeners[4];
     size_t listener_count;
-    pthread_mutex_t publishing; // Held from a pointer's commit until the cache agrees with it.
+    pthread_mutex_t *publishing; // Held from a pointer's commit until the cache agrees with it.
+    const Rider *rider;          // Or NULL.
 } Catalog;
+
+// A handle on the same catalog, whose changes carry `rider`, which may be NULL.
+static inline Catalog catalog_with_rider(const Catalog *catalog, const Rider *rider)
+{
+    Catalog handle = *catalog;
+    handle.rider = rider;
+    return handle;
+}
 
 // Only before the catalog is shared between threads.
 void catalog_subscribe(Catalog *catalog, CatalogListener listener);

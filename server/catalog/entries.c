@@ -4,7 +4,8 @@
 #include "base/text.h"
 
 #define SELECT_ENTRY                                                                               \
-    "SELECT namespace, name, created_ms, properties, uuid, metadata_file, adopted FROM entries"
+    "SELECT namespace, name, created_ms, properties, uuid, metadata_file, adopted, kind FROM "     \
+    "entries"
 #define WHERE_KEY " WHERE ref = $1 AND namespace = $2 AND kind = $3 AND name = $4"
 #define KEY_VALUES(key)                                                                            \
     db_int((key).ref), db_text((key).namespace), db_text((key).kind), db_text((key).name)
@@ -57,7 +58,7 @@ static Status read_entry(Source source, Statement query, EntryKey key, Arena *ar
     if (!rows.count)
         return OK;
     const DbValue *row = rows.items[0];
-    *out = (Entry){.key = {key.ref, row[0].text, key.kind, row[1].text},
+    *out = (Entry){.key = {key.ref, row[0].text, row[7].text, row[1].text},
                    .found = true,
                    .created_ms = row[2].integer,
                    .properties = row[3].text,
@@ -70,6 +71,29 @@ static Status read_entry(Source source, Statement query, EntryKey key, Arena *ar
 Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
 {
     return read_entry(source, SQL(SELECT_ENTRY WHERE_KEY, KEY_VALUES(key)), key, arena, out, err);
+}
+
+static const char *noun_of(const char *kind)
+{
+    return text_equal(kind, ENTRY_TABLE)  ? "Table"
+           : text_equal(kind, ENTRY_VIEW) ? "View"
+                                          : "Function";
+}
+
+static const char *key_shown(EntryKey key, Arena *arena)
+{
+    return table_name_shown(&(TableName){key.ref, key.namespace, key.name}, arena);
+}
+
+Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
+{
+    TRY(entry_find(source, key, arena, out, err));
+    if (out->found)
+        return OK;
+    error_set(err, "%s does not exist: %s", noun_of(key.kind), key_shown(key, arena));
+    return text_equal(key.kind, ENTRY_TABLE)  ? ERR_NO_TABLE
+           : text_equal(key.kind, ENTRY_VIEW) ? ERR_NO_VIEW
+                                              : ERR_NO_FUNCTION;
 }
 
 Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena, Entry *out,
@@ -170,6 +194,51 @@ Status entry_check_name(Source source, EntryKey key, const EntryKey *renamed, Er
                 key.kind, key.name, twins.items[0]);
 }
 
+// The kind of the entry that has the name, or NULL. Tables and views share their names.
+static Status find_holder(Source source, EntryKey key, const char **out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    TRY(entry_need_namespace(source, key.ref, key.namespace, &scratch, NULL, err));
+    const bool shared = !text_equal(key.kind, ENTRY_FUNCTION);
+    const char *const kinds[] = {shared ? ENTRY_TABLE : ENTRY_FUNCTION, shared ? ENTRY_VIEW : NULL};
+    *out = NULL;
+    for (size_t i = 0; i < COUNT_OF(kinds) && kinds[i] && !*out; i++) {
+        bool taken;
+        key.kind = kinds[i];
+        TRY(entry_exists(source, key, &taken, err));
+        *out = taken ? key.kind : NULL;
+    }
+    return OK;
+}
+
+Status entry_check_free(Source source, EntryKey key, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *holder;
+    TRY(find_holder(source, key, &holder, err));
+    if (holder)
+        return FAIL(err, ERR_EXISTS, "%s %salready exists: %s", noun_of(holder),
+                    text_equal(holder, key.kind) ? "" : "with same name ",
+                    key_shown(key, &scratch));
+    return entry_check_name(source, key, NULL, err);
+}
+
+Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    const char *holder;
+    TRY(entry_need(source_inside(txn), from, &scratch, &entry, err));
+    TRY(find_holder(source_inside(txn), to, &holder, err));
+    if (holder)
+        return FAIL(err, ERR_EXISTS, "Cannot rename %s to %s. %s already exists",
+                    key_shown(from, &scratch), key_shown(to, &scratch), noun_of(holder));
+    TRY(entry_check_name(source_inside(txn), to, &from, err));
+    TRY(entry_remove(txn, from, err));
+    entry.key = to;
+    return entry_insert(txn, &entry, err);
+}
+
 Status entry_insert(Txn *txn, const Entry *entry, Error *err)
 {
     return txn_execute(
@@ -205,6 +274,18 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
                         db_text(to), db_text(uuid), db_int(ref), db_text(from)),
                     &changed, err));
     if (!changed)
-        return FAIL(err, ERR_CONFLICT, "Cannot commit: the table was changed or dropped meanwhile");
+        return FAIL(err, ERR_CONFLICT, "Cannot commit: it was changed or dropped meanwhile");
     return OK;
+}
+
+Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err)
+{
+    const Rider *rider = catalog->rider;
+    return rider ? rider->record(rider->context, txn, outcome, err) : OK;
+}
+
+Status catalog_commit(const Catalog *catalog, Txn *txn, const char *outcome, Error *err)
+{
+    TRY(catalog_ride(catalog, txn, outcome, err));
+    return txn_commit(txn, err);
 }

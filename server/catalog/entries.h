@@ -1,10 +1,12 @@
-// The rows that give namespaces and tables their names. Every statement on them is here, and only
-// server/catalog uses this. Results live in `arena`.
+// The rows that give namespaces, tables, views and functions their names. Every statement on them
+// is here, and only server/catalog uses this. Results live in `arena`.
 #pragma once
 #include "server/catalog/catalog.h"
 
 #define ENTRY_NAMESPACE "namespace"
 #define ENTRY_TABLE "table"
+#define ENTRY_VIEW "view"
+#define ENTRY_FUNCTION "function"
 
 typedef struct EntryKey {
     int64_t ref;
@@ -17,7 +19,7 @@ typedef struct Entry {
     bool found;
     int64_t created_ms;
     const char *properties;           // Of a namespace.
-    const char *uuid, *metadata_file; // Of a table.
+    const char *uuid, *metadata_file; // Of the other kinds.
     bool adopted;
 } Entry;
 
@@ -46,6 +48,8 @@ MUST_USE Status source_texts(Source source, Statement query, Arena *arena, Strin
                              Error *err);
 
 MUST_USE Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err);
+// Fails with ERR_NO_TABLE, ERR_NO_VIEW or ERR_NO_FUNCTION.
+MUST_USE Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *err);
 MUST_USE Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena,
                                    Entry *out, Error *err);
 MUST_USE Status entry_exists(Source source, EntryKey key, bool *out, Error *err);
@@ -63,9 +67,17 @@ MUST_USE Status entry_any_within(Source source, int64_t ref, const char *namespa
 // ERR_INVALID unless a new entry may have this name. `renamed`, or NULL, is about to give up its.
 MUST_USE Status entry_check_name(Source source, EntryKey key, const EntryKey *renamed, Error *err);
 
+// OK when a new table, view or function may have this name. One that is taken is ERR_EXISTS.
+MUST_USE Status entry_check_free(Source source, EntryKey key, Error *err);
+
+MUST_USE Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err);
 MUST_USE Status entry_insert(Txn *txn, const Entry *entry, Error *err);
 MUST_USE Status entry_remove(Txn *txn, EntryKey key, Error *err);
 MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err);
-// Compare-and-swap: ERR_CONFLICT unless the table points at `from`.
+// Compare-and-swap: ERR_CONFLICT unless the entry points at `from`.
 MUST_USE Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from,
                                    const char *to, Error *err);
+
+// Records the catalog's rider, if it has one. The second then commits, as txn_commit() does.
+MUST_USE Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err);
+MUST_USE Status catalog_commit(const Catalog *catalog, Txn *txn, const char *outcome, Error *err);

@@ -24,8 +24,9 @@ static Status refuse_overlap(Source source, const char *location, const DbValue 
     Entry owner;
     TRY(entry_find_by_uuid(source, MAIN_REF, row[1].text, arena, &owner, err));
     const TableName name = {MAIN_REF, owner.key.namespace, owner.key.name};
-    return FAIL(err, ERR_INVALID, "Invalid location %.300s: it overlaps %.300s of table %s",
-                location, row[0].text, owner.found ? table_name_shown(&name, arena) : row[1].text);
+    return FAIL(err, ERR_INVALID, "Invalid location %.300s: it overlaps %.300s of %s %s", location,
+                row[0].text, owner.key.kind,
+                owner.found ? table_name_shown(&name, arena) : row[1].text);
 }
 
 static Status check_above(Source source, const char *uuid, const char *location, Error *err)
@@ -71,7 +72,7 @@ static Status check_allowed(const Catalog *catalog, const char *location, Error 
     for (size_t i = 0; i < roots->count; i++)
         if (location_covers(location, roots->items[i]))
             return FAIL(err, ERR_INVALID,
-                        "Invalid location %.300s: a table needs a folder of its own below %.300s",
+                        "Invalid location %.300s: it needs a folder of its own below %.300s",
                         location, roots->items[i]);
     for (size_t i = 0; i < catalog->reserved.count; i++) {
         const char *reserved = catalog->reserved.items[i];
@@ -124,6 +125,17 @@ Status locations_check(const Catalog *catalog, Source source, const Metadata *be
     return OK;
 }
 
+static Status record_claim(Txn *txn, const char *uuid, Claim claim, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    return txn_execute(txn,
+                       SQL("INSERT INTO locations (location, uuid, owned) VALUES ($1, $2, $3)"
+                           " ON CONFLICT DO NOTHING",
+                           db_text(folder_key(claim.location, &scratch)), db_text(uuid),
+                           db_int(claim.owned)),
+                       NULL, err);
+}
+
 Status locations_claim(const Catalog *catalog, Txn *txn, const Metadata *before,
                        const Metadata *after, Error *err)
 {
@@ -131,13 +143,25 @@ Status locations_claim(const Catalog *catalog, Txn *txn, const Metadata *before,
     SCOPED(arena_release) Arena scratch = {0};
     const Claims claims = new_claims(before, after, &scratch);
     for (size_t i = 0; i < claims.count; i++)
-        TRY(txn_execute(txn,
-                        SQL("INSERT INTO locations (location, uuid, owned) VALUES ($1, $2, $3)"
-                            " ON CONFLICT DO NOTHING",
-                            db_text(folder_key(claims.items[i].location, &scratch)),
-                            db_text(after->uuid), db_int(claims.items[i].owned)),
-                        NULL, err));
+        TRY(record_claim(txn, after->uuid, claims.items[i], err));
     return OK;
+}
+
+Status locations_check_used(const Catalog *catalog, Source source, const char *holder,
+                            const char *location, Error *err)
+{
+    TRY(check_allowed(catalog, location, err));
+    return check_above(source, holder, location, err);
+}
+
+Status locations_claim_used(const Catalog *catalog, Txn *txn, const char *holder,
+                            const char *location, Error *err)
+{
+    TRY(locations_check_used(catalog, source_inside(txn), holder, location, err));
+    for (size_t i = 0; i < catalog->listener_count; i++)
+        if (catalog->listeners[i].admit)
+            TRY(catalog->listeners[i].admit(catalog->listeners[i].context, txn, location, err));
+    return record_claim(txn, holder, (Claim){location, false}, err);
 }
 
 Status locations_release(Txn *txn, const char *uuid, Error *err)

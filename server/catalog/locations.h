@@ -5,6 +5,7 @@
 //    own files.
 // 3. No folder that a table owns or uses lies in, or is, one that another table owns. A table uses
 //    its write.data.path and write.metadata.path, and the folder that it was registered from.
+// 4. Views and functions only use folders, under rules 2 and 3.
 #pragma once
 #include "server/catalog/entries.h"
 
@@ -17,6 +18,11 @@ MUST_USE Status locations_check(const Catalog *catalog, Source source, const Met
 // Checks those, and records them.
 MUST_USE Status locations_claim(const Catalog *catalog, Txn *txn, const Metadata *before,
                                 const Metadata *after, Error *err);
+// The same two for a folder, or a file, of a view or a function.
+MUST_USE Status locations_check_used(const Catalog *catalog, Source source, const char *holder,
+                                     const char *location, Error *err);
+MUST_USE Status locations_claim_used(const Catalog *catalog, Txn *txn, const char *holder,
+                                     const char *location, Error *err);
 MUST_USE Status locations_release(Txn *txn, const char *uuid, Error *err);
 
 // The folders that a table owns, canonical and with a slash at the end. *out lives in `arena`.

@@ -49,7 +49,7 @@ Status catalog_create_namespace(Catalog *catalog, int64_t ref, const char *names
     if (existed)
         return FAIL(err, ERR_EXISTS, "Namespace already exists: %s",
                     namespace_shown(namespace, &scratch));
-    return txn_commit(&txn, err);
+    return catalog_commit(catalog, &txn, NULL, err);
 }
 
 Status catalog_has_namespace(Catalog *catalog, int64_t ref, const char *namespace, bool *out,
@@ -95,6 +95,16 @@ static Status apply_change(json_t *object, PropertyChange *change, Arena *arena,
     return OK;
 }
 
+static const char *outcome_of(const PropertyChange *change, Arena *arena)
+{
+    json_t *lists = json_give(json_object(), arena);
+    json_put(lists, "removed", json_texts(&change->removed));
+    json_put(lists, "missing", json_texts(&change->missing));
+    Buffer text = {0};
+    json_write(&text, lists);
+    return (const char *)buffer_move(&text, arena).data;
+}
+
 Status catalog_update_namespace(Catalog *catalog, int64_t ref, const char *namespace,
                                 PropertyChange *change, Arena *arena, Error *err)
 {
@@ -108,7 +118,7 @@ Status catalog_update_namespace(Catalog *catalog, int64_t ref, const char *names
     TRY(apply_change(object, change, arena, err));
     TRY(properties_text(object, arena, &text, err));
     TRY(entry_set_properties(&txn, entry.key, text, err));
-    return txn_commit(&txn, err);
+    return catalog_commit(catalog, &txn, outcome_of(change, arena), err);
 }
 
 Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespace, Error *err)
@@ -124,5 +134,5 @@ Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespa
         return FAIL(err, ERR_NOT_EMPTY, "Namespace %s is not empty",
                     namespace_shown(namespace, &scratch));
     TRY(entry_remove(&txn, entry.key, err));
-    return txn_commit(&txn, err);
+    return catalog_commit(catalog, &txn, NULL, err);
 }

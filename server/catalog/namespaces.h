@@ -22,10 +22,11 @@ typedef struct PropertyChange {
     Strings removed, missing; // Filled in: the removals that were there, and those that were not.
 } PropertyChange;
 
-// A key that is both updated and removed is ERR_UNPROCESSABLE.
+// A key that is both updated and removed is ERR_UNPROCESSABLE. A rider's outcome is the JSON object
+// {"removed", "missing"}.
 MUST_USE Status catalog_update_namespace(Catalog *catalog, int64_t ref, const char *namespace,
                                          PropertyChange *change, Arena *arena, Error *err);
 
-// ERR_NOT_EMPTY while it holds a table or another namespace.
+// ERR_NOT_EMPTY while it holds a table, a view, a function or another namespace.
 MUST_USE Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespace,
                                        Error *err);

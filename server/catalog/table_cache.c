@@ -62,6 +62,7 @@ typedef struct Wanted {
     const TableName *name;
     int64_t ref;
     const char *uuid;
+    bool stored; // The cache does not count if the file is known to be gone.
 } Wanted;
 
 // The entry, and whichever version of the table the cache has.
@@ -100,10 +101,13 @@ static Status load_once(Catalog *catalog, const Wanted *wanted, Arena *arena, En
     TRY(find(catalog, wanted, arena, entry, out, err));
     if (*out && !entry_points_at(entry, *out)) {
         // Most likely a commit is landing just now. Waiting for it beats parsing its file.
-        LOCKED(&catalog->publishing);
+        LOCKED(catalog->publishing);
         TRY(find(catalog, wanted, arena, entry, out, err));
     }
-    return entry_points_at(entry, *out) ? OK : read_stored(catalog, entry, arena, out, err);
+    if (entry_points_at(entry, *out) &&
+        !(wanted->stored && store_has_lost(catalog->storage.store, entry->metadata_file)))
+        return OK;
+    return read_stored(catalog, entry, arena, out, err);
 }
 
 static Status load(Catalog *catalog, const Wanted *wanted, Arena *arena, Table *out, Error *err)
@@ -127,6 +131,12 @@ Status catalog_load_table(Catalog *catalog, const TableName *name, Arena *arena,
                           Error *err)
 {
     return load(catalog, &(Wanted){.name = name}, arena, out, err);
+}
+
+Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena *arena, Table *out,
+                                 Error *err)
+{
+    return load(catalog, &(Wanted){.name = name, .stored = true}, arena, out, err);
 }
 
 Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const char *uuid, Arena *arena,

@@ -29,7 +29,7 @@ static Status record_event(const Catalog *catalog, Txn *txn, const TableEvent *e
 static Status commit_and_cache(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
                                Error *err)
 {
-    LOCKED(&catalog->publishing);
+    LOCKED(catalog->publishing);
     TRY(txn_commit(txn, err));
     for (size_t i = 0; i < count; i++) {
         if (events[i].after)
@@ -41,8 +41,9 @@ static Status commit_and_cache(Catalog *catalog, Txn *txn, const TableEvent *eve
 }
 
 static Status publish(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
-                      Error *err)
+                      const char *outcome, Error *err)
 {
+    TRY(catalog_ride(catalog, txn, outcome, err));
     TRY(commit_and_cache(catalog, txn, events, count, err));
     for (size_t at = 0; at < count; at++)
         for (size_t i = 0; i < catalog->listener_count; i++)
@@ -51,25 +52,12 @@ static Status publish(Catalog *catalog, Txn *txn, const TableEvent *events, size
     return OK;
 }
 
-// `renamed`, or NULL, is the table that is to get the name.
-static Status check_name_free(Source source, const TableName *name, const EntryKey *renamed,
-                              Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    bool taken;
-    TRY(entry_need_namespace(source, name->ref, name->namespace, &scratch, NULL, err));
-    TRY(entry_exists(source, entry_key_of_table(name), &taken, err));
-    if (taken)
-        return FAIL(err, ERR_EXISTS, "Table already exists: %s", table_name_shown(name, &scratch));
-    return entry_check_name(source, entry_key_of_table(name), renamed, err);
-}
-
 static Status check_identity_free(Source source, const TableName *name, const char *uuid,
                                   Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Entry twin;
-    TRY(check_name_free(source, name, NULL, err));
+    TRY(entry_check_free(source, entry_key_of_table(name), err));
     TRY(entry_find_by_uuid(source, name->ref, uuid, &scratch, &twin, err));
     if (!twin.found)
         return OK;
@@ -110,19 +98,22 @@ static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, Table
     return record_event(catalog, txn, event, err);
 }
 
-Status catalog_add_table(Catalog *catalog, const TableName *name, const Metadata *draft,
-                         Arena *arena, Table *out, Error *err)
+Status catalog_store_new_table(Catalog *catalog, const TableName *name, const Metadata *draft,
+                               Arena *arena, Table *out, Error *err)
 {
     TRY(check_new_table(catalog, name, draft, err));
     *out = new_table(name, metadata_seal(draft, NULL, arena), false, arena);
     const Status saved = metadata_save(catalog->storage.store, out->metadata, err);
-    TRY(saved == ERR_OUTCOME_UNKNOWN ? ERR_IO : saved); // The file may exist, but no table does.
+    return saved == ERR_OUTCOME_UNKNOWN ? ERR_IO : saved; // The file may exist, but no table does.
+}
 
+Status catalog_add_table(Catalog *catalog, const TableName *name, const Metadata *draft,
+                         Arena *arena, Table *out, Error *err)
+{
+    TRY(catalog_store_new_table(catalog, name, draft, arena, out, err));
     SCOPED(txn_end) Txn txn = {0};
-    TableEvent event;
     TRY(txn_begin(catalog->db, &txn, err));
-    TRY(insert_table(catalog, &txn, out, &event, err));
-    return publish(catalog, &txn, &event, 1, err);
+    return catalog_swap_all(catalog, &txn, &(TableSwap){.after = *out}, 1, err);
 }
 
 Status catalog_draft_table(const Catalog *catalog, NewTable table, Arena *arena,
@@ -197,7 +188,7 @@ static Status begin_drop(Catalog *catalog, const TableName *name, bool purge, Ar
             return OK;
         const Metadata *last = seen.table.metadata;
         if (!entry_points_at(&out->entry, last)) { // A commit came between.
-            LOCKED(&catalog->publishing);
+            LOCKED(catalog->publishing);
             last = table_cache_get(catalog, &out->entry, arena);
         }
         const bool known = entry_points_at(&out->entry, last);
@@ -233,14 +224,31 @@ Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, E
     if (!doomed.entry.found)
         return table_missing(name, err);
     TRY(remove_table(catalog, &txn, &doomed, purge, &event, err));
-    return publish(catalog, &txn, &event, 1, err);
+    return publish(catalog, &txn, &event, 1, NULL, err);
+}
+
+Status catalog_unregister_table(Catalog *catalog, const TableName *name, Arena *arena, Table *out,
+                                Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    Doomed doomed;
+    TableEvent event;
+    TRY(catalog_load_stored_table(catalog, name, arena, out, err));
+    TRY(begin_drop(catalog, name, false, arena, &txn, &doomed, err));
+    if (!doomed.entry.found)
+        return table_missing(name, err);
+    if (!doomed.table.metadata)
+        return FAIL(err, ERR_UNAVAILABLE, "%s cannot be read just now", doomed.entry.metadata_file);
+    *out = doomed.table;
+    TRY(remove_table(catalog, &txn, &doomed, false, &event, err));
+    return publish(catalog, &txn, &event, 1, out->metadata->file, err);
 }
 
 Status catalog_register_table(Catalog *catalog, const TableName *name, const char *file,
                               bool overwrite, Arena *arena, Table *out, Error *err)
 {
     if (!overwrite)
-        TRY(check_name_free(source_outside(catalog), name, NULL, err));
+        TRY(entry_check_free(source_outside(catalog), entry_key_of_table(name), err));
     const Metadata *metadata;
     const Status loaded = metadata_load(catalog->storage.store, file, arena, &metadata, err);
     if (loaded == ERR_NOT_FOUND || loaded == ERR_CORRUPT || loaded == ERR_UNSUPPORTED)
@@ -257,28 +265,16 @@ Status catalog_register_table(Catalog *catalog, const TableName *name, const cha
     if (doomed.entry.found)
         TRY(remove_table(catalog, &txn, &doomed, false, &events[count++], err));
     TRY(insert_table(catalog, &txn, out, &events[count++], err));
-    return publish(catalog, &txn, events, count, err);
+    return publish(catalog, &txn, events, count, metadata->file, err);
 }
 
 Status catalog_rename_table(Catalog *catalog, const TableName *from, const TableName *to,
                             Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
     SCOPED(txn_end) Txn txn = {0};
-    Entry entry;
     TRY(txn_begin(catalog->db, &txn, err));
-    TRY(entry_find(source_inside(&txn), entry_key_of_table(from), &scratch, &entry, err));
-    if (!entry.found)
-        return table_missing(from, err);
-    const Status status = check_name_free(source_inside(&txn), to, &entry.key, err);
-    if (status == ERR_EXISTS)
-        error_set(err, "Cannot rename %s to %s. Table already exists",
-                  table_name_shown(from, &scratch), table_name_shown(to, &scratch));
-    TRY(status);
-    TRY(entry_remove(&txn, entry.key, err));
-    entry.key = entry_key_of_table(to);
-    TRY(entry_insert(&txn, &entry, err));
-    return txn_commit(&txn, err);
+    TRY(entry_rename(&txn, entry_key_of_table(from), entry_key_of_table(to), err));
+    return catalog_commit(catalog, &txn, NULL, err);
 }
 
 Status catalog_check_location(Catalog *catalog, const char *uuid, const char *location, Error *err)
@@ -286,15 +282,40 @@ Status catalog_check_location(Catalog *catalog, const char *uuid, const char *lo
     return locations_check_owned(catalog, source_outside(catalog), uuid, location, err);
 }
 
+// Leaves *event as it is when the table does not change.
+static Status swap_table(Catalog *catalog, Txn *txn, const TableSwap *swap, TableEvent *event,
+                         Error *err)
+{
+    if (!swap->before)
+        return insert_table(catalog, txn, &swap->after, event, err);
+    const Metadata *before = swap->before->metadata, *after = swap->after.metadata;
+    const int64_t ref = swap->after.name.ref;
+    TRY(entry_move_pointer(txn, ref, after->uuid, before->file, after->file, err));
+    if (after == before)
+        return OK;
+    TRY(locations_claim(catalog, txn, before, after, err));
+    *event =
+        (TableEvent){TABLE_COMMITTED, ref, after->uuid, clock_now_ms(), swap->before, &swap->after};
+    return record_event(catalog, txn, event, err);
+}
+
+Status catalog_swap_all(Catalog *catalog, Txn *txn, const TableSwap *swaps, size_t count,
+                        Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    TableEvent *events = ARENA_ARRAY(&scratch, TableEvent, count);
+    size_t changed = 0;
+    for (size_t i = 0; i < count; i++) {
+        TRY(swap_table(catalog, txn, &swaps[i], &events[changed], err));
+        changed += events[changed].after != NULL;
+    }
+    return publish(catalog, txn, events, changed, swaps[0].after.metadata->file, err);
+}
+
 Status catalog_swap(Catalog *catalog, Txn *txn, const Table *before, const Metadata *after,
                     Error *err)
 {
-    Table table = *before;
-    table.metadata = after;
-    const TableEvent event = {TABLE_COMMITTED, table.name.ref, after->uuid,
-                              clock_now_ms(),  before,         &table};
-    TRY(entry_move_pointer(txn, event.ref, event.uuid, before->metadata->file, after->file, err));
-    TRY(locations_claim(catalog, txn, before->metadata, after, err));
-    TRY(record_event(catalog, txn, &event, err));
-    return publish(catalog, txn, &event, 1, err);
+    TableSwap swap = {before, *before};
+    swap.after.metadata = after;
+    return catalog_swap_all(catalog, txn, &swap, 1, err);
 }

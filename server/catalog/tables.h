@@ -9,6 +9,9 @@ MUST_USE Status catalog_load_table(Catalog *catalog, const TableName *name, Aren
                                    Table *out, Error *err);
 MUST_USE Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const char *uuid,
                                            Arena *arena, Table *out, Error *err);
+// The same by name, but ERR_NOT_FOUND if the metadata file has gone from local disk.
+MUST_USE Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena *arena,
+                                          Table *out, Error *err);
 
 MUST_USE Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Error *err);
 // Fails with ERR_NO_NAMESPACE.
@@ -40,10 +43,19 @@ MUST_USE Status catalog_rename_table(Catalog *catalog, const TableName *from, co
 // Listeners record the event while the table still has its claims (locations.h).
 MUST_USE Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, Error *err);
 
+// A drop that needs the table's metadata. *out is its last version: no commit lands after that.
+MUST_USE Status catalog_unregister_table(Catalog *catalog, const TableName *name, Arena *arena,
+                                         Table *out, Error *err);
+
 // Seals and stores a new table's first version, and gives it its name. A name that is taken is
 // ERR_EXISTS; a location that is not allowed, or overlaps another table's, is refused.
 MUST_USE Status catalog_add_table(Catalog *catalog, const TableName *name, const Metadata *draft,
                                   Arena *arena, Table *out, Error *err);
+
+// All of that but the last step, which catalog_swap_all() takes.
+MUST_USE Status catalog_store_new_table(Catalog *catalog, const TableName *name,
+                                        const Metadata *draft, Arena *arena, Table *out,
+                                        Error *err);
 
 // OK when the table with this UUID may move to `location`. catalog_swap() checks it again.
 MUST_USE Status catalog_check_location(Catalog *catalog, const char *uuid, const char *location,
@@ -54,3 +66,12 @@ MUST_USE Status catalog_check_location(Catalog *catalog, const char *uuid, const
 // pointer had moved or the table is gone; otherwise as txn_commit(). Only server/commit calls it.
 MUST_USE Status catalog_swap(Catalog *catalog, Txn *txn, const Table *before, const Metadata *after,
                              Error *err);
+
+typedef struct TableSwap {
+    const Table *before; // NULL for a new table.
+    Table after;         // With the metadata of `before`, the pointer is only checked.
+} TableSwap;
+
+// The same for one or more tables, all or none.
+MUST_USE Status catalog_swap_all(Catalog *catalog, Txn *txn, const TableSwap *swaps, size_t count,
+                                 Error *err);

@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "base/turns.h"
-#include "storage/iceberg/update.h"
+#include "server/commit/engine.h"
 
 #include <stdlib.h>
 
@@ -65,7 +65,7 @@ Catalog *coordinator_catalog(const Coordinator *coordinator)
     return coordinator->catalog;
 }
 
-static void discard_written(const Coordinator *coordinator, Draft *draft, size_t keep)
+void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep)
 {
     if (draft->written.count > keep && coordinator->waste.discard)
         coordinator->waste.discard(
@@ -85,14 +85,13 @@ static void apply_proposal(const Coordinator *coordinator, Waiter *waiter, Draft
     draft->metadata = before.metadata;
     draft->events.count = before.events.count;
     draft->receipts.count = before.receipts.count;
-    discard_written(coordinator, draft, before.written.count);
+    coordinator_discard(coordinator, draft, before.written.count);
 }
 
 // ERR_CONFLICT asks for another try.
 static Status record_and_swap(const Group *group, const Draft *draft, Error *err)
 {
     const Table *table = draft->table;
-    const char *uuid = table->metadata->uuid;
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(draft->catalog->db, &txn, err));
     for (size_t i = 0; i < group->count; i++) {
@@ -104,11 +103,7 @@ static Status record_and_swap(const Group *group, const Draft *draft, Error *err
         if (waiter->refused)
             return FAIL(err, ERR_CONFLICT, "a commit in the same group was withdrawn");
     }
-    for (size_t i = 0; i < draft->events.count; i++)
-        TRY(timeline_record(&txn, table->name.ref, uuid, draft->now_ms, &draft->events.items[i],
-                            err));
-    for (size_t i = 0; i < draft->receipts.count; i++)
-        TRY(receipt_record(&txn, uuid, &draft->receipts.items[i], draft->now_ms, err));
+    TRY(draft_record(draft, &txn, err));
     return draft->metadata == table->metadata
                ? txn_commit(&txn, err)
                : catalog_swap(draft->catalog, &txn, table, draft->metadata, err);
@@ -116,13 +111,9 @@ static Status record_and_swap(const Group *group, const Draft *draft, Error *err
 
 static Status publish(const Group *group, Draft *draft, Error *err)
 {
-    if (draft->metadata == draft->table->metadata)
-        return draft->receipts.count ? record_and_swap(group, draft, err) : OK;
-    draft->metadata = metadata_seal(draft->metadata, draft->table->metadata, draft->arena);
-    VEC_PUSH(draft->arena, draft->written, draft->metadata->file);
-    const Status saved = metadata_save(draft->catalog->storage.store, draft->metadata, err);
-    if (saved != OK) // Whatever became of the file, the pointer has not moved.
-        return saved == ERR_OUTCOME_UNKNOWN || saved == ERR_EXISTS ? ERR_IO : saved;
+    if (draft->metadata == draft->table->metadata && !draft->receipts.count && !draft->has_rider)
+        return OK;
+    TRY(draft_store(draft, err));
     return record_and_swap(group, draft, err);
 }
 
@@ -154,7 +145,7 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
 
     const Status status = publish(group, &draft, err);
     if (status != OK && status != ERR_OUTCOME_UNKNOWN)
-        discard_written(coordinator, &draft, 0);
+        coordinator_discard(coordinator, &draft, 0);
     for (size_t i = 0; status == OK && i < group->count; i++) {
         if (group->waiters[i]->status == OK && group->waiters[i]->out)
             hand_over(&draft, group->waiters[i]);
@@ -187,12 +178,25 @@ static void commit_group(void *context, void *const *items, size_t count)
     }
 }
 
+static void append_turn_key(Buffer *key, int64_t ref, const char *table_uuid)
+{
+    buffer_append_le64(key, (uint64_t)ref);
+    buffer_append_text(key, table_uuid);
+}
+
+void coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
+                           Arena *arena)
+{
+    SCOPED(buffer_free) Buffer key = {0};
+    append_turn_key(&key, ref, table_uuid);
+    turns_hold(coordinator->turns, buffer_bytes(&key), arena);
+}
+
 Status commit_propose(Coordinator *coordinator, int64_t ref, const char *table_uuid,
                       Proposal proposal, Arena *arena, Table *out, Error *err)
 {
     SCOPED(buffer_free) Buffer key = {0};
-    buffer_append_le64(&key, (uint64_t)ref);
-    buffer_append_text(&key, table_uuid);
+    append_turn_key(&key, ref, table_uuid);
     Waiter waiter = {ref, table_uuid, proposal, arena, out, err, OK, false};
     turns_take(coordinator->turns, buffer_bytes(&key), &waiter);
     return waiter.status;

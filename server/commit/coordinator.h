@@ -7,9 +7,10 @@
 //    that wait together share one metadata file and one database transaction.
 // 4. The pointer moves by compare-and-swap, with the events and receipts in the same transaction.
 //    The queues only save work: all of this holds with a second server on the same database.
-// 5. A resend of a commit that landed, known by its snapshots or its key, succeeds and changes
+// 5. A resend of a commit that landed, known by its snapshots or its receipt, succeeds and changes
 //    nothing.
 // 6. An engine's commit opens no data file.
+// 7. A transaction is one commit to several tables: it changes all of them or none.
 #pragma once
 #include "server/catalog/tables.h"
 #include "server/commit/draft.h"
@@ -47,7 +48,7 @@ Catalog *coordinator_catalog(const Coordinator *coordinator);
 typedef struct EngineCommit {
     TableName name;
     const json_t *requirements, *updates; // Arrays. With assert-create it makes the table.
-    const char *idempotency_key;          // Or NULL.
+    const Rider *rider;                   // Or NULL.
     // Asked just before the commit is applied, from any thread; may be NULL. Some clients delete
     // their files when they give up waiting, so a commit whose sender has gone must not land.
     bool (*sender_has_gone)(void *context);
@@ -58,3 +59,10 @@ typedef struct EngineCommit {
 // have landed; after any other failure it has not and will not.
 MUST_USE Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit,
                                    Arena *arena, Table *out, Error *err);
+
+#define TRANSACTION_TABLES_MAX 1000
+
+// The same for commits to different tables of one catalog ref, all from one sender and with one
+// rider. A table that comes twice is ERR_INVALID.
+MUST_USE Status commit_transaction(Coordinator *coordinator, const EngineCommit *commits,
+                                   size_t count, Error *err);

@@ -180,3 +180,25 @@ Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **o
     }
     return receipt_find(draft->catalog->db, draft->metadata->uuid, key, draft->arena, out, err);
 }
+
+Status draft_store(Draft *draft, Error *err)
+{
+    if (draft->metadata == draft->table->metadata)
+        return OK;
+    draft->metadata = metadata_seal(draft->metadata, draft->table->metadata, draft->arena);
+    VEC_PUSH(draft->arena, draft->written, draft->metadata->file);
+    const Status status = metadata_save(draft->catalog->storage.store, draft->metadata, err);
+    // Whatever became of the file, the pointer has not moved.
+    return status == ERR_OUTCOME_UNKNOWN || status == ERR_EXISTS ? ERR_IO : status;
+}
+
+Status draft_record(const Draft *draft, Txn *txn, Error *err)
+{
+    const int64_t ref = draft->table->name.ref;
+    const char *uuid = draft->metadata->uuid;
+    for (size_t i = 0; i < draft->events.count; i++)
+        TRY(timeline_record(txn, ref, uuid, draft->now_ms, &draft->events.items[i], err));
+    for (size_t i = 0; i < draft->receipts.count; i++)
+        TRY(receipt_record(txn, uuid, &draft->receipts.items[i], draft->now_ms, err));
+    return OK;
+}

@@ -15,6 +15,7 @@ typedef struct Draft {
     Arena *arena; // Lasts until the draft has landed or been given up.
     VEC(Event) events;
     VEC(Receipt) receipts;
+    bool has_rider;  // So it needs a transaction even if nothing changes.
     Strings written; // Files that are garbage unless the draft lands.
 } Draft;
 
@@ -37,6 +38,11 @@ MUST_USE Status draft_find_event(const Draft *draft, int64_t snapshot_id, const 
                                  Error *err);
 MUST_USE Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **out,
                                    Error *err);
+
+// Seals the draft's version and durably writes its file, unless nothing has changed.
+MUST_USE Status draft_store(Draft *draft, Error *err);
+// Writes the events and receipts, in the transaction that will move the pointer.
+MUST_USE Status draft_record(const Draft *draft, Txn *txn, Error *err);
 
 // An array of one update, {"action": action}, for the caller to fill; held by `arena`.
 json_t *updates_of(const char *action, Arena *arena, json_t **out_update);

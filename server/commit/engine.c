@@ -1,6 +1,7 @@
 // Commits as engines send them: requirements and updates.
+#include "server/commit/engine.h"
+
 #include "base/text.h"
-#include "server/commit/coordinator.h"
 #include "server/commit/lost_deletes.h"
 #include "server/commit/omissions.h"
 #include "server/commit/rebase.h"
@@ -11,7 +12,7 @@
 
 typedef struct Submission {
     const EngineCommit *commit;
-    const char *fingerprint; // With an idempotency key.
+    const Draft *draft; // That it was last applied to.
 } Submission;
 
 // The manifest list that a snapshot was first sent with, or NULL if the table never had it.
@@ -26,8 +27,9 @@ static Status list_first_sent(const Draft *draft, int64_t snapshot_id, const cha
 
 // A request is a resend when it adds snapshots and every one of them has landed. This comes before
 // the requirements, which the first try has made false: a 409 would have the client delete files.
-static Status check_resend(const Draft *draft, const json_t *updates, bool *out, Error *err)
+Status engine_check_sent(const Draft *draft, const EngineCommit *commit, Sent *out, Error *err)
 {
+    const json_t *updates = commit->updates;
     size_t added = 0, landed = 0;
     for (size_t i = 0; i < json_array_size(updates); i++) {
         const json_t *update = json_array_get(updates, i);
@@ -45,7 +47,7 @@ static Status check_resend(const Draft *draft, const json_t *updates, bool *out,
         added++;
         landed += list != NULL;
     }
-    *out = added && landed == added;
+    *out = !added ? SENT_NO_SNAPSHOT : landed == added ? SENT_BEFORE : SENT_NEW;
     return OK;
 }
 
@@ -71,27 +73,15 @@ static Status apply_or_rebase(Draft *draft, const EngineCommit *commit, Error *e
                : ERR_CONFLICT;
 }
 
-static Status check_sender(const EngineCommit *commit, Error *err)
+Status engine_check_sender(const EngineCommit *commit, Error *err)
 {
     if (commit->sender_has_gone && commit->sender_has_gone(commit->context))
         return FAIL(err, ERR_CANCELLED, "the client left before its commit was applied");
     return OK;
 }
 
-static Status apply(void *context, Draft *draft, Error *err)
+Status engine_apply(Draft *draft, const EngineCommit *commit, Error *err)
 {
-    const Submission *submission = context;
-    const EngineCommit *commit = submission->commit;
-    const Receipt *receipt = NULL;
-    if (commit->idempotency_key)
-        TRY(draft_find_receipt(draft, commit->idempotency_key, &receipt, err));
-    if (receipt)
-        return receipt_check(receipt, submission->fingerprint, err);
-    bool is_resend;
-    TRY(check_resend(draft, commit->updates, &is_resend, err));
-    if (is_resend)
-        return OK;
-
     const Metadata *before = draft->metadata;
     const size_t first_event = draft->events.count;
     TRY(apply_or_rebase(draft, commit, err));
@@ -104,28 +94,46 @@ static Status apply(void *context, Draft *draft, Error *err)
     const char *folder = metadata_folder(draft->metadata, draft->arena);
     if (!text_equal(folder, metadata_folder(before, draft->arena)))
         TRY(store_check_allowed(draft->catalog->storage.store, folder, err));
-    if (commit->idempotency_key)
-        VEC_PUSH(draft->arena, draft->receipts,
-                 (Receipt){commit->idempotency_key, submission->fingerprint, NULL});
-    return check_sender(commit, err);
+    return OK;
 }
 
-static Status create(Catalog *catalog, const EngineCommit *commit, Arena *arena, Table *out,
+static Status apply(void *context, Draft *draft, Error *err)
+{
+    Submission *submission = context;
+    const EngineCommit *commit = submission->commit;
+    Sent sent;
+    TRY(engine_check_sent(draft, commit, &sent, err));
+    if (sent != SENT_BEFORE) {
+        TRY(engine_apply(draft, commit, err));
+        TRY(engine_check_sender(commit, err));
+    }
+    submission->draft = draft;
+    draft->has_rider |= commit->rider != NULL;
+    return OK;
+}
+
+static Status record(void *context, Txn *txn, Error *err)
+{
+    const Submission *submission = context;
+    const Rider *rider = submission->commit->rider;
+    return rider ? rider->record(rider->context, txn, submission->draft->metadata->file, err) : OK;
+}
+
+Status engine_draft_table(const EngineCommit *commit, Arena *arena, const Metadata **out,
+                          Error *err)
+{
+    TRY(requirements_check(NULL, commit->requirements, err));
+    return metadata_update(NULL, commit->updates, clock_now_ms(), arena, out, err);
+}
+
+static Status create(const Catalog *catalog, const EngineCommit *commit, Arena *arena, Table *out,
                      Error *err)
 {
     const Metadata *first;
-    TRY(requirements_check(NULL, commit->requirements, err));
-    TRY(metadata_update(NULL, commit->updates, clock_now_ms(), arena, &first, err));
-    TRY(check_sender(commit, err));
-    return catalog_add_table(catalog, &commit->name, first, arena, out, err);
-}
-
-static const char *fingerprint_of(const EngineCommit *commit, Arena *arena)
-{
-    SCOPED(buffer_free) Buffer text = {0};
-    json_write(&text, commit->requirements);
-    json_write(&text, commit->updates);
-    return receipt_fingerprint(buffer_bytes(&text), arena);
+    TRY(engine_draft_table(commit, arena, &first, err));
+    TRY(engine_check_sender(commit, err));
+    Catalog with_rider = catalog_with_rider(catalog, commit->rider);
+    return catalog_add_table(&with_rider, &commit->name, first, arena, out, err);
 }
 
 Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, Arena *arena,
@@ -145,8 +153,7 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
         return status;
     }
 
-    Submission submission = {commit,
-                             commit->idempotency_key ? fingerprint_of(commit, arena) : NULL};
+    Submission submission = {.commit = commit};
     return commit_propose(coordinator, table.name.ref, table.metadata->uuid,
-                          (Proposal){.apply = apply, .context = &submission}, arena, out, err);
+                          (Proposal){apply, record, &submission}, arena, out, err);
 }

@@ -18,7 +18,7 @@ static const char *const first_schema[] = {
     "CREATE TABLE entries ("
     "  ref BIGINT NOT NULL REFERENCES refs (id),"
     "  namespace TEXT NOT NULL," // That holds the entry; empty at the top.
-    "  kind TEXT NOT NULL,"      // namespace or table
+    "  kind TEXT NOT NULL,"      // namespace, table, view or function
     "  name TEXT NOT NULL,"
     "  version BIGINT NOT NULL,"           // The ref's, when the row was written.
     "  removed BIGINT NOT NULL DEFAULT 0," // Hides a frozen or inherited entry.
@@ -65,6 +65,7 @@ static const char *const first_schema[] = {
     "  reply TEXT,"
     "  time_ms BIGINT NOT NULL,"
     "  PRIMARY KEY (scope, request_key))",
+    "CREATE INDEX receipts_by_time ON receipts (time_ms)",
 
     // server/reclaim
     "CREATE TABLE deletions ("

@@ -396,7 +396,9 @@ Status jobs_open(Workshop *workshop, Jobs **out, Error *err)
     pthread_mutex_init(&jobs->mutex, NULL);
     pthread_cond_init(&jobs->woken, NULL);
     pthread_cond_init(&jobs->job_ended, NULL);
-    catalog_subscribe(workshop->catalog, (CatalogListener){record_change, follow_change, jobs});
+    catalog_subscribe(
+        workshop->catalog,
+        (CatalogListener){.record = record_change, .landed = follow_change, .context = jobs});
     for (; jobs->worker_count < jobs->heavy_max + LIGHT_WORKERS; jobs->worker_count++) {
         if (pthread_create(&jobs->workers[jobs->worker_count], NULL, work, jobs) != 0) {
             jobs_close(jobs);

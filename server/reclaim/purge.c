@@ -82,6 +82,23 @@ Status purge_give_way(Txn *txn, const TableEvent *event, Error *err)
     return OK;
 }
 
+Status purge_check_clear(void *unused, Txn *txn, const char *folder, Error *err)
+{
+    (void)unused;
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(txn_query(
+        txn,
+        SQL("SELECT location FROM purges WHERE substr($1, 1, length(location)) = location",
+            db_text(as_folder(folder, &scratch))),
+        &scratch, &rows, err));
+    if (rows.count)
+        return FAIL(err, ERR_INVALID,
+                    "Invalid location %.300s: a purged table's files are to be deleted from %.300s",
+                    folder, rows.items[0][0].text);
+    return OK;
+}
+
 Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *out_due_ms,
                           Error *err)
 {

@@ -9,3 +9,6 @@ MUST_USE Status purge_record(Txn *txn, const TableEvent *event, Error *err);
 // becomes that table's, to be judged by what that table reaches. A purge that has begun makes the
 // change ERR_UNAVAILABLE.
 MUST_USE Status purge_give_way(Txn *txn, const TableEvent *event, Error *err);
+
+// ERR_INVALID for a folder that lies in one that a purge will empty.
+MUST_USE Status purge_check_clear(void *unused, Txn *txn, const char *folder, Error *err);

@@ -212,6 +212,7 @@ static void discard_waste(void *db, const char *table_uuid, Strings files)
 void reclaim_subscribe(Coordinator *coordinator)
 {
     Catalog *catalog = coordinator_catalog(coordinator);
-    catalog_subscribe(catalog, (CatalogListener){.record = record_change});
+    catalog_subscribe(catalog,
+                      (CatalogListener){.record = record_change, .admit = purge_check_clear});
     coordinator_subscribe(coordinator, (WasteListener){discard_waste, catalog->db});
 }

@@ -11,15 +11,32 @@ const char *receipt_fingerprint(Bytes request, Arena *arena)
     return arena_printf(arena, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
-Status receipt_record(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
-                      Error *err)
+static Status insert(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
+                     int64_t *out_added, Error *err)
 {
     return txn_execute(txn,
                        SQL("INSERT INTO receipts (scope, request_key, fingerprint, reply, time_ms)"
                            " VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
                            db_text(scope), db_text(receipt->key), db_text(receipt->fingerprint),
                            db_text(receipt->reply), db_int(time_ms)),
-                       NULL, err);
+                       out_added, err);
+}
+
+Status receipt_record(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
+                      Error *err)
+{
+    return insert(txn, scope, receipt, time_ms, NULL, err);
+}
+
+Status receipt_record_first(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
+                            Error *err)
+{
+    int64_t added;
+    TRY(insert(txn, scope, receipt, time_ms, &added, err));
+    if (!added)
+        return FAIL(err, ERR_UNAVAILABLE, "another request with Idempotency-Key %.200s came first",
+                    receipt->key);
+    return OK;
 }
 
 Status receipt_find(Db *db, const char *scope, const char *key, Arena *arena, const Receipt **out,

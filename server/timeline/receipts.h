@@ -14,9 +14,12 @@ typedef struct Receipt {
 
 const char *receipt_fingerprint(Bytes request, Arena *arena);
 
-// `scope` is the UUID of the table that the request went to.
+// `scope` is the UUID of the table that rows went to, or a word for a group of routes.
 MUST_USE Status receipt_record(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
                                Error *err);
+// The same, but ERR_UNAVAILABLE if the key has one already.
+MUST_USE Status receipt_record_first(Txn *txn, const char *scope, const Receipt *receipt,
+                                     int64_t time_ms, Error *err);
 // *out, in `arena`, is NULL when the key is new.
 MUST_USE Status receipt_find(Db *db, const char *scope, const char *key, Arena *arena,
                              const Receipt **out, Error *err);

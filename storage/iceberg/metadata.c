@@ -2,6 +2,7 @@
 #include "storage/iceberg/metadata_private.h"
 
 #include "base/shared.h"
+#include "storage/iceberg/metadata_file.h"
 #include "storage/store/location.h"
 
 // The slot that holds the snapshot, or the empty one where it would go.
@@ -185,23 +186,24 @@ Type metadata_partition_type(const Metadata *metadata, const PartitionSpec *spec
     return (Type){.kind = TYPE_STRUCT, .fields = fields, .field_count = spec->fields.count};
 }
 
-static const char *folder_of(const Metadata *metadata, const char *property, const char *usual,
-                             Arena *arena)
+const char *folder_by_property(const char *location, const Properties *properties, const char *key,
+                               const char *usual, Arena *arena)
 {
-    const char *chosen = properties_get(&metadata->properties, property);
+    const char *chosen = properties_get(properties, key);
     if (!chosen || !*chosen)
-        return location_join(metadata->location, usual, arena);
+        return location_join(location, usual, arena);
     return folder_without_slash(chosen, arena);
 }
 
 const char *metadata_folder(const Metadata *metadata, Arena *arena)
 {
-    return folder_of(metadata, "write.metadata.path", "metadata", arena);
+    return metadata_file_folder(metadata->location, &metadata->properties, arena);
 }
 
 const char *metadata_data_folder(const Metadata *metadata, Arena *arena)
 {
-    return folder_of(metadata, "write.data.path", "data", arena);
+    return folder_by_property(metadata->location, &metadata->properties, "write.data.path", "data",
+                              arena);
 }
 
 const char *folder_without_slash(const char *folder, Arena *arena)

@@ -68,8 +68,9 @@ typedef struct Metadata {
     size_t snapshot_slot_count;
 
     // Set once the version has been loaded or sealed (update.h).
-    const char *file; // Where it is stored; NULL while staged.
-    Bytes text;       // Its JSON, uncompressed.
+    const char *file;                      // Where it is stored; NULL while staged.
+    Bytes text;                            // Its JSON, uncompressed.
+    size_t snapshots_start, snapshots_end; // Where in it the snapshots lie.
 } Metadata;
 
 // Reads a metadata file, gzipped or not. *out is held by `arena`. A damaged file is ERR_CORRUPT,
@@ -81,6 +82,10 @@ MUST_USE Status metadata_parse(Bytes contents, const char *file, Arena *arena, c
                                Error *err);
 // Durably writes a sealed version to its file, failing as store_create() does.
 MUST_USE Status metadata_save(Store *store, const Metadata *metadata, Error *err);
+
+// The text with only the snapshots that refs point at, as three pieces to send in a row. They are
+// borrowed from the metadata, or live in `arena`.
+void metadata_text_of_refs(const Metadata *metadata, Arena *arena, Bytes out[3]);
 
 // These return NULL for what is not there. Results are borrowed from the metadata.
 const Schema *metadata_schema(const Metadata *metadata, int32_t id);

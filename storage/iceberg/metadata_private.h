@@ -2,13 +2,14 @@
 #pragma once
 #include "storage/iceberg/metadata.h"
 
-#define GZIP_METADATA_SUFFIX ".gz.metadata.json"
-
 // Makes a shared version, held by `arena`, from a plain struct whose parts are all borrowed.
 // It has no file and no text yet.
 Metadata *metadata_freeze(const Metadata *parts, Arena *arena);
 void metadata_build_text(Metadata *metadata); // Of a frozen version.
 
+// The folder that a path property names, or else `usual` in the location.
+const char *folder_by_property(const char *location, const Properties *properties, const char *key,
+                               const char *usual, Arena *arena);
 const char *folder_without_slash(const char *folder, Arena *arena);
 
 // These read what both a file and an update may hold. Results live in `arena` or borrow from the

@@ -1,9 +1,9 @@
 // Table metadata from its JSON file, in format versions 1 to 3.
 #include "storage/iceberg/metadata_private.h"
 
-#include "base/compress.h"
 #include "base/shared.h"
 #include "base/text.h"
+#include "storage/iceberg/metadata_file.h"
 #include "storage/iceberg/part.h"
 
 #include <strings.h>
@@ -353,13 +353,8 @@ static Status check_snapshot_ids(const Metadata *metadata, Error *err)
 
 static Status read_parts(Bytes contents, Arena *arena, Metadata *parts, Error *err)
 {
-    SCOPED(buffer_free) Buffer plain = {0};
-    if (looks_like_gzip(contents)) {
-        TRY(decompress_append(CODEC_GZIP, contents, METADATA_BYTES_MAX, &plain, err));
-        contents = buffer_bytes(&plain);
-    }
     json_t *json;
-    TRY(json_parse(contents, arena, &json, err));
+    TRY(metadata_file_parse(contents, arena, &json, err));
     TRY(read_identity(json, arena, parts, err));
     TRY(read_counters(json, parts, err));
     TRY(read_schemas(json, arena, parts, err));

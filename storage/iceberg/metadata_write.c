@@ -1,15 +1,13 @@
 // The text and the file of a version of table metadata. Parts are spliced in as they were kept.
 #include "storage/iceberg/metadata_private.h"
 
-#include "base/compress.h"
-#include "base/random.h"
+#include "base/map.h"
 #include "base/shared.h"
 #include "base/text.h"
+#include "storage/iceberg/metadata_file.h"
 #include "storage/iceberg/update.h"
-#include "storage/store/location.h"
 
 #include <assert.h>
-#include <strings.h>
 
 #define PREVIOUS_VERSIONS_DEFAULT 100
 
@@ -100,7 +98,7 @@ static void write_ref(Buffer *out, const SnapshotRef *ref)
     buffer_append_byte(out, '}');
 }
 
-static void write_snapshots(Buffer *out, const Metadata *metadata)
+static void write_refs(Buffer *out, const Metadata *metadata)
 {
     const SnapshotRef *branch = metadata_ref(metadata, MAIN_BRANCH);
     if (branch || metadata->format_version < 3) // Old readers want -1 for none.
@@ -112,10 +110,7 @@ static void write_snapshots(Buffer *out, const Metadata *metadata)
         write_string(out, comma(i), metadata->refs.items[i].name);
         write_ref(out, &metadata->refs.items[i]);
     }
-    buffer_append_text(out, "},\"snapshots\":[");
-    for (size_t i = 0; i < metadata->snapshots.count; i++)
-        write_raw(out, comma(i), metadata->snapshots.items[i]->text);
-    buffer_append_byte(out, ']');
+    buffer_append_byte(out, '}');
 }
 
 static void write_statistics(Buffer *out, const char *key, const StatisticsFiles *files)
@@ -175,7 +170,13 @@ void metadata_build_text(Metadata *metadata)
     buffer_reserve(&out, estimate_size(metadata));
     write_identity(&out, metadata);
     write_layout(&out, metadata);
-    write_snapshots(&out, metadata);
+    write_refs(&out, metadata);
+    buffer_append_text(&out, ",\"snapshots\":[");
+    metadata->snapshots_start = out.size;
+    for (size_t i = 0; i < metadata->snapshots.count; i++)
+        write_raw(&out, comma(i), metadata->snapshots.items[i]->text);
+    metadata->snapshots_end = out.size;
+    buffer_append_byte(&out, ']');
     write_statistics(&out, "statistics", &metadata->statistics);
     write_statistics(&out, "partition-statistics", &metadata->partition_statistics);
     write_encryption_keys(&out, metadata);
@@ -185,27 +186,21 @@ void metadata_build_text(Metadata *metadata)
     metadata->text = buffer_move(&out, shared_arena(metadata));
 }
 
-// One more than the number that starts the file's name, as in 00007-… or v7.metadata.json.
-static int64_t next_version(const char *file)
+void metadata_text_of_refs(const Metadata *metadata, Arena *arena, Bytes out[3])
 {
-    const char *slash = strrchr(file, '/'), *name = slash ? slash + 1 : file;
-    name += *name == 'v';
-    const size_t digits = strspn(name, "0123456789");
-    int64_t version;
-    if (digits > 9 || (name[digits] != '-' && name[digits] != '.') ||
-        !text_to_int64(bytes_at(name, digits), &version))
-        return 0;
-    return version + 1;
-}
-
-static const char *new_file(const Metadata *draft, const Metadata *previous, Arena *arena)
-{
-    const char *codec = properties_get(&draft->properties, "write.metadata.compression-codec");
-    const bool gzip = codec && strcasecmp(codec, "gzip") == 0;
-    const char *name =
-        arena_printf(arena, "%05lld-%s%s", previous ? (long long)next_version(previous->file) : 0,
-                     random_uuid(arena), gzip ? GZIP_METADATA_SUFFIX : ".metadata.json");
-    return location_join(metadata_folder(draft, arena), name, arena);
+    Map written = {0};
+    Buffer heads = {0};
+    for (size_t i = 0; i < metadata->refs.count; i++) {
+        const Snapshot *head = metadata_snapshot(metadata, metadata->refs.items[i].snapshot_id);
+        if (!head || map_has(&written, bytes_at(&head->id, sizeof head->id)))
+            continue;
+        write_raw(&heads, comma(written.entries.count), head->text);
+        map_put(&written, bytes_at(&head->id, sizeof head->id), NULL, arena);
+    }
+    const Bytes text = metadata->text;
+    out[0] = bytes_at(text.data, metadata->snapshots_start);
+    out[1] = buffer_move(&heads, arena);
+    out[2] = bytes_at(text.data + metadata->snapshots_end, text.size - metadata->snapshots_end);
 }
 
 static size_t previous_versions_max(const Metadata *metadata)
@@ -239,7 +234,9 @@ const Metadata *metadata_seal(const Metadata *draft, const Metadata *previous, A
     if (previous)
         log_previous(&parts, previous, &scratch);
     Metadata *sealed = metadata_freeze(&parts, arena);
-    sealed->file = arena_strdup(shared_arena(sealed), new_file(draft, previous, &scratch));
+    sealed->file = arena_strdup(shared_arena(sealed),
+                                metadata_file_next(draft->location, &draft->properties,
+                                                   previous ? previous->file : NULL, &scratch));
     metadata_build_text(sealed);
     return sealed;
 }
@@ -254,12 +251,5 @@ const Metadata *metadata_stage(const Metadata *draft, Arena *arena)
 Status metadata_save(Store *store, const Metadata *metadata, Error *err)
 {
     assert(metadata->file);
-    if (metadata->text.size > METADATA_BYTES_MAX / 2) // Never write what we could not read back.
-        return FAIL(err, ERR_TOO_LARGE, "table metadata would pass the limit of %zu MB",
-                    METADATA_BYTES_MAX / 2 >> 20);
-    if (!text_ends_with(metadata->file, GZIP_METADATA_SUFFIX))
-        return store_create(store, metadata->file, metadata->text, err);
-    SCOPED(buffer_free) Buffer packed = {0};
-    compress_append(CODEC_GZIP, 1, metadata->text, &packed); // A commit waits for this.
-    return store_create(store, metadata->file, buffer_bytes(&packed), err);
+    return metadata_file_write(store, metadata->file, metadata->text, err);
 }

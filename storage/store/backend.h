@@ -43,6 +43,7 @@ typedef struct StoreOperations {
     // NULL where there are no links, and no folders.
     Status (*check_links)(StoreBackend *self, StorePath path, Error *err);
     Status (*make_folder)(StoreBackend *self, StorePath folder, Error *err);
+    bool (*has_lost)(StoreBackend *self, StorePath path);
     void (*prune)(StoreBackend *self, StorePath folder, const Strings *spared);
 } StoreOperations;
 

@@ -174,6 +174,13 @@ static Status local_check_links(StoreBackend *self, StorePath path, Error *err)
     return missing_is_fine(status == OK ? entry_stat(entry, &info, err) : status);
 }
 
+// It opens nothing, so it need not walk.
+static bool local_has_lost(StoreBackend *self, StorePath path)
+{
+    (void)self;
+    return access(path_of(path.location), F_OK) != 0 && errno == ENOENT;
+}
+
 // ---- Reading ----
 
 typedef struct LocalReader {
@@ -547,6 +554,7 @@ StoreBackend *local_open(void)
         .remove = local_remove,
         .check_links = local_check_links,
         .make_folder = local_make_folder,
+        .has_lost = local_has_lost,
         .prune = local_prune,
     };
     Local *local = heap_alloc(1, sizeof *local);

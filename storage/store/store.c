@@ -269,6 +269,15 @@ Status store_make_folder(Store *store, const char *folder, Error *err)
     return OK;
 }
 
+bool store_has_lost(Store *store, const char *location)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    Error ignored;
+    return find_route(store, location, &scratch, &to, &ignored) == OK && to.operations->has_lost &&
+           to.operations->has_lost(to.backend, to.path);
+}
+
 void store_prune(Store *store, const char *folder)
 {
     SCOPED(arena_release) Arena scratch = {0};

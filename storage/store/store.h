@@ -81,6 +81,8 @@ MUST_USE Status store_delete(Store *store, const char *within, const char *const
                              size_t count, Error *err);
 // Makes a local folder and those above it, for another program to write in. S3 needs none.
 MUST_USE Status store_make_folder(Store *store, const char *folder, Error *err);
+// Whether a local object is certainly gone, at the cost of one system call. S3 is not asked.
+bool store_has_lost(Store *store, const char *location);
 // Removes a local folder's empty subfolders, and then the folder if it is empty, but never a root.
 // Best effort, and safe while others write there.
 void store_prune(Store *store, const char *folder);

@@ -49,8 +49,10 @@ static int open_fixture(void **state)
     assert_ok(db_open(arena_printf(&fixture->arena, "%s/db", folder), &catalog->db, &err));
     catalog->storage.cache = cache_open(1 << 20);
     catalog->warehouse = store_roots(catalog->storage.store)->items[0];
-    pthread_mutex_init(&catalog->publishing, NULL);
-    catalog_subscribe(catalog, (CatalogListener){on_record, on_landed, fixture});
+    static pthread_mutex_t publishing = PTHREAD_MUTEX_INITIALIZER;
+    catalog->publishing = &publishing;
+    catalog_subscribe(
+        catalog, (CatalogListener){.record = on_record, .landed = on_landed, .context = fixture});
     assert_ok(catalog_create_namespace(catalog, MAIN_REF, "ns", &(Properties){0}, &err));
     return 0;
 }

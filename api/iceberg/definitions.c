@@ -1,0 +1,228 @@
+// Views and functions. The specification has no way to create or drop a function, so those two
+// routes are under /frazil/v1.
+#include "api/iceberg/handlers.h"
+
+#include "api/iceberg/once.h"
+#include "api/iceberg/paging.h"
+#include "base/text.h"
+#include "server/catalog/definitions.h"
+
+// A bare `+` is a plus sign if that names something, and otherwise a space.
+static Status read_name(Request *request, DefinitionKind kind, TableName *out, Error *err)
+{
+    const char *parameter = kind == DEFINITION_VIEW ? "view" : "function";
+    TRY(api_namespace(request, &out->ref, &out->namespace, err));
+    out->name = request_parameter(request, parameter, false);
+    const char *spaced = request_parameter(request, parameter, true);
+    bool as_written = true;
+    if (!text_equal(out->name, spaced))
+        TRY(catalog_has_definition(api_catalog(request), kind, out, &as_written, err));
+    if (!as_written)
+        out->name = spaced;
+    return OK;
+}
+
+static Status reply_definition(Request *request, const Definition *definition)
+{
+    Buffer before = {0};
+    buffer_append_text(&before, "{\"metadata-location\":");
+    json_write_string(&before, bytes_of(definition->file));
+    buffer_append_text(&before, ",\"metadata\":");
+    reply_start(request, 200, JSON_MEDIA_TYPE);
+    reply_add(request, buffer_move(&before, &request->arena));
+    reply_add(request, definition->text);
+    reply_add(request, bytes_of("}"));
+    return OK;
+}
+
+static Status list(Request *request, DefinitionKind kind, PageItem *item, Error *err)
+{
+    int64_t ref;
+    const char *namespace;
+    Page page;
+    Strings names;
+    TRY(api_namespace(request, &ref, &namespace, err));
+    TRY(page_from_query(request, &page, err));
+    TRY(catalog_list_definitions(api_catalog(request), kind, ref, namespace, page, &request->arena,
+                                 &names, err));
+    page_reply(request, page, names, "identifiers", item, namespace);
+    return OK;
+}
+
+static Status load(Request *request, DefinitionKind kind, Error *err)
+{
+    TableName name;
+    Definition definition;
+    TRY(read_name(request, kind, &name, err));
+    TRY(catalog_load_definition(api_catalog(request), kind, &name, &request->arena, &definition,
+                                err));
+    return reply_definition(request, &definition);
+}
+
+static Status drop(Request *request, DefinitionKind kind, Error *err)
+{
+    TableName name;
+    TRY(read_name(request, kind, &name, err));
+    TRY(catalog_drop_definition(api_catalog(request), kind, &name, err));
+    reply_start(request, 204, NULL);
+    return OK;
+}
+
+static Status replay(Request *request, DefinitionKind kind, const char *file, Error *err)
+{
+    Definition definition;
+    TRY(catalog_read_definition(api_catalog(request), kind, file, &request->arena, &definition,
+                                err));
+    return reply_definition(request, &definition);
+}
+
+// ---- Views ----
+
+static Status replay_view(Request *request, const char *file, Error *err)
+{
+    return replay(request, DEFINITION_VIEW, file, err);
+}
+
+Status list_views(Request *request, Error *err)
+{
+    return list(request, DEFINITION_VIEW, page_item_identifier, err);
+}
+
+Status load_view(Request *request, Error *err)
+{
+    return load(request, DEFINITION_VIEW, err);
+}
+
+Status view_exists(Request *request, Error *err)
+{
+    TableName name;
+    bool exists;
+    TRY(read_name(request, DEFINITION_VIEW, &name, err));
+    TRY(catalog_has_definition(api_catalog(request), DEFINITION_VIEW, &name, &exists, err));
+    reply_start(request, exists ? 204 : 404, NULL);
+    return OK;
+}
+
+static Status run_create_view(Request *request, Error *err)
+{
+    json_t *body, *schema, *version;
+    TableName name;
+    Definition view;
+    TRY(api_new_name(request, &body, &name, err));
+    TRY(json_need_object(body, "schema", &schema, err));
+    TRY(json_need_object(body, "view-version", &version, err));
+    NewView wanted = {
+        .schema = schema, .version = version, .properties = json_member(body, "properties")};
+    TRY(json_maybe_string(body, "location", &wanted.location, err));
+    TRY(catalog_create_view(api_catalog(request), &name, wanted, &request->arena, &view, err));
+    return reply_definition(request, &view);
+}
+
+Status create_view(Request *request, Error *err)
+{
+    return run_once(request, run_create_view, replay_view, err);
+}
+
+static Status run_register_view(Request *request, Error *err)
+{
+    json_t *body;
+    TableName name;
+    const char *file;
+    Definition view;
+    TRY(api_new_name(request, &body, &name, err));
+    TRY(json_need_string(body, "metadata-location", &file, err));
+    TRY(catalog_register_view(api_catalog(request), &name, file, &request->arena, &view, err));
+    return reply_definition(request, &view);
+}
+
+Status register_view(Request *request, Error *err)
+{
+    return run_once(request, run_register_view, replay_view, err);
+}
+
+static Status run_replace_view(Request *request, Error *err)
+{
+    json_t *body, *updates, *requirements = NULL;
+    TableName name;
+    Definition view;
+    TRY(read_name(request, DEFINITION_VIEW, &name, err));
+    TRY(api_json_body(request, &body, err));
+    TRY(json_maybe_array(body, "requirements", &requirements, err));
+    TRY(json_need_array(body, "updates", &updates, err));
+    TRY(catalog_update_view(api_catalog(request), &name, requirements, updates, &request->arena,
+                            &view, err));
+    return reply_definition(request, &view);
+}
+
+Status replace_view(Request *request, Error *err)
+{
+    return run_once(request, run_replace_view, replay_view, err);
+}
+
+static Status run_rename_view(Request *request, Error *err)
+{
+    TableName from, to;
+    TRY(api_rename(request, &from, &to, err));
+    TRY(catalog_rename_view(api_catalog(request), &from, &to, err));
+    reply_start(request, 204, NULL);
+    return OK;
+}
+
+Status rename_view(Request *request, Error *err)
+{
+    return run_once(request, run_rename_view, NULL, err);
+}
+
+static Status run_drop_view(Request *request, Error *err)
+{
+    return drop(request, DEFINITION_VIEW, err);
+}
+
+Status drop_view(Request *request, Error *err)
+{
+    return run_once(request, run_drop_view, NULL, err);
+}
+
+// ---- Functions ----
+
+static Status replay_function(Request *request, const char *file, Error *err)
+{
+    return replay(request, DEFINITION_FUNCTION, file, err);
+}
+
+Status list_functions(Request *request, Error *err)
+{
+    return list(request, DEFINITION_FUNCTION, page_item_path, err);
+}
+
+Status load_function(Request *request, Error *err)
+{
+    return load(request, DEFINITION_FUNCTION, err);
+}
+
+static Status run_create_function(Request *request, Error *err)
+{
+    json_t *body, *metadata;
+    TableName name;
+    Definition function;
+    TRY(api_new_name(request, &body, &name, err));
+    TRY(json_need_object(body, "metadata", &metadata, err));
+    TRY(catalog_create_function(api_catalog(request), &name, metadata, &request->arena, &function,
+                                err));
+    return reply_definition(request, &function);
+}
+
+Status create_function(Request *request, Error *err)
+{
+    return run_once(request, run_create_function, replay_function, err);
+}
+
+static Status run_drop_function(Request *request, Error *err)
+{
+    return drop(request, DEFINITION_FUNCTION, err);
+}
+
+Status drop_function(Request *request, Error *err)
+{
+    return run_once(request, run_drop_function, NULL, err);
+}

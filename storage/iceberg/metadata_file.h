@@ -1,0 +1,17 @@
+// The files that hold the metadata of tables, views and functions. Results live in `arena`.
+#pragma once
+#include "storage/iceberg/properties.h"
+#include "storage/store/store.h"
+
+// Where such files go, heeding write.metadata.path.
+const char *metadata_file_folder(const char *location, const Properties *properties, Arena *arena);
+
+// A new name in that folder, numbered after the file `previous`, which may be NULL.
+const char *metadata_file_next(const char *location, const Properties *properties,
+                               const char *previous, Arena *arena);
+
+// Durably writes the text, gzipped if the name says so. Fails as store_create() does.
+MUST_USE Status metadata_file_write(Store *store, const char *file, Bytes text, Error *err);
+
+// Parses a file's contents, gzipped or not.
+MUST_USE Status metadata_file_parse(Bytes contents, Arena *arena, json_t **out, Error *err);
