@@ -132,3 +132,85 @@ class RawTable:
 
     def drop(self) -> None:
         assert self.http.delete(self.path).status_code == 204
+
+
+def view_version(sql: str, dialect: str = "spark", **more: Any) -> Json:
+    made = {
+        "version-id": 1,
+        "schema-id": -1,
+        "timestamp-ms": int(time.time() * 1000),
+        "summary": {},
+        "default-namespace": [],
+        "representations": [{"type": "sql", "sql": sql, "dialect": dialect}],
+    }
+    return made | {key.replace("_", "-"): value for key, value in more.items()}
+
+
+def replace_with(version: Json, schema: Json = SCHEMA) -> list[Json]:
+    return [
+        update("add-schema", schema=schema),
+        update("add-view-version", view_version=version),
+        update("set-current-view-version", view_version_id=-1),
+    ]
+
+
+class RawView(RawTable):
+    """A view's name, which need not exist yet."""
+
+    def __init__(self, http: Session, namespace: str, name: str = "v") -> None:
+        super().__init__(http, namespace, name)
+        self.path = self.path.replace("/tables/", "/views/")
+
+    def try_create(self, **members: Any) -> requests.Response:
+        body = {"name": self.name, "schema": SCHEMA, "view-version": view_version("select 1")}
+        body |= {key.replace("_", "-"): value for key, value in members.items()}
+        return self.http.post(namespace_path(self.namespace) + "/views", json=body)
+
+    def register(self, file: Path | str, **members: Any) -> requests.Response:
+        body = {"name": self.name, "metadata-location": str(file), **members}
+        return self.http.post(namespace_path(self.namespace) + "/register-view", json=body)
+
+
+def identifier(entry: RawTable) -> Json:
+    return {"namespace": [entry.namespace], "name": entry.name}
+
+
+def rename(source: RawTable, destination: RawTable) -> requests.Response:
+    kind = "views" if isinstance(source, RawView) else "tables"
+    body = {"source": identifier(source), "destination": identifier(destination)}
+    return source.http.post(f"/v1/{kind}/rename", json=body)
+
+
+def table_change(table: RawTable, *updates: Json, requires: Any = ()) -> Json:
+    return {"identifier": identifier(table), "requirements": [*requires], "updates": [*updates]}
+
+
+def append_change(table: RawTable) -> Json:
+    """A transaction's part that adds a child of the table's current snapshot."""
+    metadata = table.metadata
+    head = metadata["refs"].get("main")
+    updates = add_to("main", snapshot(metadata["last-sequence-number"] + 1, head))
+    return table_change(
+        table, *updates, requires=[assert_ref("main", head and head["snapshot-id"])]
+    )
+
+
+def transact(http: Session, *changes: Json) -> requests.Response:
+    return http.post("/v1/transactions/commit", json={"table-changes": list(changes)})
+
+
+def function_definition(*types: Any, **more: Any) -> Json:
+    query = {"type": "sql", "dialect": "trino", "sql": "1"}
+    made = {
+        "parameters": [{"name": f"p{i}", "type": kind} for i, kind in enumerate(types)],
+        "return-type": "int",
+        "function-type": "udf",
+        "current-version-id": 1,
+        "versions": [{"version-id": 1, "timestamp-ms": 1, "representations": [query]}],
+    }
+    return made | {key.replace("_", "-"): value for key, value in more.items()}
+
+
+def create_function(http: Session, namespace: str, name: str, **metadata: Any) -> requests.Response:
+    body = {"name": name, "metadata": {"definitions": [function_definition("int")], **metadata}}
+    return http.post(f"/frazil{namespace_path(namespace)}/functions", json=body)
