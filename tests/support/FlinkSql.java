@@ -1,5 +1,8 @@
 // Runs Flink SQL on a local cluster. Each line of input is "MODE LIMIT STATEMENT", where MODE is
-// batch or streaming. The answer is a line of JSON for each row, up to LIMIT, and then "end".
+// batch or streaming. The answer is a line of JSON for each row, up to LIMIT, and then "end", or
+// else "error" and the cause.
+
+import static org.apache.flink.util.ExceptionUtils.stringifyException;
 
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
@@ -30,13 +33,22 @@ public class FlinkSql {
         var environments = Map.of(
                 "batch", environment("batch", arguments[0]),
                 "streaming", environment("streaming", arguments[0]));
-        for (String line; (line = input.readLine()) != null; output.println("end")) {
+        for (String line; (line = input.readLine()) != null; ) {
             String[] request = line.split(" ", 3);
-            try (var rows = environments.get(request[0]).executeSql(request[2]).collect()) {
-                for (int left = Integer.parseInt(request[1]); left > 0 && rows.hasNext(); left--) {
+            try {
+                var rows = environments.get(request[0]).executeSql(request[2]).collect();
+                int left = Integer.parseInt(request[1]);
+                for (; left > 0 && rows.hasNext(); left--) {
                     output.println(json.writeValueAsString(plain(rows.next())));
                 }
+                if (left == 0) {
+                    rows.close(); // Cancels the job, and would fail on one that has ended.
+                }
+            } catch (Exception failure) {
+                output.println("error " + json.writeValueAsString(stringifyException(failure)));
+                continue;
             }
+            output.println("end");
         }
         System.exit(0);
     }
@@ -60,6 +72,9 @@ public class FlinkSql {
     // The JSON forms that frazil gives values.
     static Object plain(Object value) {
         if (value instanceof Row row) {
+            if (row.getFieldNames(true) == null) { // The answer to a statement that is no query.
+                return row.toString();
+            }
             var fields = new LinkedHashMap<String, Object>();
             row.getFieldNames(true).forEach(name -> fields.put(name, plain(row.getField(name))));
             return fields;

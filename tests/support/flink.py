@@ -17,6 +17,7 @@ ARTIFACTS = [
     "org.apache.hadoop:hadoop-client-api:3.4.2",
     "org.apache.hadoop:hadoop-client-runtime:3.4.2",
 ]
+OPENED = ["lang", "nio", "util"]  # Packages that Flink serializes by reflection.
 ROW_SECONDS = 300  # A stream that misses a row would wait for ever.
 
 
@@ -25,7 +26,7 @@ class Flink:
         self._log = folder / "flink.log"
         command = jvm.java_command(
             jvm.class_path(*ARTIFACTS),
-            *(f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")),
+            *(f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in OPENED),
             f"-Djava.io.tmpdir={folder}",
             Path(__file__).with_name("FlinkSql.java"),
             server.url,
@@ -54,4 +55,6 @@ class Flink:
         line = self._process.stdout.readline()
         watchdog.cancel()
         assert line, f"Flink ended:\n{self._log.read_text()}"
+        if line.startswith("error "):
+            raise AssertionError(json.loads(line.removeprefix("error ")))
         return line

@@ -135,7 +135,7 @@ class SparkReader(SqlReader):
 class DuckReader(SqlReader):
     unreadable = ("instant_ns",)
     no_transform = ("dec9", "uid")
-    without_bloom_filter = ("raw", "code")
+    without_bloom_filter = ("octets", "code")
 
     def __init__(self, server: Server) -> None:
         self.engine = duck.connect("httpfs", "avro", "iceberg")
@@ -188,7 +188,9 @@ class ClickHouseReader(SqlReader):
 
     def rows(self, subject: Subject) -> list[Json]:
         """ClickHouse has one type for text and for bytes."""
-        return self.query(f"select * replace (lower(hex(raw)) as raw) from {self.name(subject)}")
+        return self.query(
+            f"select * replace (lower(hex(octets)) as octets) from {self.name(subject)}"
+        )
 
     def as_read(self, row: Json) -> Json:
         """Its times are microseconds, its timestamps have a zone, and nothing nested is null."""
@@ -209,23 +211,22 @@ class ClickHouseReader(SqlReader):
 
 class FlinkReader(SqlReader):
     no_identity = ("code",)
-    unfiltered = ("uid",)
+    unfiltered = ("uid", "clock", "wall_ns", "instant_ns")
 
     def __init__(self, flink: Flink) -> None:
         self.query = flink.run
         self.literals = {
             **dict.fromkeys(["binary", "fixed"], "x'{0}'"),
             "long": "cast('{0}' as bigint)",
-            "time": "time '{0}'",
             "timestamp": "timestamp '{0}'",
-            "timestamp_ns": "timestamp '{0}'",
             "timestamptz": "cast('{0}' as timestamp_ltz(6))",
-            "timestamptz_ns": "cast('{0}' as timestamp_ltz(9))",
             "string": "'{0}'",
         }
 
     def as_read(self, row: Json) -> Json:
-        return uuid_as_bytes(row)
+        """Its times are whole milliseconds."""
+        clock = row["clock"] and row["clock"][: len("00:00:00.000")].removesuffix(".000")
+        return uuid_as_bytes(row) | {"clock": clock}
 
 
 class TrinoReader(SqlReader):

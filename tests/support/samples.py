@@ -31,7 +31,7 @@ PRIMITIVES: dict[str, tuple[str, list[Any]]] = {
     "wall_ns": ("timestamp_ns", NANOS),
     "instant_ns": ("timestamptz_ns", [moment + "+00:00" for moment in NANOS]),
     "word": ("string", ["", "a b/c+d", "z" * 20 + "a", "é", "한글" * 10]),
-    "raw": ("binary", ["", "00", "7f" * 20, "80", "ff" * 20]),
+    "octets": ("binary", ["", "00", "7f" * 20, "80", "ff" * 20]),
     "code": ("fixed[3]", ["000000", "000001", "7fffff", "800000", "ffffff"]),
     "uid": ("uuid", [f"{c}79c3e09-677c-4bbd-a479-3f349cb785e7" for c in "0178f"]),
 }
@@ -57,7 +57,7 @@ LAYOUTS = {
     "identity": dict.fromkeys(PRIMITIVES.keys() - {"single", "wide"}, "identity"),
     "transforms": {
         **dict.fromkeys(["small", "dec18", "dec30", "uid", "code", "clock"], "bucket[7]"),
-        **dict.fromkeys(["big", "dec9", "word", "raw"], "truncate[3]"),
+        **dict.fromkeys(["big", "dec9", "word", "octets"], "truncate[3]"),
         **{"born": "month", "wall": "hour", "instant": "day", "wall_ns": "day"},
         "instant_ns": "year",
     },
