@@ -130,10 +130,10 @@ static Status parse_manifest(void *context, size_t index, Error *err)
 Status manifest_load(const Storage *storage, const Metadata *metadata, const ManifestFile *listed,
                      Arena *arena, const Manifest **out, Error *err)
 {
-    const Bytes key = bytes_of(
-        arena_printf(arena, "manifest %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s",
-                     metadata->uuid, listed->sequence_number, listed->snapshot_id,
-                     listed->first_row_id, listed->spec_id, listed->holds_deletes, listed->path));
+    const Bytes key = bytes_of(arena_printf(
+        arena, "manifest %s %d %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s", metadata->uuid,
+        metadata->schema->id, listed->sequence_number, listed->snapshot_id, listed->first_row_id,
+        listed->spec_id, listed->holds_deletes, listed->path));
     *out = cache_get(storage->cache, key, arena);
     if (*out)
         return OK;
@@ -207,10 +207,12 @@ Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snap
     return OK;
 }
 
-// Sets are cached by ref, with one more place a table for whatever else is read.
+// Sets are cached by ref, with one more place a table for whatever else is read. They are
+// also kept apart by schema, which decides the types of their partition values.
 static Bytes cache_key(const Metadata *metadata, const char *ref_name, Arena *arena)
 {
-    return bytes_of(arena_printf(arena, "files %s %s", metadata->uuid, ref_name));
+    return bytes_of(
+        arena_printf(arena, "files %s %d %s", metadata->uuid, metadata->schema->id, ref_name));
 }
 
 static const char *ref_at(const Metadata *metadata, const Snapshot *snapshot)

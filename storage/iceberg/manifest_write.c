@@ -185,7 +185,9 @@ static Status check_partition_value(const Field *field, Value value, Error *err)
         return FAIL(err, ERR_UNSUPPORTED,
                     "the transform or the source column of partition field %s is unknown",
                     field->name);
-    assert(value.kind == value_kind_of(&field->type));
+    if (value.kind != value_kind_of(&field->type))
+        return FAIL(err, ERR_INVALID, "partition field %s has changed its type to %s", field->name,
+                    type_name(&field->type).text);
     // Truncation can round a negative decimal down to more digits than its type has.
     if (value.kind == VALUE_DECIMAL &&
         decimal_min_size(value.decimal) > decimal_size(field->type.precision))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import assert_rows, reachable_files, stored_files
-from tests.support.rest import local_path, ok, refused
+from tests.support.rest import field, local_path, ok, refused, struct, update
 from tests.support.tables import Subject, eventually
 
 JOBS = "/frazil/v1/jobs"
@@ -154,3 +154,21 @@ def test_two_servers_on_one_database_lose_no_row_and_no_file(start_server):
     live = data_files(reachable_files(engine.subject.load()))
     eventually(lambda: data_files(stored_files(engine.metadata["location"])) == live)
     assert_rows(engine, keyed_rows(*range(8)))
+
+
+def test_a_partition_source_that_changes_its_type_gets_an_error(server):
+    """A replace may give a field id any type, so add-schema cannot refuse this."""
+
+    def schema(kind):
+        return struct(field(1, "id", "long", True), field(2, "p", kind))
+
+    merging = {"commit.manifest.min-count-to-merge": "2"}
+    engine = new_table(server, 2, merging, schema("int"), [(2, "identity")])
+    engine.append([{"id": 1, "p": 7}], [7])
+    engine.subject.status()  # Its partition values are now cached.
+    engine.subject.commit(
+        update("add-schema", schema=schema("string")), update("set-current-schema", schema_id=-1)
+    )
+    manifest = engine.manifests()[0]["manifest_path"]
+    assert manifest in engine.subject.post([{"id": 2, "p": "x"}]).json()["error"]["message"]
+    assert engine.refresh().head["sequence-number"] == 1
