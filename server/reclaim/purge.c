@@ -26,6 +26,12 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
     }
     SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata = event->before->metadata;
+    // Its jobs are cancelled with it, and so will never release their files themselves.
+    TRY(txn_execute(
+        txn,
+        SQL("UPDATE deletions SET job = 0, released_ms = $2 WHERE uuid = $1 AND job <> 0",
+            db_text(event->uuid), db_int(event->time_ms)),
+        NULL, err));
     TRY(queue_add(txn, event->uuid, (Queued){metadata->file, KIND_TABLE, event->time_ms}, err));
     return txn_execute(txn,
                        SQL("INSERT INTO purges (uuid, location, due_ms, started)"

@@ -11,7 +11,7 @@ import pytest
 from tests.support.fake_s3 import FakeS3
 from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import assert_rows, by_id, lineage, stored_files
-from tests.support.rest import field, ok, set_ref, struct, update
+from tests.support.rest import RawTable, field, ok, set_ref, struct, update
 from tests.support.server import WAIT_SECONDS, Server
 from tests.support.tables import eventually
 
@@ -229,6 +229,17 @@ def test_dropping_the_table_cancels_it(gated):
         case.server.http.delete(case.subject.iceberg_path, params={"purgeRequested": True})
     case.ending("cancelled")
     eventually(lambda: not stored_files(case.engine.metadata["location"]))
+
+
+def test_its_leftovers_go_when_a_purged_table_is_restored(gated):
+    case = Case(gated)
+    case.wait_for_quiet()
+    table = RawTable(case.server.http, *case.subject.identifier)
+    last = table.load()["metadata-location"]
+    table.http.delete(table.path, params={"purgeRequested": True})
+    ok(table.register(last))
+    case.ending("cancelled")
+    case.assert_no_leftovers()
 
 
 @pytest.mark.parametrize("state", ["running", "waiting"])
