@@ -1,7 +1,9 @@
 """Expiry and purge free the files that nothing needs, and no others."""
 
+import shutil
 import time
 
+import pyarrow as pa
 import pytest
 
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
@@ -153,6 +155,32 @@ def test_every_kind_of_live_file_stays(server):
     assert snapshot_ids(engine) == [head["snapshot-id"]]
     assert stored(engine) == reachable_files(engine.subject.load()) | statistics
     assert_rows(engine, keyed_rows(2, 5))
+
+
+def test_a_stored_index_segment_serves_a_cold_start_and_goes_with_its_files(start_s3_server, minio):
+    server = start_s3_server()
+    engine = new_table(server, properties=NO_PAST)
+    keys = pa.schema([pa.field("id", pa.int64(), False, {"PARQUET:field_id": "1"})])
+    large = engine.append(pa.table([pa.arange(0, 1_350_000)], keys))  # Just over 16 MB of index.
+    folder = engine.metadata["location"] + "/_frazil/index"
+    engine.subject.run("index")
+    (segment,) = stored_files(folder, minio)
+    engine.append(keyed_rows(-1))
+    assert engine.subject.run("clean")["result"]["deleted-files"] == 1  # The first list.
+    assert stored_files(folder, minio) == {segment}
+
+    server.stop()
+    shutil.rmtree(server.data_dir / "cache")
+    engine.io.delete(large["file_path"])  # So that only the segment can answer.
+    server.start()
+    found = engine.subject.lookup([{"id": 1_234_567}], locations=True)
+    assert found == [{"file": large["file_path"], "position": 1_234_567}]
+
+    engine.commit(remove=[large])
+    engine.subject.run("index")
+    assert stored_files(folder, minio) == {segment}  # Only the cleaner deletes.
+    engine.subject.run("clean")
+    assert not stored_files(folder, minio)
 
 
 def test_retention_follows_branches_and_tags(server):
