@@ -18,6 +18,7 @@ typedef struct Planner {
     CompactGoal goal;
     Arena *arena;
     CompactPlan plan;
+    Map repeated; // The paths that have more than one live entry.
 } Planner;
 
 json_t *skipped_files_to_json(const SkippedFiles *files)
@@ -33,6 +34,9 @@ static const char *file_obstacle(const Planner *planner, const ContentFile *file
 {
     if (file_scan_obstacle(file))
         return file_scan_obstacle(file);
+    // Readers see its rows twice, and one entry cannot be removed without the other.
+    if (map_has(&planner->repeated, bytes_of(file->path)))
+        return "it is in the table more than once";
     const PartitionSpec *spec = metadata_spec(planner->view->metadata, file->spec_id);
     for (size_t i = 0; i < spec->fields.count; i++) {
         if (spec->fields.items[i].transform.kind == TRANSFORM_UNKNOWN)
@@ -136,14 +140,27 @@ static void plan_partition(Planner *planner, const Partition *partition)
     add_groups(planner, chosen, for_deletes);
 }
 
+static void find_repeated(Planner *planner, FileList files)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map seen = {0};
+    for (size_t i = 0; i < files.count; i++) {
+        MapEntry *entry = map_entry(&seen, bytes_of(files.items[i]->path), &scratch);
+        if (entry->value)
+            map_entry(&planner->repeated, entry->key, planner->arena);
+        entry->value = planner;
+    }
+}
+
 CompactPlan compact_plan(const TableView *view, const Settings *settings, CompactGoal goal,
                          Arena *arena)
 {
-    Planner planner = {
-        view, settings, goal, arena, {.obstacle = output_obstacle(view->metadata, arena)}};
+    Planner planner = {view, settings, goal, arena,
+                       .plan.obstacle = output_obstacle(view->metadata, arena)};
     if (planner.plan.obstacle)
         return planner.plan;
     const FileList files = fileset_data_files(view->files, arena);
+    find_repeated(&planner, files);
     Map partitions = {0};
     for (size_t i = 0; i < files.count; i++) {
         MapEntry *entry = map_entry(&partitions, files.items[i]->partition_key, arena);

@@ -380,3 +380,15 @@ def test_thresholds_start_a_compaction_and_a_table_at_rest_gets_none(server):
     engine.delete(file, [1, 2])
     assert_at_rest(1, 0)
     assert engine.subject.status()["rows"] == 7
+
+
+def test_a_file_that_is_in_the_table_twice_is_left_alone_and_holds_up_no_other(server):
+    engine = new_table(server)
+    twice = engine.append(keyed_rows(1))
+    engine.commit(twice)
+    engine.append(keyed_rows(2))
+    engine.append(keyed_rows(3))
+    result = engine.subject.run("compact")["result"]
+    assert result["rewritten-data-files"] == 2
+    assert {skipped["file"] for skipped in result["skipped-files"]} == {twice["file_path"]}
+    assert duckdb_scan(engine).to_pylist() == keyed_rows(1, 1, 2, 3)
