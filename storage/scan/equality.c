@@ -2,6 +2,7 @@
 
 #include "storage/scan/file_scan.h"
 
+#include <inttypes.h>
 #include <xxhash.h>
 
 #define KEY_SET_BUDGET ((size_t)2 << 30)
@@ -17,6 +18,14 @@ typedef struct Found {
     Map applied; // The delete files' paths.
     RowSet *rows;
 } Found;
+
+// For cache keys: all that decides which values are read from a file.
+static const char *reading_of(const Metadata *metadata, Arena *arena)
+{
+    const char *mapping = properties_get(&metadata->properties, NAME_MAPPING_PROPERTY);
+    return arena_printf(arena, "%s %d %" PRIx64, metadata->uuid, metadata->schema->id,
+                        mapping ? XXH3_64bits(mapping, strlen(mapping)) : 0);
+}
 
 // A dropped column still counts, so each field comes from the newest schema that has it.
 static Status delete_columns(const Metadata *metadata, const ContentFile *deletes, Arena *arena,
@@ -98,7 +107,7 @@ static Status load_key_set(const TableView *view, FileList deletes, Arena *arena
                            const KeySet **out, Error *err)
 {
     SCOPED(buffer_free) Buffer key = {0};
-    buffer_printf(&key, "equality keys %s %d", view->metadata->uuid, view->metadata->schema->id);
+    buffer_printf(&key, "equality keys %s", reading_of(view->metadata, arena));
     size_t rows = 0;
     for (size_t i = 0; i < deletes.count; i++) {
         buffer_printf(&key, "\n%s", deletes.items[i]->path);
@@ -162,9 +171,8 @@ Status equality_find_rows(const TableView *view, const ContentFile *data, FileLi
                           RowSet *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const Bytes key =
-        bytes_of(arena_printf(&scratch, "equality rows %s %d %s", view->metadata->uuid,
-                              view->metadata->schema->id, data->path));
+    const Bytes key = bytes_of(arena_printf(&scratch, "equality rows %s %s",
+                                            reading_of(view->metadata, &scratch), data->path));
     const Found *known = cache_get(view->storage.cache, key, &scratch);
     FileList fresh = not_in(deletes, known, &scratch);
     if (known && known->applied.entries.count + fresh.count != deletes.count) {

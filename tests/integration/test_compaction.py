@@ -1,5 +1,6 @@
 """A compaction changes a table's files and none of its rows."""
 
+import json
 import random
 
 import pyarrow as pa
@@ -392,3 +393,17 @@ def test_a_file_that_is_in_the_table_twice_is_left_alone_and_holds_up_no_other(s
     assert result["rewritten-data-files"] == 2
     assert {skipped["file"] for skipped in result["skipped-files"]} == {twice["file_path"]}
     assert duckdb_scan(engine).to_pylist() == keyed_rows(1, 1, 2, 3)
+
+
+def test_equality_deletes_follow_a_change_of_the_name_mapping(server):
+    def mapping(**ids):
+        fields = [{"field-id": field_id, "names": [name]} for name, field_id in ids.items()]
+        return {"schema.name-mapping.default": json.dumps(fields)}
+
+    engine = new_table(server, properties=mapping(id=1))
+    engine.append(pa.table({"id": [1, 2], "v": ["gone", "x"]}))
+    engine.commit(engine.equality_deletes([{"v": "gone"}]))
+    assert engine.subject.status()["rows"] == 2  # No row has a v yet, and that is now cached.
+    engine.subject.set_properties(mapping(id=1, v=2) | SCHEDULED)
+    eventually(lambda: not engine.delete_files())
+    assert_rows(engine, keyed_rows(2))
