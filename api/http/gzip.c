@@ -9,7 +9,7 @@
 #include <xxhash.h>
 
 #define SMALLEST_BYTES 1024 // Less than this travels in one packet anyway.
-#define LEVEL 1             // Metadata repeats itself so much that higher levels gain little.
+#define LEVEL 1             // The client waits, and metadata repeats itself a lot.
 
 typedef struct Accepted {
     bool gzip;
@@ -54,7 +54,7 @@ static bool has_etag(const Reply *reply)
     return false;
 }
 
-// Hashing is some fifty times as fast as compressing, and no key made from it can be stale.
+// Hashing costs far less than compressing, and no key made from it can be stale.
 static Bytes cache_key(const Reply *reply, Arena *arena)
 {
     XXH128_hash_t *hashes = ARENA_ARRAY(arena, XXH128_hash_t, reply->pieces.count);

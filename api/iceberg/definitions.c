@@ -78,6 +78,14 @@ static Status replay(Request *request, DefinitionKind kind, const char *file, Er
 
 // ---- Views ----
 
+// Java raises what the reference catalog would for a view that breaks a rule.
+static Status as_illegal_argument(Request *request, Status status)
+{
+    if (status == ERR_INVALID)
+        request->reply.error_type = "IllegalArgumentException";
+    return status;
+}
+
 static Status replay_view(Request *request, const char *file, Error *err)
 {
     return replay(request, DEFINITION_VIEW, file, err);
@@ -114,7 +122,9 @@ static Status run_create_view(Request *request, Error *err)
     NewView wanted = {
         .schema = schema, .version = version, .properties = json_member(body, "properties")};
     TRY(json_maybe_string(body, "location", &wanted.location, err));
-    TRY(catalog_create_view(api_catalog(request), &name, wanted, &request->arena, &view, err));
+    const Status status =
+        catalog_create_view(api_catalog(request), &name, wanted, &request->arena, &view, err);
+    TRY(as_illegal_argument(request, status));
     return reply_definition(request, &view);
 }
 
@@ -149,8 +159,9 @@ static Status run_replace_view(Request *request, Error *err)
     TRY(api_json_body(request, &body, err));
     TRY(json_maybe_array(body, "requirements", &requirements, err));
     TRY(json_need_array(body, "updates", &updates, err));
-    TRY(catalog_update_view(api_catalog(request), &name, requirements, updates, &request->arena,
-                            &view, err));
+    const Status status = catalog_update_view(api_catalog(request), &name, requirements, updates,
+                                              &request->arena, &view, err);
+    TRY(as_illegal_argument(request, status));
     return reply_definition(request, &view);
 }
 

@@ -101,10 +101,9 @@ static void write_ref(Buffer *out, const SnapshotRef *ref)
 static void write_refs(Buffer *out, const Metadata *metadata)
 {
     const SnapshotRef *branch = metadata_ref(metadata, MAIN_BRANCH);
-    if (branch || metadata->format_version < 3) // Old readers want -1 for none.
+    // Old readers want -1 for none. From v3 on it is left out, as the REST schema allows no null.
+    if (branch || metadata->format_version < 3)
         write_number(out, ",\"current-snapshot-id\":", branch ? branch->snapshot_id : NO_SNAPSHOT);
-    else
-        buffer_append_text(out, ",\"current-snapshot-id\":null");
     buffer_append_text(out, ",\"refs\":{");
     for (size_t i = 0; i < metadata->refs.count; i++) {
         write_string(out, comma(i), metadata->refs.items[i].name);

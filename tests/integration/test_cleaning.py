@@ -259,6 +259,16 @@ def test_gc_disabled_stops_expiry_and_purge(server):
     assert stored(engine) == before
 
 
+def test_only_a_true_flag_purges_as_pyiceberg_spells_it(server):
+    engines = {word: new_table(server, properties=NO_GRACE) for word in ("False", "True")}
+    files = {word: engine.append(keyed_rows(1)) for word, engine in engines.items()}
+    for word, engine in engines.items():
+        assert server.http.delete(f"{raw(engine).path}?purgeRequested={word}").status_code == 204
+    await_due_purges(server)
+    eventually(lambda: not exists(files["True"]))
+    assert exists(files["False"])
+
+
 def test_a_plain_drop_deletes_nothing_and_nor_does_a_registered_table(server):
     engine = new_table(server, properties=NO_PAST)
     replace_a_file(engine)

@@ -75,7 +75,7 @@ def test_a_new_table(server, table, version):
     assert metadata["location"] == f"file://{server.warehouse}/{metadata['table-uuid']}"
     assert reply["metadata-location"].startswith(metadata["location"] + "/metadata/00000-")
     assert metadata["properties"] == {"k": "v", "write.parquet.compression-codec": "zstd"}
-    assert metadata["current-snapshot-id"] == (None if version == 3 else -1)
+    assert metadata.get("current-snapshot-id", "absent") == ("absent" if version == 3 else -1)
     assert ("schema" in metadata) == (version == 1)
     assert ("next-row-id" in metadata) == (version == 3)
     stored = local_path(reply["metadata-location"]).read_text()

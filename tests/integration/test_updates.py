@@ -266,6 +266,18 @@ def test_a_replace_may_reuse_a_sequence_number(table):
     assert metadata["last-sequence-number"] == 3
 
 
+def test_a_replace_is_a_full_reset_for_the_index(new_table):
+    table = new_table()
+    rows = f"/frazil{table.path}/rows"
+    for key in (1, 2):
+        ok(table.http.post(rows, json=[{"id": key, "v": "old"}]))
+    assert ok(table.http.get(rows + "/2"))["v"] == "old"
+    replace = snapshot(2, manifest_list=table.metadata["snapshots"][0]["manifest-list"])
+    table.commit(update("remove-snapshot-ref", ref_name="main"), *add_to("main", replace))
+    assert [table.http.get(f"{rows}/{key}").status_code for key in (1, 2)] == [200, 404]
+    assert ok(table.http.post(rows, json=[{"id": 2, "v": "new"}]))["inserted"] == 1
+
+
 def test_a_stale_sequence_number_on_another_branch_is_a_conflict(table):
     base = table.append()
     table.commit(*add_to("a", snapshot(2, base)), requires=[assert_ref("a", None)])
@@ -295,6 +307,8 @@ def test_from_version_1_to_3(new_table):
         field(3, "c", "variant"),
         field(3, "c", "unknown"),
         field(3, "c", "geometry(srid:4326)"),
+        field(3, "c", "geography(srid:4269, karney)"),
+        field(3, "c", "timestamptz_ns", write_default="2024-02-29T01:02:03.123456789+00:00"),
         field(3, "c", struct(field(4, "at", "timestamp_ns"))),
         field(3, "c", "decimal(5, 2)", initial_default="1.50", write_default="2.00"),
     ],
@@ -305,6 +319,39 @@ def test_what_needs_version_3(new_table, column):
     refused(table.try_commit(add), 400, "is not supported until v3")
     metadata = table.commit(update("upgrade-format-version", format_version=3), add)
     assert metadata["schemas"][1]["fields"][2] == column
+
+
+def test_what_version_3_still_refuses(new_table):
+    table = new_table(3)
+    for words, column in [
+        ("required field with unknown type", field(3, "c", "unknown", True)),
+        ("must default to null", field(3, "c", "variant", initial_default="x")),
+        ("must default to null", field(3, "c", "geometry", write_default="POINT (1 2)")),
+        ("initial-default of c", field(3, "c", "timestamp_ns", initial_default="soon")),
+    ]:
+        add = update("add-schema", schema=struct(*SCHEMA["fields"], column))
+        refused(table.try_commit(add), 400, words)
+    for kind in ("variant", "geometry", "geography"):
+        schema = struct(field(1, "id", "long"), field(2, "v", kind))
+        reply = RawTable(table.http, table.namespace, kind).try_create(
+            schema=schema, partition_spec={"fields": [BY_V]}, properties={"format-version": "3"}
+        )
+        refused(reply, 400, kind)
+    reply = table.try_commit(update("upgrade-format-version", format_version=4))
+    refused(reply, 400, "unsupported format version: v4 (supported: v3)")
+
+
+def test_every_branch_advances_the_row_ids(new_table):
+    table = new_table(3)
+    assert table.metadata["next-row-id"] == 0
+    first = snapshot(1, first_row_id=0, added_rows=3)
+    second = snapshot(2, first, first_row_id=3, added_rows=4)
+    metadata = table.commit(*add_to("main", first), *add_to("side", second))
+    assert (metadata["next-row-id"], metadata["snapshots"]) == (7, [first, second])
+    removal = update("remove-snapshots", snapshot_ids=[second["snapshot-id"]])
+    assert table.commit(removal)["next-row-id"] == 7  # Ids are never given twice.
+    for bad in ({"first_row_id": 7}, {"first_row_id": 7, "added_rows": -1}):
+        refused(table.try_commit(*add_to("main", snapshot(3, first, **bad))), 400, "added-rows")
 
 
 def test_metadata_file_properties(server, namespace, new_table):

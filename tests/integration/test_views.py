@@ -106,7 +106,8 @@ def test_impossible_updates_change_nothing(view):
         ("positive", update("set-properties", updates={"version.history.num-entries": "0"})),
         ("action for a view: add-snapshot", update("add-snapshot")),
     ]:
-        refused(view.try_commit(update("set-properties", updates={"a": "b"}), *updates), 400, words)
+        reply = view.try_commit(update("set-properties", updates={"a": "b"}), *updates)
+        refused(reply, 400, words, "IllegalArgumentException")
     refused(view.try_commit(requires=[{"type": "assert-create"}]), 400, "requirement for a view")
     reply = view.try_commit(requires=[{"type": "assert-view-uuid", "uuid": "other"}])
     refused(reply, 409, "Requirement failed: view UUID does not match", "CommitFailedException")
