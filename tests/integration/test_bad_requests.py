@@ -58,7 +58,7 @@ def test_dot_steps_are_only_names(server, table):
 
 def test_unknown_routes_and_methods(server, table):
     refused(server.http.get("/v1/nothing"), 404, "No route for GET /v1/nothing")
-    refused(server.http.post("/v1/transactions/commit", data=b"x" * MB), 404, "No route")
+    refused(server.http.post("/v1/transactions/abort", data=b"x" * MB), 404, "No route")
     reply = server.http.put(table.path, json={})
     refused(reply, 405, "not PUT", "MethodNotAllowedException")
     assert reply.headers["Allow"] == "GET, HEAD, POST, DELETE"
