@@ -139,15 +139,10 @@ static Status add_listed(void *reach, const ObjectInfo *object, Error *err)
     return OK;
 }
 
-Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool *cancel,
-                     Error *err)
+static Status delete_files(Catalog *catalog, const char *table_uuid, const char *folder,
+                           const atomic_bool *cancel, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const char *folder;
-    TRY(start(catalog->db, table_uuid, &scratch, &folder, err));
-    if (!folder)
-        return OK;
-
     Store *store = catalog->storage.store;
     Reach reach = {.store = store, .cancel = cancel, .arena = &scratch};
     QueuedFiles queue;
@@ -164,7 +159,24 @@ Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool
     TRY(reach_delete(&reach, folder, false, &scratch, &deleted, err));
     store_prune(store, folder);
     log_info("purged %zu files from %s", deleted.count, folder);
+    return OK;
+}
 
+Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool *cancel,
+                     Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *folder;
+    TRY(start(catalog->db, table_uuid, &scratch, &folder, err));
+    if (!folder)
+        return OK;
+    const Status status = delete_files(catalog, table_uuid, folder, cancel, err);
+    if (status != OK) { // Between tries, the location is free for another table.
+        TRY(db_write(catalog->db,
+                     SQL("UPDATE purges SET started = 0 WHERE uuid = $1", db_text(table_uuid)),
+                     NULL, err));
+        return status;
+    }
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(queue_clear(&txn, table_uuid, err));

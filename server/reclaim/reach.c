@@ -36,11 +36,14 @@ void reach_add_file(Reach *reach, const char *location, FileKind kind)
     add(reach, location, kind);
 }
 
-static Status forgive(Status status, bool released)
+// Only what no later try could read: a store that refuses us just now may not next time.
+static Status forgive(const Reach *reach, const char *location, Status status, bool released)
 {
-    return released && (status == ERR_NOT_FOUND || status == ERR_CORRUPT || status == ERR_FORBIDDEN)
-               ? OK
-               : status;
+    Error unused;
+    const bool is_hopeless =
+        status == ERR_NOT_FOUND || status == ERR_CORRUPT || status == ERR_UNSUPPORTED ||
+        (status == ERR_FORBIDDEN && store_check_allowed(reach->store, location, &unused) != OK);
+    return released && is_hopeless ? OK : status;
 }
 
 static Status add_snapshot(Reach *reach, const Snapshot *snapshot, bool released, Error *err)
@@ -55,7 +58,9 @@ static Status add_snapshot(Reach *reach, const Snapshot *snapshot, bool released
     ManifestFiles list;
     const Status status = manifest_list_read(reach->store, snapshot, &scratch, &list, err);
     if (status != OK)
-        return forgive(status, released);
+        return forgive(
+            reach, snapshot->manifest_list ? snapshot->manifest_list : snapshot->manifests.items[0],
+            status, released);
     for (size_t i = 0; i < list.count; i++) {
         ManifestFile manifest = list.items[i];
         if (!add(reach, manifest.path, KIND_MANIFEST))
@@ -111,7 +116,8 @@ Status reach_add_queued(Reach *reach, Queued file, Error *err)
     SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata;
     const Status status = metadata_load(reach->store, file.location, &scratch, &metadata, err);
-    return status == OK ? add_table(reach, metadata, true, err) : forgive(status, true);
+    return status == OK ? add_table(reach, metadata, true, err)
+                        : forgive(reach, file.location, status, true);
 }
 
 Status reach_read_manifests(Reach *reach, ContentVisitor visit, void *context, Error *err)
@@ -123,7 +129,7 @@ Status reach_read_manifests(Reach *reach, ContentVisitor visit, void *context, E
         ContentFiles entries;
         const Status status =
             manifest_read(reach->store, NULL, &unread->manifest, &scratch, &entries, err);
-        TRY(forgive(status, unread->released));
+        TRY(forgive(reach, unread->manifest.path, status, unread->released));
         for (size_t j = 0; status == OK && j < entries.count; j++) {
             if (entries.items[j].status != ENTRY_DELETED)
                 visit(context, location_canonical(entries.items[j].path, &scratch));

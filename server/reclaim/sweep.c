@@ -75,20 +75,29 @@ static Status load(Catalog *catalog, int64_t ref, const char *uuid, Arena *arena
 Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Arena *arena,
                      Sweep *sweep, Error *err)
 {
-    // The table is read before the queue, so that a snapshot which expires between is in both.
+    // What is due was queued before the table is read, so the table no longer shows it. What waits
+    // is read after, so a snapshot that expires meanwhile is in one or the other.
     SCOPED(arena_release) Arena scratch = {0};
     Table table;
     Settings settings;
-    QueuedFiles queue, due = {0}, waiting = {0};
+    QueuedFiles earlier, queue, due = {0}, waiting = {0};
+    TRY(queue_read(catalog->db, table_uuid, &scratch, &earlier, err));
     TRY(load(catalog, ref, table_uuid, &scratch, &table, &settings, &sweep->obstacle, err));
     TRY(queue_read(catalog->db, table_uuid, &scratch, &queue, err));
     const int64_t now_ms = clock_now_ms();
     const Metadata *metadata = sweep->supposed ? sweep->supposed : table.metadata;
     const QueuedFiles supposed = queue_released_by(table.metadata, metadata, now_ms, &scratch);
-    for (size_t i = 0; sweep->supposed && i < supposed.count; i++)
+    for (size_t i = 0; sweep->supposed && i < supposed.count; i++) {
+        VEC_PUSH(&scratch, earlier, supposed.items[i]);
         VEC_PUSH(&scratch, queue, supposed.items[i]);
+    }
+    Map settled = {0};
+    for (size_t i = 0; i < earlier.count; i++)
+        map_put(&settled, bytes_of(earlier.items[i].location), &earlier.items[i], &scratch);
     for (size_t i = 0; i < queue.count; i++) {
+        const Queued *known = map_get(&settled, bytes_of(queue.items[i].location));
         const bool is_due =
+            known && known->released_ms == queue.items[i].released_ms &&
             clock_after(queue.items[i].released_ms, settings.clean_grace_ms) <= now_ms;
         VEC_PUSH(&scratch, *(is_due ? &due : &waiting), queue.items[i]);
     }
@@ -98,7 +107,10 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
     Store *store = catalog->storage.store;
     Sweeper sweeper = {.location = metadata->location,
                        .live = {.store = store, .cancel = sweep->cancel, .arena = &scratch},
-                       .doomed = {.store = store, .ignored = &sweeper.live, .cancel = sweep->cancel, .arena = &scratch},
+                       .doomed = {.store = store,
+                                  .ignored = &sweeper.live,
+                                  .cancel = sweep->cancel,
+                                  .arena = &scratch},
                        .arena = &scratch};
     TRY_WITH(find_doomed(&sweeper, metadata, due, waiting, err), err, "nothing was deleted");
     if (sweep->dry_run)

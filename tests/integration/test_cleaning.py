@@ -130,6 +130,17 @@ def test_a_live_file_under_another_spelling_stays(server, spelling):
     assert exists(file) and not exists(dead)
 
 
+def test_s3a_names_the_same_objects_as_s3(start_s3_server, minio):
+    engine = new_table(start_s3_server(), properties=NO_PAST)
+    live, dead = engine.append(keyed_rows(1)), engine.data_file(keyed_rows(2))
+    respelled = [f | {"file_path": f["file_path"].replace("s3:", "s3a:")} for f in (live, dead)]
+    engine.commit(*respelled, remove=[live])
+    engine.commit(remove=[respelled[1]])
+    engine.subject.run("clean")
+    left = stored_files(engine.metadata["location"], minio)
+    assert live["file_path"] in left and dead["file_path"] not in left
+
+
 def test_every_kind_of_live_file_stays(server):
     engine = new_table(server, 2, NO_PAST)
     first, second = engine.append(keyed_rows(1, 2)), engine.append(keyed_rows(3, 4, 5))
