@@ -195,6 +195,17 @@ def test_concurrent_commits_on_two_servers_survive_kill_9(start_server):
     assert len(RawView(first.start().http, namespace).metadata["properties"]) == 16
 
 
+def test_a_view_on_s3_outlives_the_server(start_s3_server):
+    server = start_s3_server()
+    namespace = server.new_namespace()
+    view = RawView(server.http, namespace)
+    view.create(properties={"write.metadata.compression-codec": "gzip"})
+    committed = ok(view.try_commit(*replace_with(view_version("select 2"))))
+    assert committed["metadata-location"].startswith("s3://")
+    server.restart()
+    assert RawView(server.http, namespace).load() == committed
+
+
 def test_a_function_from_create_to_drop(server, namespace):
     path = namespace_path(namespace) + "/functions"
     nested = [
