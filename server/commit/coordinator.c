@@ -4,6 +4,7 @@
 #include "base/turns.h"
 #include "server/commit/engine.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define SWAP_TRIES_MAX 50
@@ -129,6 +130,7 @@ static void hand_over(const Draft *draft, const Waiter *waiter)
 
 static Status try_group(const Coordinator *coordinator, const Group *group, Error *err)
 {
+    assert(group->count);
     SCOPED(arena_release) Arena arena = {0};
     Table table;
     TRY(catalog_load_table_by_uuid(coordinator->catalog, group->waiters[0]->ref,
