@@ -23,7 +23,7 @@ FILES = 100_000
 MANIFESTS = 100
 FILE_ROWS = 1_000_000
 RUNS = 5
-PYICEBERG_RUNS = 2
+PYICEBERG_RUNS = 1  # It takes most of the time.
 SCHEMA = struct(
     field(1, "day", "int"),
     field(2, "customer", "long"),

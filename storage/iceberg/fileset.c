@@ -127,13 +127,19 @@ static Status parse_manifest(void *context, size_t index, Error *err)
     return OK;
 }
 
+Bytes manifest_cache_key(const char *word, const Metadata *metadata, const ManifestFile *listed,
+                         Arena *arena)
+{
+    return bytes_of(arena_printf(arena, "%s %s %d %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s",
+                                 word, metadata->uuid, metadata->schema->id,
+                                 listed->sequence_number, listed->snapshot_id, listed->first_row_id,
+                                 listed->spec_id, listed->holds_deletes, listed->path));
+}
+
 Status manifest_load(const Storage *storage, const Metadata *metadata, const ManifestFile *listed,
                      Arena *arena, const Manifest **out, Error *err)
 {
-    const Bytes key = bytes_of(arena_printf(
-        arena, "manifest %s %d %" PRId64 " %" PRId64 " %" PRId64 " %d %d %s", metadata->uuid,
-        metadata->schema->id, listed->sequence_number, listed->snapshot_id, listed->first_row_id,
-        listed->spec_id, listed->holds_deletes, listed->path));
+    const Bytes key = manifest_cache_key("manifest", metadata, listed, arena);
     *out = cache_get(storage->cache, key, arena);
     if (*out)
         return OK;

@@ -47,6 +47,9 @@ MUST_USE Status fileset_read(Store *store, const Metadata *metadata, const Snaps
 MUST_USE Status manifest_load(const Storage *storage, const Metadata *metadata,
                               const ManifestFile *listed, Arena *arena, const Manifest **out,
                               Error *err);
+// A cache key that starts with `word` and stands for all that the manifest's entries depend on.
+Bytes manifest_cache_key(const char *word, const Metadata *metadata, const ManifestFile *listed,
+                         Arena *arena);
 
 // What tells a file from the others: its path, and for a deletion vector its offset too.
 Bytes file_identity(const ContentFile *file, Arena *arena);

@@ -102,6 +102,12 @@ MUST_USE Status manifest_list_read(Store *store, const Snapshot *snapshot, Arena
 MUST_USE Status manifest_read(Store *store, const Metadata *metadata, const ManifestFile *manifest,
                               Arena *arena, ContentFiles *out, Error *err);
 
+// The same, one entry at a time. Its partition and that one's key live in `arena`, and the rest
+// only during the call. The file may prove damaged after some entries have been visited.
+typedef Status (*EntryVisitor)(void *context, const ContentFile *entry, Error *err);
+MUST_USE Status manifest_visit(Store *store, const Metadata *metadata, const ManifestFile *manifest,
+                               EntryVisitor visit, void *context, Arena *arena, Error *err);
+
 // The snapshot that manifests are being written for.
 typedef struct ManifestTarget {
     const Metadata *metadata;

@@ -10,6 +10,8 @@
 #define ITEMS_MAX 1000000 // In one entry's list.
 #define COLUMNS_MAX 100000
 
+#define VISITED_BYTES_MAX ((size_t)64 << 10) // Of entries that are done with.
+
 #define NOT_IN_SPEC SIZE_MAX
 
 // Entries of one partition share its values and its key.
@@ -21,7 +23,9 @@ typedef struct Partition {
 typedef struct ManifestReader {
     const ManifestFile *manifest;
     const PartitionSpec *spec; // NULL: skip partitions and metrics.
-    Arena *arena, *scratch;
+    Arena *arena, *partition_arena, *scratch;
+    EntryVisitor visit;
+    void *context;
     Layout entry_layout, file_layout;
 
     Type partition_type;
@@ -148,11 +152,12 @@ static void keep_partition(ManifestReader *reader)
         value_append_key(&reader->key, reader->values[i]);
     MapEntry *entry = map_entry(&reader->partitions, buffer_bytes(&reader->key), reader->scratch);
     if (!entry->value) {
-        Value *values = ARENA_ARRAY(reader->arena, Value, count);
+        Value *values = ARENA_ARRAY(reader->partition_arena, Value, count);
         for (size_t i = 0; i < count; i++)
-            values[i] = value_copy(reader->values[i], reader->arena);
+            values[i] = value_copy(reader->values[i], reader->partition_arena);
         Partition *added = ARENA_NEW(reader->scratch, Partition);
-        *added = (Partition){values, partition_key_of(reader->spec, values, reader->arena)};
+        *added =
+            (Partition){values, partition_key_of(reader->spec, values, reader->partition_arena)};
         entry->key = arena_copy(reader->scratch, entry->key);
         entry->value = added;
     }
@@ -524,43 +529,75 @@ static Status check_not_cut(const ManifestFile *manifest, size_t size, size_t en
 }
 
 static Status read_entries(ManifestReader *reader, const Metadata *metadata, AvroReader *avro,
-                           ContentFiles *out, Error *err)
+                           Error *err)
 {
     TRY(prepare(reader, metadata, avro->schema, err));
-    SCOPED(buffer_free) Buffer entries = {0}; // So that `arena` holds no outgrown arrays.
-    size_t count = 0;
-    for (;; count++) {
+    for (size_t count = 0;; count++) {
         bool more;
         TRY(avro_reader_next(avro, &more, err));
         if (!more)
-            break;
+            return check_not_cut(reader->manifest, avro->file.size, count, err);
         if (count == ENTRIES_MAX)
             return FAIL(err, ERR_TOO_LARGE, "more than %d entries", ENTRIES_MAX);
         TRY_WITH(read_entry(reader, &avro->record, err), err, "entry %zu", count);
-        buffer_append(&entries, &reader->file, sizeof reader->file);
-        TRY(arena_check(reader->arena, 1, entries.size, err));
+        TRY(reader->visit(reader->context, &reader->file, err));
+        if (reader->arena != reader->partition_arena && reader->arena->size > VISITED_BYTES_MAX)
+            arena_release(reader->arena);
     }
-    TRY(check_not_cut(reader->manifest, avro->file.size, count, err));
-    *out = (ContentFiles){ARENA_ARRAY(reader->arena, ContentFile, count), count, count};
-    if (count)
-        memcpy(out->items, entries.data, entries.size);
+}
+
+// The reader comes with its manifest, its visitor and the arenas for entries.
+static Status read_file(Store *store, const Metadata *metadata, ManifestReader reader, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = arena_with_budget(LAYOUT_SCRATCH_BYTES);
+    AvroReader *avro;
+    TRY(layout_open_file(store, reader.manifest->path, &scratch, &avro, err));
+    reader.scratch = &scratch;
+    reader.next_row_id = reader.manifest->first_row_id;
+    const Status status = read_entries(&reader, metadata, avro, err);
+    buffer_free(&reader.key);
+    TRY_WITH(status, err, "manifest %s", reader.manifest->path);
     return OK;
+}
+
+Status manifest_visit(Store *store, const Metadata *metadata, const ManifestFile *manifest,
+                      EntryVisitor visit, void *context, Arena *arena, Error *err)
+{
+    SCOPED(arena_release) Arena passing = arena_with_budget(LAYOUT_SCRATCH_BYTES);
+    const ManifestReader reader = {.manifest = manifest,
+                                   .arena = &passing,
+                                   .partition_arena = arena,
+                                   .visit = visit,
+                                   .context = context};
+    return read_file(store, metadata, reader, err);
+}
+
+// Entries gather on the heap, so that the arena holds no outgrown arrays.
+typedef struct Collector {
+    Buffer *entries;
+    const Arena *arena;
+} Collector;
+
+static Status collect(void *context, const ContentFile *entry, Error *err)
+{
+    const Collector *collector = context;
+    buffer_append(collector->entries, entry, sizeof *entry);
+    return arena_check(collector->arena, 1, collector->entries->size, err);
 }
 
 Status manifest_read(Store *store, const Metadata *metadata, const ManifestFile *manifest,
                      Arena *arena, ContentFiles *out, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = arena_with_budget(LAYOUT_SCRATCH_BYTES);
-    AvroReader *avro;
-    TRY(layout_open_file(store, manifest->path, &scratch, &avro, err));
-    ManifestReader reader = {
-        .manifest = manifest,
-        .arena = arena,
-        .scratch = &scratch,
-        .next_row_id = manifest->first_row_id,
-    };
-    const Status status = read_entries(&reader, metadata, avro, out, err);
-    buffer_free(&reader.key);
-    TRY_WITH(status, err, "manifest %s", manifest->path);
+    SCOPED(buffer_free) Buffer entries = {0};
+    const ManifestReader reader = {.manifest = manifest,
+                                   .arena = arena,
+                                   .partition_arena = arena,
+                                   .visit = collect,
+                                   .context = &(Collector){&entries, arena}};
+    TRY(read_file(store, metadata, reader, err));
+    const size_t count = entries.size / sizeof(ContentFile);
+    *out = (ContentFiles){ARENA_ARRAY(arena, ContentFile, count), count, count};
+    if (count)
+        memcpy(out->items, entries.data, entries.size);
     return OK;
 }

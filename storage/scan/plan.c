@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "storage/iceberg/expression_prune.h"
+#include "storage/iceberg/packed_manifest.h"
 
 #define PAGE_FILES_MAX 5000
 #define PAGE_BYTES_MAX ((size_t)8 << 20)
@@ -16,7 +17,8 @@ typedef struct Visit {
     size_t number; // In the list.
     const Pruner *pruner;
     Arena arena;
-    const Manifest *manifest;
+    const Manifest *manifest; // Or NULL, and then it is `packed`.
+    const PackedManifest *packed;
     VEC(size_t) entries; // The data files that belong in the plan.
 } Visit;
 
@@ -30,6 +32,7 @@ typedef struct Planner {
     Map pruners;       // By spec id.
     Map delete_copies; // By file_identity().
     size_t reference_count;
+    UnpackedFile room;
     Visit wave[WAVE_MANIFESTS_MAX];
     size_t wave_size;
 } Planner;
@@ -43,6 +46,7 @@ static void end_wave(Planner *planner)
 static void planner_free(Planner *planner)
 {
     end_wave(planner);
+    unpacked_file_free(&planner->room);
     arena_release(&planner->scratch);
 }
 
@@ -76,21 +80,39 @@ static bool belongs(const Scan *scan, const Visit *visit, const ManifestFile *li
     return pruner_match_file(visit->pruner, file) != MATCH_NONE;
 }
 
+static const ContentFile *file_at(const Visit *visit, size_t entry, UnpackedFile *room)
+{
+    return visit->manifest ? visit->manifest->files.items[entry]
+                           : packed_manifest_file(visit->packed, entry, room);
+}
+
+static Status load(const Scan *scan, const ManifestFile *listed, Visit *visit, Error *err)
+{
+    if (scan->files) {
+        visit->manifest = scan->files->manifests[visit->number];
+        return OK;
+    }
+    if (listed->holds_deletes)
+        return manifest_load(&scan->storage, scan->metadata, listed, &visit->arena,
+                             &visit->manifest, err);
+    return packed_manifest_load(&scan->storage, scan->metadata, listed, &visit->arena,
+                                &visit->packed, err);
+}
+
 static Status visit_manifest(void *context, size_t index, Error *err)
 {
     Planner *planner = context;
-    const Scan *scan = planner->scan;
     Visit *visit = &planner->wave[index];
     const ManifestFile *listed = &planner->list->items[visit->number];
-    if (scan->files)
-        visit->manifest = scan->files->manifests[visit->number];
-    else
-        TRY(manifest_load(&scan->storage, scan->metadata, listed, &visit->arena, &visit->manifest,
-                          err));
-    const FileList *files = &visit->manifest->files;
+    TRY(load(planner->scan, listed, visit, err));
+    if (listed->holds_deletes)
+        return OK;
+    SCOPED(unpacked_file_free) UnpackedFile room = {0};
     const size_t first = visit->number == planner->from.manifest ? planner->from.entry : 0;
-    for (size_t i = first; !listed->holds_deletes && i < files->count; i++) {
-        if (belongs(scan, visit, listed, files->items[i]))
+    const size_t count =
+        visit->manifest ? visit->manifest->files.count : packed_manifest_count(visit->packed);
+    for (size_t i = first; i < count; i++) {
+        if (belongs(planner->scan, visit, listed, file_at(visit, i, &room)))
             VEC_PUSH(&visit->arena, visit->entries, i);
     }
     return OK;
@@ -129,7 +151,7 @@ static void cut_page(PlanPage *page, size_t count)
 
 static void add_task(Planner *planner, const Visit *visit, PlanPosition position, Buffer *residual)
 {
-    const ContentFile *file = visit->manifest->files.items[position.entry];
+    const ContentFile *file = file_at(visit, position.entry, &planner->room);
     residual->size = 0;
     pruner_write_residual(visit->pruner, file, residual);
     const FileTask task = {

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import subprocess
 from collections import Counter
 
 import pyarrow as pa
@@ -98,6 +100,27 @@ def test_pyiceberg_reads_and_counts_through_the_server(server):
         scan = ours.load_table(subject.identifier).scan(row_filter)
         assert scan.to_arrow().sort_by("id") == expected
         assert scan.count() == len(expected) > 0
+
+
+OLD_SCRIPT = """
+import sys
+from pyiceberg.catalog.rest import RestCatalog
+for options in {}, {"rest-scan-planning-enabled": "true"}:
+    table = RestCatalog("c", uri=sys.argv[1], **options).load_table((sys.argv[2], "t"))
+    scan = table.scan("id = 2")
+    print(len(list(scan.plan_files())), scan.count(), scan.to_arrow()["v"][0])
+"""
+
+
+def test_an_older_pyiceberg_plans_on_the_server_only_if_told_to(server):
+    python = os.environ.get("FRAZIL_OLD_PYICEBERG_PYTHON")
+    if not python:
+        pytest.skip("FRAZIL_OLD_PYICEBERG_PYTHON is not set")
+    subject = Subject.create(server)
+    subject.write(keyed_rows(1, 2, 3))
+    subject.write(keyed_rows(2, v="new"))
+    command = [python, "-c", OLD_SCRIPT, server.url, subject.identifier[0]]
+    assert subprocess.check_output(command, text=True).splitlines() == ["2 1 new", "1 1 new"]
 
 
 def test_deletes_go_with_the_files_that_they_apply_to(server):
