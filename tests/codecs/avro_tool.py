@@ -8,7 +8,7 @@ from typing import Any
 from tests.support.paths import BUILD
 
 # From base/status.h.
-INVALID, TOO_LARGE, UNSUPPORTED, CORRUPT = 1, 3, 5, 13
+INVALID, TOO_LARGE, UNSUPPORTED, CORRUPT = 1, 3, 5, 15
 
 
 class RefusedError(Exception):
