@@ -23,6 +23,13 @@ from tests.support.spark import Spark
 from tests.support.tables import Subject
 from tests.support.trino import Trino
 
+STANDARD_LITERALS = {
+    "binary": "x'{0}'",
+    "fixed": "x'{0}'",
+    "string": "'{0}'",
+    "timestamp": "timestamp '{0}'",
+}
+
 
 def family(kind: str) -> str:
     return re.split(r"[(\[]", kind)[0]
@@ -215,12 +222,9 @@ class FlinkReader(SqlReader):
 
     def __init__(self, flink: Flink) -> None:
         self.query = flink.run
-        self.literals = {
-            **dict.fromkeys(["binary", "fixed"], "x'{0}'"),
+        self.literals = STANDARD_LITERALS | {
             "long": "cast('{0}' as bigint)",
-            "timestamp": "timestamp '{0}'",
             "timestamptz": "cast('{0}' as timestamp_ltz(6))",
-            "string": "'{0}'",
         }
 
     def as_read(self, row: Json) -> Json:
@@ -230,16 +234,15 @@ class FlinkReader(SqlReader):
 
 
 class TrinoReader(SqlReader):
+    no_identity = ("code",)
+
     def __init__(self, trino: Trino) -> None:
         self.query = trino.run
-        self.literals = {
-            **dict.fromkeys(["binary", "fixed"], "x'{0}'"),
+        self.literals = STANDARD_LITERALS | {
             "long": "bigint '{0}'",
             "float": "real '{0}'",
             "time": "time '{0}'",
-            "timestamp": "timestamp '{0}'",
             "timestamptz": "timestamp '{0} UTC'",
-            "string": "'{0}'",
         }
 
 
