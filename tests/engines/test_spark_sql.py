@@ -163,3 +163,24 @@ def test_a_warehouse_on_s3(spark, s3_server):
     subject.run("compact")
     assert spark.tuples(f"select id from {table} where v = 'a b+é'") == [(0,), (1,), (2,)]
     assert spark.tuples(f"select id from {table} where v = 'c/d%'") == [(3,)]
+
+
+def test_views(spark, server, namespace, table, subject):
+    view, renamed = f"{namespace}.v", f"{namespace}.w"
+    spark.run(
+        f"create table {table} as select id from range(4)",
+        f"create view {view} (n comment 'a key') as select id from {table} where id < 2",
+        f"alter view {view} set tblproperties ('team' = 'sales')",
+    )
+    assert spark.tuples(f"select n from {view}") == [(0,), (1,)]
+    assert ("team", "sales") in spark.tuples(f"show tblproperties {view}")
+    spark.run(f"create or replace view {view} as select max(id) as top from {table}")
+    spark.run(f"alter view {view} rename to {renamed}")
+    subject.write([{"id": 9}])
+    assert spark.tuples(f"select top from {renamed}") == [(9,)]
+    assert [name for _, name, _ in spark.tuples(f"show views in {namespace}")] == ["w"]
+    for statement in (f"create table {renamed} (id int)", f"create view {table} as select 1 as n"):
+        with pytest.raises(Exception, match=r"(?i)already.exists"):
+            spark.run(statement)
+    spark.run(f"drop view {renamed}")
+    assert spark.tuples(f"show views in {namespace}") == []
