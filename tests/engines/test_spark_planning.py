@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.handmade_tables import keyed_rows, new_table
+from tests.support.readers import SparkReader, assert_reads
 from tests.support.tables import Subject
 
 pytestmark = pytest.mark.engines
@@ -57,3 +59,23 @@ def test_a_key_is_read_from_one_file(spark, planned, server):
             subject.load().io.delete(task.file.file_path)
     table = ".".join([planned, *subject.identifier])
     assert spark.tuples(f"select v from {table} where id = 16") == [("v16",)]
+
+
+@pytest.mark.parametrize(("version", "layout"), [(2, "identity"), (3, "transforms")])
+def test_every_type_and_filter(spark, planned, server, version, layout):
+    reader = SparkReader(spark, planned)
+    assert_reads(reader, reader.sample(server, version, layout))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_updates_equality_deletes_and_time_travel(spark, planned, server, version):
+    engine = new_table(server, version, {"write.update.mode": "merge-on-read"})
+    table = ".".join([planned, *engine.subject.identifier])
+    engine.subject.write(keyed_rows(1, 2, 3, 4))
+    first = engine.refresh().metadata["current-snapshot-id"]
+    engine.subject.write(keyed_rows(2, v="y"))
+    spark.run(f"update {table} set v = 'y' where id = 3")
+    # Last, since a commit of Java's cannot read equality ids in PyIceberg's manifest schema.
+    engine.refresh().commit(engine.equality_deletes([{"id": 1}]))
+    assert spark.tuples(f"select * from {table}") == [(2, "y"), (3, "y"), (4, "x")]
+    assert spark.tuples(f"select sum(id) from {table} version as of {first}") == [(10,)]
