@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "storage/column/calendar.h"
 
+#include <assert.h>
 #include <math.h>
 
 // What is known of some values of one type.
@@ -239,7 +240,8 @@ static Extent extent_of_summary(const PartitionSummary *summary, const Type *typ
     extent.may_be_other = summary->lower.data || summary->upper.data ||
                           (!summary->contains_null && summary->contains_nan != 1);
     // Java orders UUIDs as signed numbers.
-    if (type->kind != TYPE_UUID || bytes_equal(summary->lower, summary->upper))
+    if (type->kind != TYPE_UUID ||
+        (summary->lower.data && summary->upper.data && bytes_equal(summary->lower, summary->upper)))
         set_bounds(&extent, type, summary->lower, summary->upper);
     return extent;
 }
@@ -349,6 +351,7 @@ typedef struct Candidate {
 static Extent extent_of_partition(Candidate candidate, const Projection *projection)
 {
     const ContentFile *file = candidate.file;
+    assert(file || candidate.manifest);
     Extent extent = file
                         ? extent_of_value(file->partition[projection->slot])
                         : extent_of_summary(&candidate.manifest->partitions.items[projection->slot],
@@ -436,7 +439,7 @@ Match pruner_match_file(const Pruner *pruner, const ContentFile *file)
 static Match write_rest(const Pruner *pruner, const Expression *expression, const ContentFile *file,
                         Buffer *out)
 {
-    if (!expression->left) {
+    if (expression->kind != EXPRESSION_AND && expression->kind != EXPRESSION_OR) {
         const Match leaf = match(pruner, expression, (Candidate){.file = file});
         if (leaf == MATCH_SOME)
             buffer_append_bytes(out, expression->text);

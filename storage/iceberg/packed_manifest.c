@@ -44,7 +44,8 @@ static inline int64_t take_number(const uint8_t **at)
 static void put_bytes(Buffer *out, Bytes bytes)
 {
     put_number(out, bytes.data ? (int64_t)bytes.size : -1);
-    buffer_append_bytes(out, bytes);
+    if (bytes.data)
+        buffer_append_bytes(out, bytes);
 }
 
 static inline Bytes take_bytes(const uint8_t **at)
