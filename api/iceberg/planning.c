@@ -12,6 +12,7 @@
 #include <inttypes.h>
 
 #define TOKEN_JSON_BYTES_MAX ((size_t)8 << 20)
+#define POSITION_BYTES_MAX 64  // What a token grows by as its plan goes on.
 #define PLAN_ID_BYTES_MAX 2000 // It goes in a URL.
 
 typedef struct Planning {
@@ -177,6 +178,17 @@ static void pin(Planning *planning)
     planning->wish = pinned;
 }
 
+// Numbers can grow when they are written again, past what token_decode() would take back.
+static Status check_token_size(const json_t *pinned, Error *err)
+{
+    SCOPED(buffer_free) Buffer text = {0};
+    json_write(&text, pinned);
+    if (text.size + POSITION_BYTES_MAX > TOKEN_JSON_BYTES_MAX)
+        return FAIL(err, ERR_TOO_LARGE, "the filter passes %zu MB with its numbers written in full",
+                    TOKEN_JSON_BYTES_MAX >> 20);
+    return OK;
+}
+
 static Status read_token(Planning *planning, const char *token, Error *err)
 {
     const char *uuid;
@@ -269,6 +281,7 @@ Status plan_table_scan(Request *request, Error *err)
     planning.schema = use_snapshot_schema ? snapshot_schema(&planning.scan) : metadata->schema;
     TRY(read_options(&planning, err));
     pin(&planning);
+    TRY(check_token_size(planning.wish, err));
     const char *head = arena_printf(&request->arena, "\"status\":\"completed\",\"plan-id\":\"%s\",",
                                     new_plan_id(&planning));
     return reply_page(&planning, head, err);

@@ -1,8 +1,10 @@
 """The four operations of server-side scan planning."""
 
+import base64
 import gzip
 import json
 import os
+import random
 import subprocess
 from collections import Counter
 
@@ -281,6 +283,24 @@ def test_a_large_filter_makes_small_pages_and_a_short_plan_id(server):
     table = server.catalog(**{"scan-planning-mode": "server"}).load_table(engine.subject.identifier)
     scan = table.scan(In("v", wide["values"]))
     assert {task.file.file_path for task in scan.plan_files()} == names(*files)
+
+
+def test_the_tasks_of_the_largest_filter_can_be_fetched(server):
+    engine = new_table(server, schema=UNKEYED)
+    files = described(engine, 6)
+    engine.commit(*files)
+    noise = base64.b64encode(random.Random(1).randbytes(1_500_000)).decode()  # It hardly shrinks.
+    found = pages(engine.subject, filter=compare("v", "lt", noise))
+    assert len(found) > 1
+    assert sum(len(page["file-scan-tasks"]) for page in found) == len(files)
+
+
+def test_a_filter_that_would_outgrow_its_tokens_is_refused(server):
+    schema = struct(field(1, "id", "long", True), field(2, "x", "double"))
+    path = new_table(server, schema=schema).subject.iceberg_path
+    wide = {"type": "in", "term": "x", "values": [0.1] * 450_000}  # A token gives each 17 digits.
+    body = json.dumps({"filter": wide}, separators=(",", ":"))
+    refused(server.http.post(f"{path}/plan", data=body), 413, "8 MB")
 
 
 def test_pages_shrink_where_every_delete_applies_to_every_file(server):
