@@ -300,6 +300,22 @@ def test_a_plain_drop_deletes_nothing_and_nor_does_a_registered_table(server):
     assert_rows(engine, keyed_rows(2, 2))
 
 
+def test_unregistering_calls_off_the_deletion_of_queued_files(server):
+    engine = new_table(server, properties=NO_PAST | {"frazil.clean.grace-ms": str(HOUR_MS)})
+    old = replace_a_file(engine)
+    engine.subject.run("clean")
+    assert len(snapshot_ids(engine)) == 1
+    table, before = raw(engine), stored(engine)
+    last = ok(server.http.post(table.path + "/unregister"))["metadata-location"]
+    await_due_purges(server)
+    assert stored(engine) >= before
+
+    ok(table.register(last))
+    engine.subject.set_properties(NO_GRACE | {"frazil.services.enabled": "true"})
+    engine.subject.run("clean")
+    assert exists(old)
+
+
 def test_neighbours_and_borrowed_files_are_never_deleted(server, namespace):
     root = f"file://{server.warehouse}/{namespace}"
     engine, neighbour = (new_table(server, 2, NO_PAST, location=f"{root}/{n}") for n in ("t", "t2"))
