@@ -349,13 +349,14 @@ def test_files_in_other_formats_are_left_alone_and_shown(server):
     assert not reasons
 
 
-def test_a_table_with_a_variant_is_left_alone_and_says_so(server):
+@pytest.mark.parametrize("kind", ["variant", "geometry", "geography"])
+def test_a_table_with_a_type_that_cannot_be_carried_is_left_alone_and_says_so(server, kind):
     engine = new_table(server, 3, schema=struct(ID))
     engine.commit(*(engine.data_file([{"id": key}]) for key in range(5)))
-    evolve(engine, ID, field(2, "doc", "variant"))
+    evolve(engine, ID, field(2, "doc", kind))
     engine.subject.set_properties(SCHEDULED)
-    assert "doc has type variant" in engine.subject.status()["services"]["compact"]["reason"]
-    assert "variant" in engine.subject.run("compact", full=True)["result"]["note"]
+    assert f"doc has type {kind}" in engine.subject.status()["services"]["compact"]["reason"]
+    assert kind in engine.subject.run("compact", full=True)["result"]["note"]
     assert len(engine.files()) == 5
 
 
