@@ -58,9 +58,10 @@ static Status add_snapshot(Reach *reach, const Snapshot *snapshot, bool released
     ManifestFiles list;
     const Status status = manifest_list_read(reach->store, snapshot, &scratch, &list, err);
     if (status != OK)
-        return forgive(
-            reach, snapshot->manifest_list ? snapshot->manifest_list : snapshot->manifests.items[0],
-            status, released);
+        return forgive(reach,
+                       snapshot->manifests.count ? snapshot->manifests.items[0]
+                                                 : snapshot->manifest_list,
+                       status, released);
     for (size_t i = 0; i < list.count; i++) {
         ManifestFile manifest = list.items[i];
         if (!add(reach, manifest.path, KIND_MANIFEST))

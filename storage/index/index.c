@@ -1,11 +1,13 @@
 // Lookups and the service. index.h has the invariants.
 #include "storage/index/index.h"
 
+#include "base/parallel.h"
 #include "storage/index/call.h"
 #include "storage/index/merge.h"
 #include "storage/scan/deletes.h"
 
 #define KEYS_AT_ONCE ((size_t)16)
+#define KEYS_A_PROBE ((size_t)512)
 
 // What the view makes of a segment's file.
 typedef struct ViewedFile {
@@ -65,46 +67,85 @@ static void settle_matches(IndexMatches *matches, size_t first)
     matches->count = kept;
 }
 
-// `cursors` has one for each segment, at the key's slot.
-static Status find_key(Judge *judge, Segments segments, SegmentCursor *cursors, const KeyHash *keys,
-                       size_t key, Arena *arena, IndexMatches *out, Error *err)
-{
-    const size_t first = out->count;
-    for (size_t i = 0; i < segments.count; i++) {
-        for (uint32_t row; segment_next_row(&cursors[i], keys[key], &row);) {
-            IndexMatch match = {.key = key};
-            TRY(judge_row(judge, segments.items[i], row, &match.file, &match.position, err));
-            if (!match.file)
-                continue;
-            if (out->count == out->capacity)
-                TRY(arena_check(arena, 2 * out->count, sizeof match, err));
-            VEC_PUSH(arena, *out, match);
-        }
-    }
-    settle_matches(out, first);
-    return OK;
-}
+// An entry with one of the keys, whether or not it counts.
+typedef struct Hit {
+    size_t key;
+    const Segment *segment;
+    uint32_t row;
+} Hit;
+
+// A stretch of the keys, which one thread probes.
+typedef struct Probe {
+    Segments segments;
+    const KeyHash *keys;
+    size_t first, end;
+    Arena arena;
+    VEC(Hit) hits;
+} Probe;
 
 // A key costs two misses of the CPU's caches, the second depending on the first. Taking each step
 // for a few keys at a time lets their misses overlap.
+static Status run_probe(void *probes, size_t index, Error *err)
+{
+    Probe *probe = &((Probe *)probes)[index];
+    SegmentCursor *cursors =
+        ARENA_ARRAY(&probe->arena, SegmentCursor,
+                    MIN(probe->end - probe->first, KEYS_AT_ONCE) * probe->segments.count);
+    const Segments segments = probe->segments;
+    for (size_t first = probe->first; segments.count && first < probe->end; first += KEYS_AT_ONCE) {
+        const size_t end = MIN(first + KEYS_AT_ONCE, probe->end);
+        SegmentCursor *cursor = cursors;
+        for (size_t key = first; key < end; key++) {
+            if (key + KEYS_AT_ONCE < probe->end) // Only the largest is worth it.
+                segment_expect(segments.items[0], probe->keys[key + KEYS_AT_ONCE]);
+            for (size_t i = 0; i < segments.count; i++)
+                segment_seek(segments.items[i], probe->keys[key], cursor++);
+        }
+        for (size_t at = 0; at < (end - first) * segments.count; at++) {
+            Hit hit = {first + at / segments.count, segments.items[at % segments.count], 0};
+            while (segment_next_row(&cursors[at], probe->keys[hit.key], &hit.row)) {
+                if (probe->hits.count == probe->hits.capacity)
+                    TRY(arena_check(&probe->arena, 2 * probe->hits.count, sizeof hit, err));
+                VEC_PUSH(&probe->arena, probe->hits, hit);
+            }
+        }
+    }
+    return OK;
+}
+
+static Status judge_hits(Judge *judge, const Probe *probe, Arena *arena, IndexMatches *out,
+                         Error *err)
+{
+    size_t first = out->count; // Of the present key's matches.
+    for (size_t i = 0; i < probe->hits.count; i++) {
+        const Hit *hit = &probe->hits.items[i];
+        IndexMatch match = {.key = hit->key};
+        TRY(judge_row(judge, hit->segment, hit->row, &match.file, &match.position, err));
+        if (match.file && out->count == out->capacity)
+            TRY(arena_check(arena, 2 * out->count, sizeof match, err));
+        if (match.file)
+            VEC_PUSH(arena, *out, match);
+        if (i + 1 == probe->hits.count || hit[1].key != hit->key) {
+            settle_matches(out, first);
+            first = out->count;
+        }
+    }
+    return OK;
+}
+
 static Status find_keys(Judge *judge, Segments segments, const KeyHash *keys, size_t count,
                         Arena *arena, IndexMatches *out, Error *err)
 {
-    SegmentCursor *cursors =
-        ARENA_ARRAY(judge->arena, SegmentCursor, MIN(count, KEYS_AT_ONCE) * segments.count);
-    for (size_t first = 0; first < count; first += KEYS_AT_ONCE) {
-        const size_t end = MIN(first + KEYS_AT_ONCE, count);
-        for (size_t key = first; key < end; key++) {
-            if (segments.count && key + KEYS_AT_ONCE < count) // Only the largest is worth it.
-                segment_expect(segments.items[0], keys[key + KEYS_AT_ONCE]);
-            for (size_t i = 0; i < segments.count; i++)
-                segment_seek(segments.items[i], keys[key],
-                             &cursors[(key - first) * segments.count + i]);
-        }
-        for (size_t key = first; key < end; key++)
-            TRY(find_key(judge, segments, &cursors[(key - first) * segments.count], keys, key,
-                         arena, out, err));
+    const size_t probe_count = (count + KEYS_A_PROBE - 1) / KEYS_A_PROBE;
+    Probe *probes = ARENA_ARRAY(judge->arena, Probe, probe_count);
+    for (size_t i = 0; i < probe_count; i++) {
+        probes[i] = (Probe){segments, keys, i * KEYS_A_PROBE, MIN((i + 1) * KEYS_A_PROBE, count),
+                            .arena = arena_with_budget(arena->budget)};
+        arena_tie(&probes[i].arena, judge->arena);
     }
+    TRY(parallel_for(probe_count, run_probe, probes, err));
+    for (size_t i = 0; i < probe_count; i++)
+        TRY(judge_hits(judge, &probes[i], arena, out, err));
     return OK;
 }
 

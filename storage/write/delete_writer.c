@@ -6,6 +6,7 @@
 
 // Rewriting this many positions costs less than keeping another file for them.
 #define POSITIONS_ALWAYS_MERGED 1024
+#define FILES_MERGED_MIN 3
 
 typedef struct Task {
     RowDeletion deletion;
@@ -43,6 +44,9 @@ static FileList choose_absorbed(const TableView *view, RowDeletion deletion, boo
             positions += MIN(file->record_count, deletion.data->record_count);
         }
     }
+    // Waiting for a few of a size rewrites each position fewer times.
+    if (!as_vector && positions > POSITIONS_ALWAYS_MERGED && absorbed.count < FILES_MERGED_MIN)
+        absorbed.count = 0;
     return absorbed;
 }
 

@@ -1,14 +1,18 @@
 """Runs tests/tools/avro_tool.c."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from tests.support.paths import BUILD
+from tests.support.paths import BUILD, ROOT
 
-# From base/status.h.
-INVALID, TOO_LARGE, UNSUPPORTED, CORRUPT = 1, 3, 5, 15
+# The tool exits with a Status, so the numbers come from that enum.
+_STATUSES = re.findall(r"^    (OK|ERR_\w+),", (ROOT / "base/status.h").read_text(), re.MULTILINE)
+INVALID, TOO_LARGE, UNSUPPORTED, CORRUPT = (
+    _STATUSES.index(f"ERR_{name}") for name in ("INVALID", "TOO_LARGE", "UNSUPPORTED", "CORRUPT")
+)
 
 
 class RefusedError(Exception):
