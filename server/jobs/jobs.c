@@ -68,6 +68,7 @@ static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
     task->kind = kind;
     task->uuid = arena_strdup(&task->run.arena, uuid);
     task->run.workshop = jobs->workshop;
+    task->run.memory_budget = (size_t)256 << 20;
     atomic_init(&task->run.cancel, jobs->stopping);
     LIST_INSERT_HEAD(&jobs->tasks, task, link);
     return task;

@@ -4,7 +4,8 @@
 
 #define OWN_CACHE_SIZE ((size_t)32 << 20)
 
-const Service *const services[SERVICE_COUNT] = {&index_service, &compact_service, &clean_service};
+#define SERVICE_ADDRESS(name) &name##_service,
+const Service *const services[SERVICE_COUNT] = {EACH_SERVICE(SERVICE_ADDRESS)};
 
 const Service *service_find(const char *name)
 {
@@ -25,7 +26,8 @@ Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
 {
     *out = (Subject){.workshop = workshop, .arena = arena, .now_ms = clock_now_ms()};
     TRY(catalog_load_table_by_uuid(workshop->catalog, ref, uuid, arena, &out->table, err));
-    return settings_read(&out->table.metadata->properties, &out->settings, err);
+    out->properties = out->table.metadata->properties;
+    return settings_read(&out->properties, &out->settings, err);
 }
 
 bool subject_has_services(const Subject *subject)
@@ -54,4 +56,15 @@ Status run_open_view(Run *run, const Subject *subject, TableView *out, Error *er
 void run_add_count(Run *run, const char *key, int64_t count)
 {
     json_put_int(run->result, key, json_integer_value(json_object_get(run->result, key)) + count);
+}
+
+void run_report_progress(Run *run, int64_t done, int64_t total)
+{
+    atomic_store(&run->total, total);
+    atomic_store(&run->done, done);
+}
+
+size_t run_memory_budget(const Run *run)
+{
+    return run->memory_budget;
 }

@@ -24,7 +24,8 @@ typedef struct Subject {
     Workshop *workshop;
     Arena *arena;
     Table table;
-    Settings settings;
+    Properties properties; // The table's own, over the policies that it inherits.
+    Settings settings;     // Read from those.
     int64_t now_ms;
 } Subject;
 
@@ -39,14 +40,16 @@ typedef struct Verdict {
     SkippedFiles skipped;
 } Verdict;
 
-// A job on a worker. It belongs to that thread, but for the two flags.
+// A job on a worker. It belongs to that thread, but for the atomic members.
 typedef struct Run {
     Workshop *workshop;
     Job job;
     Arena arena;
     atomic_bool cancel;
     atomic_bool hurry; // Stop waiting for quiet.
-    json_t *result;    // An object for the service to fill, held by the arena.
+    _Atomic int64_t done, total;
+    size_t memory_budget;
+    json_t *result; // An object for the service to fill, held by the arena.
     // A service that sets `resume_ms` and returns OK gives up its worker, and is called again at
     // that time with the same `state`.
     int64_t resume_ms;
@@ -56,6 +59,9 @@ typedef struct Run {
 // The table's branch as the job sees it. A job that was requested reads the store afresh.
 MUST_USE Status run_open_view(Run *run, const Subject *subject, TableView *out, Error *err);
 void run_add_count(Run *run, const char *key, int64_t count); // To a number in the result.
+// In any unit; users see the share. Cheap, and safe from any thread.
+void run_report_progress(Run *run, int64_t done, int64_t total);
+size_t run_memory_budget(const Run *run); // The bytes that it may use for sorting and buffers.
 
 typedef struct Service {
     const char *name;
@@ -65,8 +71,20 @@ typedef struct Service {
     Status (*run)(Run *run, Error *err);
 } Service;
 
-extern const Service index_service, compact_service, clean_service;
+// A line here, and a file that defines NAME_service, add a service.
+// clang-format off
+#define EACH_SERVICE(X) \
+    X(index) \
+    X(compact) \
+    X(clean)
+// clang-format on
 
-#define SERVICE_COUNT 3
+#define SERVICE_DECLARATION(name) extern const Service name##_service;
+EACH_SERVICE(SERVICE_DECLARATION)
+#define SERVICE_NUMBER(name) SERVICE_NUMBER_##name,
+enum {
+    EACH_SERVICE(SERVICE_NUMBER) SERVICE_COUNT
+};
+
 extern const Service *const services[SERVICE_COUNT];
 const Service *service_find(const char *name); // Or NULL.
