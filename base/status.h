@@ -24,6 +24,7 @@ typedef enum Status {
     ERR_NO_VIEW,         // No such view.
     ERR_NO_FUNCTION,     // No such function.
     ERR_NO_ROW,          // No row with that key.
+    ERR_GONE,            // The snapshot has expired.
     ERR_EXISTS,          // The name or the object is taken.
     ERR_NOT_EMPTY,       // The namespace still holds something.
     ERR_CONFLICT,        // A commit lost a race; nothing changed.

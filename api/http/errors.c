@@ -21,6 +21,7 @@ static const struct {
     [ERR_EXISTS] = {409, "AlreadyExistsException"},
     [ERR_NOT_EMPTY] = {409, "NamespaceNotEmptyException"},
     [ERR_CONFLICT] = {409, "CommitFailedException"},
+    [ERR_GONE] = {410, "SnapshotExpiredException"},
     [ERR_TOO_LARGE] = {413, "TooLargeException"},
     [ERR_UNPROCESSABLE] = {422, "UnprocessableEntityException"},
     [ERR_CORRUPT] = {422, "CorruptFileException"},

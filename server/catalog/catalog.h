@@ -66,7 +66,7 @@ typedef struct Catalog {
     const char *warehouse; // Canonical, with no slash at the end.
     Strings reserved;      // The server's own files and folders, which no table may overlap.
     Properties table_defaults;
-    CatalogListener listeners[4];
+    CatalogListener listeners[8];
     size_t listener_count;
     pthread_mutex_t *publishing; // Held from a pointer's commit until the cache agrees with it.
     const Rider *rider;          // Or NULL.

@@ -277,6 +277,15 @@ Status catalog_rename_table(Catalog *catalog, const TableName *from, const Table
     return catalog_commit(catalog, &txn, NULL, err);
 }
 
+Status catalog_need_table(Txn *txn, const Table *table, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_find_by_uuid(source_inside(txn), table->name.ref, table->metadata->uuid, &scratch,
+                           &entry, err));
+    return entry.found ? OK : table_missing(&table->name, err);
+}
+
 Status catalog_check_location(Catalog *catalog, const char *uuid, const char *location, Error *err)
 {
     return locations_check_owned(catalog, source_outside(catalog), uuid, location, err);

@@ -58,6 +58,17 @@ static const char *const first_schema[] = {
     "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
     "CREATE INDEX events_by_action ON events (uuid, ref, origin, action, time_ms)",
 
+    "CREATE TABLE consumers ("
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  branch TEXT NOT NULL,"
+    "  snapshot_id BIGINT NOT NULL," // The last that it acknowledged; -1: none.
+    "  max_age_ms BIGINT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  acknowledged_ms BIGINT NOT NULL DEFAULT 0,"
+    "  PRIMARY KEY (ref, uuid, name))",
+
     "CREATE TABLE receipts ("
     "  scope TEXT NOT NULL,"
     "  request_key TEXT NOT NULL,"

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "server/db/counters.h"
+#include "server/timeline/consumers.h"
 
 #define EVENT_LIFETIME_MS (7 * DAY_MS)
 
@@ -80,6 +81,7 @@ Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *
 
 Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err)
 {
+    TRY(consumers_forget(txn, ref, table_uuid, err));
     return txn_execute(
         txn,
         SQL("DELETE FROM events WHERE uuid = $1 AND ref = $2", db_text(table_uuid), db_int(ref)),

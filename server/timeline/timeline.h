@@ -35,7 +35,7 @@ typedef struct Activity {
 MUST_USE Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *out,
                                   Error *err);
 
-// Drops all of a table's events, with the table.
+// Drops all of a table's events and consumers, with the table.
 MUST_USE Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err);
 // Drops the events that no resend or stale commit can still need.
 MUST_USE Status timeline_prune(Db *db, int64_t now_ms, Error *err);
