@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define SWAP_TRIES_MAX 50
+#define PASSENGERS_MAX 4
 
 // A proposal that waits for the table's turn.
 typedef struct Waiter {
@@ -25,11 +26,14 @@ struct Coordinator {
     Catalog *catalog;
     WasteListener waste;
     Turns *turns;
+    Passengers *passengers;
 };
 
 typedef struct Group {
-    Waiter *waiters[TURN_ITEMS_MAX];
-    size_t count;
+    Waiter *waiters[TURN_ITEMS_MAX + PASSENGERS_MAX]; // The passengers come last.
+    size_t count, passenger_count;
+    Passenger *passengers[PASSENGERS_MAX];
+    Waiter seats[PASSENGERS_MAX];
 } Group;
 
 static void commit_group(void *context, void *const *items, size_t count);
@@ -45,14 +49,17 @@ Coordinator *coordinator_open(Catalog *catalog)
     Coordinator *coordinator = heap_alloc(1, sizeof *coordinator);
     coordinator->catalog = catalog;
     coordinator->turns = turns_open((TurnRules){.serve = commit_group, .context = coordinator});
+    coordinator->passengers = passengers_open();
     catalog_subscribe(catalog, (CatalogListener){.record = forget_dropped});
     return coordinator;
 }
 
 void coordinator_close(Coordinator *coordinator)
 {
-    if (coordinator)
-        turns_close(coordinator->turns);
+    if (!coordinator)
+        return;
+    passengers_close(coordinator->passengers);
+    turns_close(coordinator->turns);
     free(coordinator);
 }
 
@@ -64,6 +71,11 @@ void coordinator_subscribe(Coordinator *coordinator, WasteListener listener)
 Catalog *coordinator_catalog(const Coordinator *coordinator)
 {
     return coordinator->catalog;
+}
+
+Passengers *coordinator_passengers(const Coordinator *coordinator)
+{
+    return coordinator->passengers;
 }
 
 void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep)
@@ -155,18 +167,47 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
     return status;
 }
 
+static void board(const Coordinator *coordinator, Group *group)
+{
+    const Waiter *first = group->waiters[0];
+    group->passenger_count = passengers_board(coordinator->passengers, first->ref, first->uuid,
+                                              group->passengers, PASSENGERS_MAX);
+    for (size_t i = 0; i < group->passenger_count; i++) {
+        Passenger *passenger = group->passengers[i];
+        group->seats[i] = (Waiter){
+            .proposal = passenger->proposal, .err = &passenger->err, .status = ERR_CONFLICT};
+        group->waiters[group->count++] = &group->seats[i];
+    }
+}
+
+static void set_down(const Coordinator *coordinator, Group *group, Status status, const Error *err)
+{
+    for (size_t i = 0; i < group->passenger_count; i++) {
+        Passenger *passenger = group->passengers[i];
+        passenger->status = status;
+        if (status != OK)
+            passenger->err = *err;
+        passengers_set_down(coordinator->passengers, passenger,
+                            group->seats[i].status == OK &&
+                                (status == OK || status == ERR_OUTCOME_UNKNOWN));
+    }
+    group->count -= group->passenger_count;
+}
+
 static void commit_group(void *context, void *const *items, size_t count)
 {
     const Coordinator *coordinator = context;
     Group *group = &(Group){.count = count};
     for (size_t i = 0; i < count; i++)
         group->waiters[i] = items[i];
+    board(coordinator, group);
     Error err;
     Status status = try_group(coordinator, group, &err);
     for (int64_t tries = 1; status == ERR_CONFLICT && tries < SWAP_TRIES_MAX; tries++) {
         clock_sleep_ms(random_id() % (2 * tries));
         status = try_group(coordinator, group, &err);
     }
+    set_down(coordinator, group, status, &err);
     // All were judged against a draft that did not land, and so all share its failure. One of them
     // may be the resend of a commit that did, and must not be told that it never will.
     if (status != OK && group->count > 1 && status != ERR_NO_TABLE && status != ERR_OUTCOME_UNKNOWN)

@@ -13,7 +13,7 @@
 // 7. A transaction is one commit to several tables: it changes all of them or none.
 #pragma once
 #include "server/catalog/tables.h"
-#include "server/commit/draft.h"
+#include "server/commit/passengers.h"
 
 typedef struct Coordinator Coordinator;
 
@@ -29,20 +29,12 @@ typedef struct WasteListener {
 // Only before the coordinator is shared between threads.
 void coordinator_subscribe(Coordinator *coordinator, WasteListener listener);
 
-// A commit of any kind. Its functions may run on another thread while the caller waits, and run
-// again when a second server wins the swap.
-typedef struct Proposal {
-    Status (*apply)(void *context, Draft *draft, Error *err);
-    // May be NULL. Runs in the pointer's transaction; a failure refuses this proposal alone.
-    Status (*record)(void *context, Txn *txn, Error *err);
-    void *context;
-} Proposal;
-
 // Waits for the table's turn. *out, held by `arena`, is the table with the commit; it may be NULL.
 MUST_USE Status commit_propose(Coordinator *coordinator, int64_t ref, const char *table_uuid,
                                Proposal proposal, Arena *arena, Table *out, Error *err);
 
 Catalog *coordinator_catalog(const Coordinator *coordinator);
+Passengers *coordinator_passengers(const Coordinator *coordinator);
 
 // A commit as an engine sends it. Borrowed for the call.
 typedef struct EngineCommit {

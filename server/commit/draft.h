@@ -19,6 +19,15 @@ typedef struct Draft {
     Strings written; // Files that are garbage unless the draft lands.
 } Draft;
 
+// A commit of any kind. Its functions may run on another thread while the caller waits, and run
+// again when a second server wins the swap.
+typedef struct Proposal {
+    Status (*apply)(void *context, Draft *draft, Error *err);
+    // May be NULL. Runs in the pointer's transaction; a failure refuses this proposal alone.
+    Status (*record)(void *context, Txn *txn, Error *err);
+    void *context;
+} Proposal;
+
 // Applies updates of the REST specification, with an event for each snapshot that they add.
 MUST_USE Status draft_update(Draft *draft, const json_t *updates, Origin origin, Error *err);
 

@@ -54,6 +54,7 @@ static const char *const first_schema[] = {
     "  parent_id BIGINT NOT NULL,"
     "  manifest_list TEXT,"
     "  sent_manifest_list TEXT,"
+    "  row_map TEXT,"
     "  row_preserving BIGINT NOT NULL)",
     "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
     "CREATE INDEX events_by_action ON events (uuid, ref, origin, action, time_ms)",

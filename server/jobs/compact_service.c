@@ -1,32 +1,13 @@
-// Compacts a table, yielding to its writers: a scheduled compaction starts, and is published, only
-// when the table is quiet or it has waited its longest.
+// Compacts a table. The work is done at once, and published so that it yields to writers.
 #include "base/text.h"
-#include "server/jobs/service.h"
+#include "server/jobs/deferral.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/services/compact.h"
 
 #include <inttypes.h>
 
-#define REWRITE_MEMORY_MS DAY_MS // For how long an engine's overwrite or delete counts as recent.
-#define RECHECK_MAX_MS SECOND_MS // While waiting, in case the table's properties change.
-#define ROUNDS_MAX 3             // Of a requested compaction that loses to writers.
-
-// An engine that rewrites rows validates against the table just before it commits, and fails on its
-// own if we have moved its files since it loaded the table. So for it, loads count too.
-static Status find_quiet_time(const Subject *subject, int64_t *out_ms, Error *err)
-{
-    const Table *table = &subject->table;
-    Activity activity;
-    TRY(timeline_activity(subject->workshop->catalog->db, table->name.ref, table->metadata->uuid,
-                          &activity, err));
-    const int64_t commit_ms =
-        activity.commit_ms || !table->adopted ? activity.commit_ms : table->created_ms;
-    *out_ms = commit_ms ? clock_after(commit_ms, subject->settings.compact_quiet_ms) : 0;
-    const int64_t loaded_ms = *workshop_load_time(subject->workshop, table->metadata->uuid);
-    if (loaded_ms && subject->now_ms - activity.rewrite_ms < REWRITE_MEMORY_MS)
-        *out_ms = MAX(*out_ms, clock_after(loaded_ms, subject->settings.compact_load_quiet_ms));
-    return OK;
-}
+#define OUTDATED_GROUPS "outdated-groups"
+#define ROUNDS_MAX 3 // Of a requested compaction that loses to writers.
 
 static int64_t count_files(const CompactPlan *plan)
 {
@@ -58,8 +39,10 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
         return OK;
     }
 
-    int64_t quiet_ms;
-    TRY(find_quiet_time(subject, &quiet_ms, err));
+    // Where a writer replaced the files under the last one, working ahead would be wasted again.
+    int64_t quiet_ms = 0;
+    if (last && last->result && strstr(last->result, "\"" OUTDATED_GROUPS "\""))
+        TRY(deferral_quiet_time(subject, &quiet_ms, err));
     out->deadline_ms = clock_after(wanted_ms, subject->settings.compact_max_delay_ms);
     out->run_ms = MIN(quiet_ms, out->deadline_ms);
     if (out->run_ms > subject->now_ms)
@@ -71,12 +54,8 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
 }
 
 typedef struct Round {
-    Run *run;
     Compaction compaction;
-    // What the publication came to.
-    Strings kept;
-    FileTotals added, removed;
-    int64_t snapshot_id;
+    Publication publication;
     size_t dropped_groups;
 } Round;
 
@@ -90,42 +69,12 @@ static Status hold_file(void *context, const char *location, Error *err)
     return txn_commit(&txn, err);
 }
 
-static Status apply(void *context, Draft *draft, Error *err)
+static Status make_change(void *context, const Output *output, const TableView *head, bool riding,
+                          Arena *arena, Change *out, Error *err)
 {
     Round *round = context;
-    const char *branch = round->run->job.options.branch;
-    *round = (Round){.run = round->run, .compaction = round->compaction};
-    Output output;
-    TableView head;
-    Change change;
-    TRY(draft_output(draft, &output, err));
-    TRY(view_open(&draft->catalog->storage, draft->metadata, metadata_head(draft->metadata, branch),
-                  draft->arena, &head, err));
-    TRY(compact_change(&round->compaction, &output, &head, draft->arena, &change,
-                       &round->dropped_groups, err));
-    if (!change.removed.count)
-        return OK;
-
-    const Snapshot *snapshot;
-    const Event event = {.origin = ORIGIN_SERVICE, .row_preserving = true};
-    TRY(draft_add_to_branch(draft, branch, &change, event, &snapshot, err));
-    round->snapshot_id = snapshot->id;
-    for (size_t i = 0; i < change.added.count; i++) {
-        file_totals_add(&round->added, &change.added.items[i]);
-        VEC_PUSH(draft->arena, round->kept, change.added.items[i].path);
-    }
-    for (size_t i = 0; i < change.removed.count; i++)
-        file_totals_add(&round->removed, change.removed.items[i]);
-    return OK;
-}
-
-static Status record(void *context, Txn *txn, Error *err)
-{
-    const Round *round = context;
-    TRY(job_log_fence(txn, &round->run->job, err));
-    for (size_t i = 0; i < round->kept.count; i++)
-        TRY(reclaim_keep(txn, round->run->job.uuid, round->kept.items[i], err));
-    return OK;
+    return compact_change(&round->compaction, output, head, riding, arena, out,
+                          &round->dropped_groups, err);
 }
 
 static void report(Run *run, const FileTotals *removed, const FileTotals *added)
@@ -145,12 +94,13 @@ static Status publish(Run *run, Round *round, Error *err)
 {
     const Compaction *compaction = &round->compaction;
     if (compaction->groups.count || (run->job.requested && compaction->failure == OK))
-        TRY(commit_propose(run->workshop->coordinator, run->job.table.ref, run->job.uuid,
-                           (Proposal){apply, record, round}, &run->arena, NULL, err));
-    report(run, &round->removed, &round->added);
-    if (round->snapshot_id)
+        TRY(deferral_publish(&round->publication, err));
+    if (run->resume_ms)
+        return OK;
+    report(run, &round->publication.removed, &round->publication.added);
+    if (round->publication.snapshot_id)
         json_put_text(run->result, "snapshot-id",
-                      arena_printf(&run->arena, "%" PRId64, round->snapshot_id));
+                      arena_printf(&run->arena, "%" PRId64, round->publication.snapshot_id));
     if (compaction->skipped.count)
         json_put(run->result, "skipped-files", skipped_files_to_json(&compaction->skipped));
     if (compaction->failure != OK)
@@ -188,28 +138,10 @@ static Status rewrite(Run *run, Error *err)
     }
     const Output output = {view.storage.store, view.metadata, subject.settings, hold_file, run};
     Round *round = ARENA_NEW(&run->arena, Round);
-    round->run = run;
+    round->publication = (Publication){.run = run, .make = make_change, .context = round};
     run->state = round;
     return compact_run(&output, &view, &plan, goal, &run->cancel, &run->arena, &round->compaction,
                        err);
-}
-
-// Sets the run's `resume_ms` if it should go on waiting.
-static Status wait_for_quiet(Run *run, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    Subject subject;
-    int64_t quiet_ms;
-    TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, &scratch, &subject, err));
-    if (!subject_has_services(&subject))
-        return FAIL(err, ERR_CANCELLED, "services were turned off");
-    TRY(find_quiet_time(&subject, &quiet_ms, err));
-    const int64_t longest_ms =
-        clock_after(run->job.created_ms, subject.settings.compact_max_delay_ms);
-    const int64_t publish_ms = MIN(quiet_ms, MIN(run->job.deadline_ms, longest_ms));
-    if (publish_ms > subject.now_ms && !atomic_load(&run->hurry))
-        run->resume_ms = MIN(publish_ms, subject.now_ms + RECHECK_MAX_MS);
-    return OK;
 }
 
 static Status run(Run *run, Error *err)
@@ -218,14 +150,12 @@ static Status run(Run *run, Error *err)
         if (!run->state)
             TRY(rewrite(run, err));
         Round *round = run->state;
-        if (round && round->compaction.groups.count && !run->job.requested)
-            TRY(wait_for_quiet(run, err));
-        if (!round || run->resume_ms)
+        if (!round)
             return OK;
         TRY(publish(run, round, err));
-        if (!round->dropped_groups)
+        if (run->resume_ms || !round->dropped_groups)
             return OK;
-        run_add_count(run, "outdated-groups", (int64_t)round->dropped_groups);
+        run_add_count(run, OUTDATED_GROUPS, (int64_t)round->dropped_groups);
         if (!run->job.requested) // The next look at the table finds what is left.
             return OK;
         if (rounds == ROUNDS_MAX)

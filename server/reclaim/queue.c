@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "server/reclaim/purge.h"
 #include "storage/iceberg/side_state.h"
+#include "storage/write/row_map.h"
 
 static const char *const kinds[] = {[KIND_FILE] = "file",
                                     [KIND_MANIFEST] = "manifest",
@@ -134,6 +135,9 @@ QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int
                           before->snapshots.items[count - 1] == after->snapshots.items[count - 1];
     for (size_t i = 0; !all_kept && i < count; i++) {
         const Snapshot *snapshot = before->snapshots.items[i];
+        const char *row_map = row_map_in_use(before, snapshot);
+        if (row_map && !row_map_in_use(after, snapshot))
+            VEC_PUSH(arena, files, (Queued){row_map, KIND_FILE, now_ms});
         if (metadata_snapshot(after, snapshot->id))
             continue;
         if (snapshot->manifest_list)

@@ -2,6 +2,7 @@
 
 #include "storage/iceberg/side_state.h"
 #include "storage/store/location.h"
+#include "storage/write/row_map.h"
 
 #define MANIFEST_BUDGET ((size_t)2 << 30)
 
@@ -92,8 +93,12 @@ static Status add_table(Reach *reach, const Metadata *metadata, bool released, E
         add(reach, metadata->statistics.items[i].path, KIND_FILE);
     for (size_t i = 0; i < metadata->partition_statistics.count; i++)
         add(reach, metadata->partition_statistics.items[i].path, KIND_FILE);
-    for (size_t i = 0; i < metadata->snapshots.count; i++)
+    for (size_t i = 0; i < metadata->snapshots.count; i++) {
+        const char *row_map = row_map_in_use(metadata, metadata->snapshots.items[i]);
+        if (row_map)
+            add(reach, row_map, KIND_FILE);
         TRY(add_snapshot(reach, metadata->snapshots.items[i], released, err));
+    }
     return OK;
 }
 

@@ -18,12 +18,13 @@ Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t ti
     return txn_execute(
         txn,
         SQL("INSERT INTO events (id, ref, uuid, time_ms, origin, action, snapshot_id,"
-            " parent_id, manifest_list, sent_manifest_list, row_preserving)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            " parent_id, manifest_list, sent_manifest_list, row_preserving, row_map)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
             db_int(id), db_int(ref), db_text(table_uuid), db_int(time_ms),
             db_text(origins[event->origin]), db_text(event->action), db_int(event->snapshot_id),
             db_int(event->parent_id), db_text(event->manifest_list),
-            db_text(event->sent_manifest_list), db_int(event->row_preserving)),
+            db_text(event->sent_manifest_list), db_int(event->row_preserving),
+            db_text(event->row_map)),
         NULL, err);
 }
 
@@ -33,7 +34,7 @@ Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapsh
     DbRows rows;
     TRY(db_read(db,
                 SQL("SELECT origin, action, parent_id, manifest_list, sent_manifest_list,"
-                    " row_preserving FROM events"
+                    " row_preserving, row_map FROM events"
                     " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3",
                     db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
                 arena, &rows, err));
@@ -47,7 +48,8 @@ Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapsh
                      .parent_id = row[2].integer,
                      .manifest_list = row[3].text,
                      .sent_manifest_list = row[4].text,
-                     .row_preserving = row[5].integer};
+                     .row_preserving = row[5].integer,
+                     .row_map = row[6].text};
     for (size_t i = 0; i < COUNT_OF(origins); i++) {
         if (text_equal(row[0].text, origins[i]))
             event->origin = (Origin)i;

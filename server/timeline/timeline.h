@@ -17,6 +17,7 @@ typedef struct Event {
     const char *manifest_list;
     const char *sent_manifest_list; // As the engine named it; a rebase gives it another.
     bool row_preserving;            // We made it, and it changes no row.
+    const char *row_map;            // Where it put the rows that it moved; or NULL.
 } Event;
 
 MUST_USE Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t time_ms,

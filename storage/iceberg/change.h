@@ -12,6 +12,11 @@ typedef struct Change {
     FileList removed;
 } Change;
 
+static inline bool change_is_empty(const Change *change)
+{
+    return !change->added.count && !change->removed.count;
+}
+
 // Writes the manifests and the list of a snapshot that makes the change to `parent` (or NULL),
 // whose files are `files`. Removed files get DELETED entries, and small manifests are merged as
 // they accumulate. *out, held by `arena`, is the snapshot's JSON. Every file that may have been

@@ -4,6 +4,10 @@
 #include "storage/scan/deletes.h"
 #include "storage/write/delete_writer.h"
 
+// The most that a quick change carries over.
+#define QUICK_DELETE_FILES 64
+#define QUICK_ORDER_BLOCKS 4
+
 static void note_failure(Compaction *compaction, Status status, const Error *err)
 {
     if (compaction->failure != OK)
@@ -23,7 +27,7 @@ static void remove_input(Rewrite *rewrite, const ContentFile *file)
 }
 
 static Status run_group(const Output *output, const CompactGroup *group, const atomic_bool *cancel,
-                        Arena *arena, Compaction *compaction, Error *err)
+                        RowMapWriter *row_map, Arena *arena, Compaction *compaction, Error *err)
 {
     const TableView *view = &compaction->view;
     Rewrite rewrite = {0};
@@ -49,8 +53,10 @@ static Status run_group(const Output *output, const CompactGroup *group, const a
     for (size_t i = 0; i < rewrite.outputs.count; i++)
         rewrite.outputs.items[i].sequence_number = view->snapshot->sequence_number;
     // Files that only look small, because they compress badly, would be rewritten for ever.
-    if (group->for_deletes || rewrite.outputs.count < rewrite.inputs.count)
-        VEC_PUSH(arena, compaction->groups, rewrite);
+    if (!group->for_deletes && rewrite.outputs.count >= rewrite.inputs.count)
+        return OK;
+    TRY(row_map_add_group(row_map, &rewrite, err));
+    VEC_PUSH(arena, compaction->groups, rewrite);
     return OK;
 }
 
@@ -59,14 +65,17 @@ Status compact_run(const Output *output, const TableView *view, const CompactPla
                    Error *err)
 {
     *out = (Compaction){.view = *view, .goal = goal, .skipped = plan->skipped};
+    RowMapWriter *row_map = row_map_writer_open(output, arena);
     for (size_t i = 0; i < plan->groups.count; i++) {
-        const Status status = run_group(output, &plan->groups.items[i], cancel, arena, out, err);
+        const Status status =
+            run_group(output, &plan->groups.items[i], cancel, row_map, arena, out, err);
+        row_map_forget_group(row_map);
         if (status == ERR_CANCELLED)
             return status;
         if (status != OK)
             note_failure(out, status, err);
     }
-    return OK;
+    return row_map_finish(row_map, &out->row_map, err);
 }
 
 // Whether the inputs would still be read as they were.
@@ -91,23 +100,50 @@ static FileList missing_from(FileList files, FileList others, Arena *arena)
     return missing;
 }
 
-// Adds to `moved` the input's rows that were deleted since it was read, at their new places.
-static Status carry_deletes(const TableView *base, const TableView *head, const Rewrite *rewrite,
-                            const RewriteInput *input, RowSet *const *moved, bool *out_fits,
-                            Error *err)
+// A change in the making.
+typedef struct Fitting {
+    const Compaction *compaction;
+    const TableView *head;
+    bool quick;
+    size_t files_read;
+    Arena *arena;
+    Change change;
+    VEC(RowDeletion) deletions;
+} Fitting;
+
+static Status too_slow(Error *err)
 {
-    const ContentFile *live = fileset_find(head->files, input->file->path);
+    return FAIL(err, ERR_CONFLICT, "carrying the new deletes over would take too long");
+}
+
+static Status load_deletes(Fitting *fitting, const ContentFile *data, FileList deletes,
+                           Arena *arena, const RowSet **out, Error *err)
+{
+    for (size_t i = 0; fitting->quick && i < deletes.count; i++) {
+        if (deletes.items[i]->content == CONTENT_EQUALITY_DELETES ||
+            ++fitting->files_read > QUICK_DELETE_FILES)
+            return too_slow(err);
+    }
+    return deletes_load_some(fitting->head, data, deletes, arena, out, err);
+}
+
+// The input's rows that were deleted since it was read, in `arena`.
+static Status find_new_deletes(Fitting *fitting, const RewriteInput *input, Arena *arena,
+                               const RowSet **out, bool *out_fits, Error *err)
+{
+    const TableView *base = &fitting->compaction->view;
+    const ContentFile *live = fileset_find(fitting->head->files, input->file->path);
     *out_fits = live && live->sequence_number == input->file->sequence_number &&
                 live->first_row_id == input->file->first_row_id;
     if (!*out_fits)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
     const FileList then = fileset_deletes_for(base->files, input->file, &scratch);
-    const FileList now = fileset_deletes_for(head->files, live, &scratch);
+    const FileList now = fileset_deletes_for(fitting->head->files, live, &scratch);
 
     if (missing_from(then, now, &scratch).count) { // Replaced, or rolled back.
         const RowSet *deleted;
-        TRY(deletes_load_some(head, live, now, &scratch, &deleted, err));
+        TRY(load_deletes(fitting, live, now, &scratch, &deleted, err));
         RowSet *revived = rowset_new(&scratch);
         rowset_add_all(revived, input->dropped);
         rowset_remove_all(revived, deleted);
@@ -121,54 +157,63 @@ static Status carry_deletes(const TableView *base, const TableView *head, const 
             fresh.items[i]->sequence_number <= base->snapshot->sequence_number)
             VEC_PUSH(&scratch, carried, fresh.items[i]);
     }
-    const RowSet *rows;
-    TRY(deletes_load_some(head, live, carried, &scratch, &rows, err));
-    rewrite_map_rows(rewrite, input, rows, moved);
-    return OK;
+    return load_deletes(fitting, live, carried, arena, out, err);
 }
 
-typedef VEC(RowDeletion) RowDeletions;
-
-static Status add_group(const TableView *base, const TableView *head, const Rewrite *rewrite,
-                        Arena *arena, Change *change, RowDeletions *deletions, bool *out_fits,
-                        Error *err)
+static Status add_group(Fitting *fitting, size_t index, bool *out_fits, Error *err)
 {
-    RowSet **moved = ARENA_ARRAY(arena, RowSet *, rewrite->outputs.count);
-    for (size_t i = 0; i < rewrite->outputs.count; i++)
-        moved[i] = rowset_new(arena);
+    const Rewrite *rewrite = &fitting->compaction->groups.items[index];
+    const RowMap *map = &fitting->compaction->row_map;
+    const MappedGroup *mapped = &map->groups.items[index];
+    Arena *arena = fitting->arena;
+    SCOPED(arena_release) Arena scratch = {0};
+    const RowSet **deleted = ARENA_ARRAY(&scratch, const RowSet *, rewrite->inputs.count);
     *out_fits = true;
-    for (size_t i = 0; i < rewrite->inputs.count && *out_fits; i++)
-        TRY(carry_deletes(base, head, rewrite, &rewrite->inputs.items[i], moved, out_fits, err));
+    for (size_t i = 0; i < rewrite->inputs.count && *out_fits; i++) {
+        TRY(find_new_deletes(fitting, &rewrite->inputs.items[i], &scratch, &deleted[i], out_fits,
+                             err));
+        if (fitting->quick && deleted[i] && mapped->order.count > QUICK_ORDER_BLOCKS)
+            return too_slow(err);
+    }
     if (!*out_fits)
         return OK;
 
+    RowSet **moved = ARENA_ARRAY(arena, RowSet *, rewrite->outputs.count);
+    for (size_t i = 0; i < rewrite->outputs.count; i++)
+        moved[i] = rowset_new(arena);
+    TRY(row_map_translate(fitting->head->storage.store, map, mapped, deleted, moved, err));
     for (size_t i = 0; i < rewrite->inputs.count; i++)
-        VEC_PUSH(arena, change->removed,
-                 fileset_find(head->files, rewrite->inputs.items[i].file->path));
+        VEC_PUSH(arena, fitting->change.removed,
+                 fileset_find(fitting->head->files, rewrite->inputs.items[i].file->path));
     for (size_t i = 0; i < rewrite->outputs.count; i++) {
-        VEC_PUSH(arena, change->added, rewrite->outputs.items[i]);
+        VEC_PUSH(arena, fitting->change.added, rewrite->outputs.items[i]);
         if (rowset_count(moved[i]))
-            VEC_PUSH(arena, *deletions, (RowDeletion){&rewrite->outputs.items[i], moved[i]});
+            VEC_PUSH(arena, fitting->deletions,
+                     (RowDeletion){&rewrite->outputs.items[i], moved[i]});
     }
     return OK;
 }
 
 Status compact_change(const Compaction *compaction, const Output *output, const TableView *head,
-                      Arena *arena, Change *out, size_t *out_dropped, Error *err)
+                      bool quick, Arena *arena, Change *out, size_t *out_dropped, Error *err)
 {
     *out = (Change){.operation = "replace"};
     properties_set(&out->summary, "engine-name", "frazil", arena);
     *out_dropped = compaction->groups.count;
     if (!reads_the_same(&compaction->view, head))
         return OK;
-    RowDeletions deletions = {0};
+    Fitting fitting = {
+        .compaction = compaction, .head = head, .quick = quick, .arena = arena, .change = *out};
     for (size_t i = 0; i < compaction->groups.count; i++) {
         bool fits;
-        TRY(add_group(&compaction->view, head, &compaction->groups.items[i], arena, out, &deletions,
-                      &fits, err));
+        TRY(add_group(&fitting, i, &fits, err));
         *out_dropped -= fits;
     }
+    *out = fitting.change;
+    if (out->removed.count)
+        properties_set(&out->summary, ROW_MAP_KEY, compaction->row_map.location, arena);
     if (out->removed.count || compaction->goal != COMPACT_SCHEDULED)
         change_drop_idle_deletes(out, head->files, arena);
-    return deletions_write(output, head, deletions.items, deletions.count, arena, out, err);
+    return deletions_write(output, head, fitting.deletions.items, fitting.deletions.count, arena,
+                           out, err);
 }

@@ -110,6 +110,17 @@ static void add_groups(Planner *planner, FileList files, bool for_deletes)
     }
 }
 
+static bool stands_in_for_removal(const Metadata *metadata, FileList deletes)
+{
+    for (size_t i = 0; i < deletes.count; i++) {
+        const Snapshot *adder = metadata_snapshot(metadata, deletes.items[i]->snapshot_id);
+        if (adder && deletes.items[i]->content == CONTENT_POSITION_DELETES &&
+            properties_get(&adder->summary, COMPACT_NEXT_KEY))
+            return true;
+    }
+    return false;
+}
+
 static void plan_partition(Planner *planner, const Partition *partition)
 {
     const Settings *settings = planner->settings;
@@ -123,7 +134,8 @@ static void plan_partition(Planner *planner, const Partition *partition)
             VEC_PUSH(planner->arena, planner->plan.skipped, (SkippedFile){file->path, obstacle});
         else if (planner->goal == COMPACT_FULL ||
                  (deletes.count && deleted_share(planner, partition, file, deletes) >=
-                                       settings->compact_delete_ratio))
+                                       settings->compact_delete_ratio) ||
+                 stands_in_for_removal(planner->view->metadata, deletes))
             VEC_PUSH(planner->arena, chosen, file);
         else if (file->size < settings->target_file_size / 4 * 3)
             VEC_PUSH(planner->arena, small, file);

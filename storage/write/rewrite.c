@@ -218,12 +218,11 @@ static Status rewrite_all(Rewriter *rewriter, Rewrite *rewrite, const ContentFil
 {
     int64_t live_rows = 0;
     for (size_t i = 0; i < rewrite->inputs.count; i++) {
-        RewriteInput *input = &rewrite->inputs.items[i];
+        const RewriteInput *input = &rewrite->inputs.items[i];
         bool unreadable = false;
         const Status status = rewrite_input(rewriter, input, &unreadable, err);
         *out_refused = unreadable ? input->file : NULL;
         TRY(status);
-        input->first_row = live_rows;
         live_rows += input->file->record_count -
                      rowset_count_below(input->dropped, input->file->record_count);
     }
@@ -254,25 +253,4 @@ Status rewrite_files(const Output *output, const TableView *view, const atomic_b
     const Status status = rewrite_all(&rewriter, rewrite, out_refused, err);
     data_writer_abandon(rewriter.writer);
     return status;
-}
-
-void rewrite_map_rows(const Rewrite *rewrite, const RewriteInput *input, const RowSet *rows,
-                      RowSet *const *out)
-{
-    size_t output = 0;
-    int64_t output_start = 0, positions[1024];
-    for (int64_t next = 0; next < input->file->record_count;) {
-        const size_t count = rowset_read(rows, next, positions, COUNT_OF(positions));
-        next = input->file->record_count;
-        for (size_t i = 0; i < count && positions[i] < input->file->record_count; i++) {
-            next = positions[i] + 1;
-            if (rowset_contains(input->dropped, positions[i]))
-                continue;
-            const int64_t row =
-                input->first_row + positions[i] - rowset_count_below(input->dropped, positions[i]);
-            while (row >= output_start + rewrite->outputs.items[output].record_count)
-                output_start += rewrite->outputs.items[output++].record_count;
-            rowset_add(out[output], row - output_start);
-        }
-    }
 }

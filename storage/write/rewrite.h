@@ -16,10 +16,8 @@
 typedef struct RewriteInput {
     const ContentFile *file;
     const RowSet *dropped; // The rows to leave out, or NULL.
-    int64_t first_row;     // Set by the rewrite: where its rows start among all the outputs' rows.
 } RewriteInput;
 
-// The inputs and outputs together are the row map: it takes no memory for a row that is kept.
 typedef struct Rewrite {
     VEC(RewriteInput) inputs;
     ContentFiles outputs;
@@ -30,11 +28,6 @@ typedef struct Rewrite {
 MUST_USE Status rewrite_files(const Output *output, const TableView *view,
                               const atomic_bool *cancel, Arena *arena, Rewrite *rewrite,
                               const ContentFile **out_refused, Error *err);
-
-// Adds to out[i] where output i holds the rows of `input` that `rows` names. Rows that were dropped
-// are passed over.
-void rewrite_map_rows(const Rewrite *rewrite, const RewriteInput *input, const RowSet *rows,
-                      RowSet *const *out);
 
 // The type that a table's data files are rewritten in: with row lineage from format v3 on.
 Type rewrite_type(const TableView *view, Arena *arena);

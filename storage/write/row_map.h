@@ -11,6 +11,10 @@
 
 #define ROW_MAP_KEY "frazil.row-map" // In the summary of the snapshot that made the move.
 
+// The map that the snapshot names, as long as a writer could need it: while the table also has the
+// snapshot before. Otherwise NULL.
+const char *row_map_in_use(const Metadata *metadata, const Snapshot *snapshot);
+
 // It belongs to one thread at a time. Releasing its arena abandons an unfinished file.
 typedef struct RowMapWriter RowMapWriter;
 

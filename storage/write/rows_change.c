@@ -164,7 +164,7 @@ static Status rewrite_without(Maker *maker, const RowDeletion *deletion, Error *
 
     Rewrite rewrite = {0};
     const ContentFile *refused;
-    VEC_PUSH(arena, rewrite.inputs, (RewriteInput){deletion->data, dropped, 0});
+    VEC_PUSH(arena, rewrite.inputs, (RewriteInput){deletion->data, dropped});
     TRY(rewrite_files(&maker->output, maker->view, NULL, arena, &rewrite, &refused, err));
     for (size_t i = 0; i < rewrite.outputs.count; i++) {
         rewrite.outputs.items[i].sort_order_id = deletion->data->sort_order_id;

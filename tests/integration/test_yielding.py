@@ -73,8 +73,10 @@ class Case:
         finally:
             released.set()
 
-    def wait_for_quiet(self):
+    def wait_for_quiet(self, may_ride=False):
         """Leaves a finished compaction waiting, and keeps a second from following it."""
+        if not may_ride:  # Nothing rides on a transaction of several tables.
+            self.engine.companion = new_table(self.server).subject
         with self.running():
             self.subject.set_properties(BUSY)
         eventually(lambda: self.jobs(state="waiting"))
@@ -169,6 +171,39 @@ def test_a_schema_change_voids_it_and_a_requested_one_starts_over(gated):
     case.assert_no_leftovers()
 
 
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("writes", ["an append", "a delete"])
+def test_it_rides_on_a_writers_commit(gated, version, writes):
+    case = Case(gated, version, {"frazil.commit.rebase": "off"})
+    engine = case.engine
+    case.wait_for_quiet(may_ride=True)
+    log = engine.refresh().metadata["metadata-log"]
+    if writes == "an append":
+        sent, rows = engine.commit(engine.data_file(keyed_rows(10))), keyed_rows(*range(11))
+    else:
+        sent, rows = engine.delete(case.second, [4]), keyed_rows(*range(9))
+    assert engine.metadata["snapshots"][-2] == sent
+    assert engine.head["summary"]["operation"] == "replace"  # The reply itself says so.
+    assert len(engine.metadata["metadata-log"]) == len(log) + 1
+    assert case.ending()["snapshot-id"] == str(engine.head["snapshot-id"])
+    case.subject.set_properties({"frazil.clean.grace-ms": "0"})
+    case.subject.run("clean")  # Which must not take its files for a job's leftovers.
+    assert_rows(engine, rows)
+
+
+def test_the_writer_lands_alone_if_riding_would_read_a_data_file(gated):
+    case = Case(gated)
+    engine = case.engine
+    engine.commit(engine.equality_deletes([{"id": 1}]))
+    earlier = engine.position_deletes((case.first, [2]))
+    engine.commit(earlier)
+    case.wait_for_quiet(may_ride=True)
+    sent = engine.commit(engine.position_deletes((case.first, [2, 3])), remove=[earlier])
+    assert engine.head == sent
+    assert case.publish()["rewritten-data-files"] == 2
+    assert_rows(engine, keyed_rows(0, *range(4, 10)))
+
+
 def test_it_waits_no_longer_than_the_longest_delay(gated):
     case = Case(gated)
     case.wait_for_quiet()
@@ -183,16 +218,19 @@ def test_a_request_hurries_the_one_that_waits(gated):
     assert case.ending()["rewritten-data-files"] == 2
 
 
-def test_it_starts_on_a_busy_table_only_after_the_longest_delay(gated):
-    case = Case(gated, properties=BUSY | {"frazil.compact.max-delay-ms": str(2 * HOUR_MS)})
-    case.subject.set_properties(ON)
+def test_after_its_work_was_wasted_it_starts_only_when_the_table_is_quiet(gated):
+    case = Case(gated, properties={"frazil.compact.max-delay-ms": str(2 * HOUR_MS)})
+    case.wait_for_quiet(may_ride=True)
+    again = case.engine.data_file(keyed_rows(*range(5)))
+    last = case.engine.commit(again, remove=[case.first], operation="overwrite")
+    assert case.ending()["outdated-groups"] == 1
+    case.subject.set_properties({"frazil.compact.min-files": "2"})
     service = case.subject.status()["services"]["compact"]
     assert "waiting for quiet" in service["reason"]
-    assert service["next-run-ms"] >= case.base["timestamp-ms"] + HOUR_MS
+    assert service["next-run-ms"] >= last["timestamp-ms"] + HOUR_MS
     case.subject.set_properties({"frazil.compact.max-delay-ms": "500"})
-    (job,) = eventually(lambda: case.jobs(state="completed"))
-    assert job["created-ms"] >= case.base["timestamp-ms"] + 500
-    assert len(case.engine.files()) == 1
+    eventually(lambda: len(case.engine.files()) == 1)
+    assert case.jobs()[0]["created-ms"] >= last["timestamp-ms"] + 500
 
 
 def test_loads_count_as_activity_once_an_engine_has_deleted_rows(gated):
@@ -200,11 +238,10 @@ def test_loads_count_as_activity_once_an_engine_has_deleted_rows(gated):
     case.subject.set_properties(ON)
     eventually(lambda: len(case.engine.files()) == 1)  # Loads did not hold this one up.
     deleting = case.engine.delete(case.engine.files()[0], range(5))
-    service = eventually(
-        lambda: "next-run-ms" in (s := case.subject.status()["services"]["compact"]) and s
-    )
-    assert "waiting for quiet" in service["reason"]
-    assert service["next-run-ms"] >= deleting["timestamp-ms"] + HOUR_MS // 4
+    eventually(lambda: case.jobs(state="waiting"))
+    case.engine.append(keyed_rows(10))  # Which may come from another writer, and so takes no rider.
+    assert case.engine.refresh().head["parent-snapshot-id"] == deleting["snapshot-id"]
+    assert case.jobs(state="waiting")
 
 
 @pytest.mark.parametrize("state", ["running", "waiting"])

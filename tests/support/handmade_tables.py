@@ -70,6 +70,7 @@ class Engine:
     """
 
     manifest_codec = "null"
+    companion: Subject | None = None  # If set, commits are transactions that this table is in too.
 
     def __init__(self, subject: Subject, branch: str = "main") -> None:
         self.subject, self.branch = subject, branch
@@ -337,24 +338,44 @@ class Engine:
         self.head = snapshot
         return snapshot
 
+    def _send_with(self, companion: Subject) -> requests.Response:
+        nothing = {"requirements": [], "updates": []}
+        changes = [
+            {"identifier": {"namespace": [subject.identifier[0]], "name": subject.identifier[1]}}
+            | change
+            for subject, change in [(self.subject, self.request), (companion, nothing)]
+        ]
+        reply = self.subject.server.http.post(
+            "/v1/transactions/commit", json={"table-changes": changes}
+        )
+        if reply.status_code == 204:
+            self.refresh()
+        return reply
+
     def send(self) -> requests.Response:
         """Commits what was staged. After a success, the engine sees the table of the reply."""
+        if self.companion:
+            return self._send_with(self.companion)
         reply = self.subject.server.http.post(self.subject.iceberg_path, json=self.request)
         if reply.status_code == 200:
             self._adopt(reply.json()["metadata"])
         return reply
 
+    def land(self) -> None:
+        reply = self.send()
+        assert reply.status_code == (204 if self.companion else 200), reply.text
+
     def commit(self, *add: Json, **options: Any) -> Json:
         """Commits one snapshot on the newest head, and returns it. `options` are `stage`'s."""
         snapshot = self.refresh().stage(*add, **options)
-        ok(self.send())
+        self.land()
         return snapshot
 
     def append(self, rows: Rows, partition: Sequence[Any] = (), **options: Any) -> Json:
         """Commits one data file, and returns it. `options` go to pyarrow's writer."""
         file = self.refresh().data_file(rows, partition, **options)
         self.stage(file)
-        ok(self.send())
+        self.land()
         return file
 
     def delete(self, data: Json, rows: Iterable[int]) -> Json:
