@@ -1056,6 +1056,10 @@ components:
         created-ms: {type: integer}
         started-ms: {type: integer}
         ended-ms: {type: integer}
+        progress:
+          type: object
+          description: While it runs, in a unit of the service's choosing
+          properties: {done: {type: integer}, total: {type: integer}}
         result: {type: object, description: The service's counts}
         error: {type: string, description: Names the file at fault}
     Status:
@@ -1078,6 +1082,16 @@ components:
             bytes: {type: integer}
             unindexed-files: {type: integer}
         error: {type: string, description: Why some counts are missing}
+        policy:
+          type: object
+          description: The policies that are set for the table, by property
+          additionalProperties:
+            type: object
+            required: [value, from]
+            properties:
+              value: {type: string}
+              from: {type: string, enum: [table, namespace, server]}
+              namespace: {$ref: "#/components/schemas/Namespace"}
         services:
           type: object
           additionalProperties:

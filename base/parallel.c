@@ -6,9 +6,14 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define CORE_HELPERS_MAX 15
 #define IO_HELPERS_MAX 11
+// A third of the usual share of a busy core. With less, requests would wait too long for the turns
+// and locks that background threads also take.
+#define BACKGROUND_NICENESS 5
 
 typedef struct Loop {
     TAILQ_ENTRY(Loop) link; // Listed while it has tasks to start.
@@ -26,13 +31,19 @@ typedef struct Pool {
     pthread_cond_t work_added;
     TAILQ_HEAD(, Loop) loops;
     size_t helpers;
+    bool is_background;
 } Pool;
 
-#define POOL(name)                                                                                 \
+#define POOL(name, background)                                                                     \
     static Pool name = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,                       \
-                        TAILQ_HEAD_INITIALIZER((name).loops), 0}
-POOL(core_pool);
-POOL(io_pool);
+                        TAILQ_HEAD_INITIALIZER((name).loops), 0, background}
+POOL(core_pool, false);
+POOL(io_pool, false);
+// A helper has the niceness of the thread that started it, and cannot shed it.
+POOL(background_core_pool, true);
+POOL(background_io_pool, true);
+
+static _Thread_local bool is_background;
 
 static size_t core_count = 1;
 
@@ -46,6 +57,13 @@ __attribute__((constructor)) static void count_cores(void)
 size_t parallel_core_count(void)
 {
     return core_count;
+}
+
+void parallel_enter_background(void)
+{
+    const id_t thread = (id_t)gettid();
+    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + BACKGROUND_NICENESS);
+    is_background = true;
 }
 
 // Called with the mutex held, which it drops while the task runs.
@@ -75,6 +93,7 @@ static void run_next_task(Pool *pool, Loop *loop)
 static void *help(void *context)
 {
     Pool *pool = context;
+    is_background = pool->is_background;
     LOCKED(&pool->mutex);
     while (true) {
         if (TAILQ_EMPTY(&pool->loops))
@@ -118,12 +137,13 @@ static Status run_loop(Pool *pool, size_t helpers_max, Loop loop)
 
 Status parallel_for(size_t count, ParallelTask task, void *context, Error *err)
 {
-    return run_loop(&core_pool, MIN(core_count - 1, CORE_HELPERS_MAX),
+    return run_loop(is_background ? &background_core_pool : &core_pool,
+                    MIN(core_count - 1, CORE_HELPERS_MAX),
                     (Loop){.task = task, .context = context, .count = count, .err = err});
 }
 
 Status parallel_for_io(size_t count, ParallelTask task, void *context, Error *err)
 {
-    return run_loop(&io_pool, IO_HELPERS_MAX,
+    return run_loop(is_background ? &background_io_pool : &io_pool, IO_HELPERS_MAX,
                     (Loop){.task = task, .context = context, .count = count, .err = err});
 }

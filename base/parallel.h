@@ -6,6 +6,9 @@
 
 size_t parallel_core_count(void); // Those that the process may use.
 
+// For good, lowers the priority of the calling thread and gives its loops pools of their own.
+void parallel_enter_background(void);
+
 typedef Status (*ParallelTask)(void *context, size_t index, Error *err);
 
 // Runs task(context, i) for each i below `count`, starting them in order, and returns when all

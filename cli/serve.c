@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "base/windows.h"
 #include "storage/iceberg/settings.h"
 
 #include <malloc.h>
@@ -17,7 +18,7 @@
 
 typedef struct ServeOptions {
     ServerOptions server;
-    const char *listen, *s3_credentials, *index_cache_mb;
+    const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory;
     Strings table_defaults;
     bool no_auth;
 } ServeOptions;
@@ -45,6 +46,12 @@ static const Flag flags[] = {
      "A property for new tables."},
     {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
      "How much record index to keep in cache/. Tables in use may pass it."},
+    {"workers", "N", FLAG_TEXT, MEMBER(workers), NULL,
+     "Jobs that services run at once. Default: 2 more than half the cores, from 3 to 6"},
+    {"job-memory", "SIZE", FLAG_TEXT, MEMBER(job_memory), NULL,
+     "What jobs that rewrite files share, such as 512MB or 2GB. Default: 256MB for each"},
+    {"service-window", "TIMES", FLAG_TEXT, MEMBER(server.service_window), "always",
+     "When scheduled rewrites and orphan sweeps may start, in UTC, such as 22:00-06:00."},
     {"no-auth", NULL, FLAG_SWITCH, MEMBER(no_auth), NULL,
      "Listen beyond loopback, though anyone who can connect can then change every table."},
 };
@@ -61,6 +68,35 @@ static Status add_table_default(const char *pair, Arena *arena, Properties *defa
     return new_table_format_version(defaults, &version, err);
 }
 
+// A bare number counts megabytes.
+static Status parse_memory(const char *text, size_t *out, Error *err)
+{
+    static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
+    const size_t digits = strspn(text, "0123456789");
+    int64_t number;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (text_is_word(bytes_of(text + digits), units[i]) &&
+            text_to_int64(bytes_at(text, digits), &number) && number > 0 && number <= INT32_MAX) {
+            *out = (size_t)number << (*units[i] == 'G' ? 30 : 20);
+            return OK;
+        }
+    }
+    return FAIL(err, ERR_INVALID, "--job-memory is a size such as 512MB or 2GB, not \"%s\"", text);
+}
+
+static Status job_options(const ServeOptions *options, JobLimits *out, Error *err)
+{
+    int64_t workers = 0;
+    if (options->workers && (!text_to_int64(bytes_of(options->workers), &workers) || workers < 1 ||
+                             workers > WORKERS_MAX))
+        return FAIL(err, ERR_INVALID, "--workers is a number from 1 to %d, not \"%s\"", WORKERS_MAX,
+                    options->workers);
+    out->workers = (size_t)workers;
+    TRY_WITH(windows_next(options->server.service_window, 0, &(int64_t){0}, err), err,
+             "--service-window");
+    return options->job_memory ? parse_memory(options->job_memory, &out->memory, err) : OK;
+}
+
 static Status server_options(const ServeOptions *options, Arena *arena, ServerOptions *out,
                              Error *err)
 {
@@ -75,6 +111,7 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
         return FAIL(err, ERR_INVALID, "--index-cache-mb is a whole number, not \"%s\"",
                     options->index_cache_mb);
     out->index_cache_size = megabytes << 20;
+    TRY(job_options(options, &out->job_limits, err));
     for (size_t i = 0; i < options->table_defaults.count; i++)
         TRY_WITH(
             add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),

@@ -74,11 +74,13 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
     const char *folder = location_join(server->cache_dir, "index", &server->arena);
     if (access(folder, F_OK) != 0) // The cache was deleted, so every table has an index to rebuild.
         TRY(schedule_wake_all(server->catalog.db, err));
+    server->workshop.window = arena_strdup(&server->arena, options->service_window);
+    TRY(schedule_follow_window(server->catalog.db, server->workshop.window, err));
     server->workshop.catalog = &server->catalog;
     server->workshop.coordinator = server->coordinator;
     TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
     server->ingest = ingest_open(server->coordinator, server->workshop.indexes, server->spool_dir);
-    return jobs_open(&server->workshop, &server->jobs, err);
+    return jobs_open(&server->workshop, options->job_limits, &server->jobs, err);
 }
 
 static Status open_parts(Server *server, const ServerOptions *options, Error *err)

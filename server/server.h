@@ -14,6 +14,8 @@ typedef struct ServerOptions {
     bool s3_instance_credentials;
     Properties table_defaults;
     int64_t index_cache_size; // Bytes of record index to keep on local disk.
+    JobLimits job_limits;
+    const char *service_window; // As base/windows.h reads it.
 } ServerOptions;
 
 typedef struct Server {

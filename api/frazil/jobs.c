@@ -31,6 +31,10 @@ json_t *job_to_json(const Job *job)
     put_time(json, "created-ms", job->created_ms);
     put_time(json, "started-ms", job->started_ms);
     put_time(json, "ended-ms", job->ended_ms);
+    if (job->total > 0 && !job_has_ended(job))
+        json_put(
+            json, "progress",
+            json_pack("{sIsI}", "done", (json_int_t)job->done, "total", (json_int_t)job->total));
     json_t *result = job->result ? json_loads(job->result, 0, NULL) : NULL;
     if (result)
         json_put(json, "result", result);

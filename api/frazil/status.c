@@ -2,6 +2,7 @@
 // out what cannot be counted and saying why.
 #include "api/frazil/handlers.h"
 #include "api/frazil/reading.h"
+#include "base/text.h"
 #include "server/jobs/survey.h"
 #include "storage/scan/deletes.h"
 
@@ -50,6 +51,27 @@ static json_t *standing_to_json(const ServiceStanding *standing)
     return json;
 }
 
+// Only what is set: the rest has its default.
+static json_t *policy_to_json(const Subject *subject)
+{
+    json_t *json = json_object();
+    if (!text_equal(subject->workshop->window, "always"))
+        json_put(json, WINDOW_PROPERTY,
+                 json_pack("{ssss}", "value", subject->workshop->window, "from", "server"));
+    for (size_t i = 0; i < subject->properties.count; i++) {
+        const Property *property = &subject->properties.items[i];
+        if (!policy_is_inheritable(property->key))
+            continue;
+        const char *namespace = properties_get(&subject->origins, property->key);
+        json_t *entry = json_pack("{ssss}", "value", property->value, "from",
+                                  namespace ? "namespace" : "table");
+        if (namespace)
+            json_put(entry, "namespace", api_namespace_to_json(namespace));
+        json_put(json, property->key, entry);
+    }
+    return json;
+}
+
 static Status put_services(json_t *reply, Request *request, const Table *table, Error *err)
 {
     Server *server = api_server(request);
@@ -65,6 +87,7 @@ static Status put_services(json_t *reply, Request *request, const Table *table, 
                          standing->verdict.run_ms <= survey.subject.now_ms &&
                          survey.look.due_ms > survey.subject.now_ms + LOOK_DELAY_MS;
     }
+    json_put(reply, "policy", policy_to_json(&survey.subject));
     json_put(reply, "services", all);
     // Work can appear with no commit, as when segments leave the cache.
     return is_overlooked ? jobs_wake(server->jobs, table->name.ref, table->metadata->uuid, err)

@@ -50,6 +50,8 @@ typedef struct CatalogListener {
     void (*landed)(void *context, const TableEvent *event);
     // Called inside the transaction before a view or a function claims a folder; it may refuse.
     Status (*admit)(void *context, Txn *txn, const char *folder, Error *err);
+    // Called inside a transaction that may change what a table inherits (policy.h).
+    Status (*reconsider)(Txn *txn, int64_t ref, const char *uuid, Error *err);
     void *context;
 } CatalogListener;
 

@@ -145,6 +145,19 @@ Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out, 
                         arena, out, err);
 }
 
+Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace, Arena *arena,
+                              Strings *out, Error *err)
+{
+    const char *first = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR);
+    const char *beyond = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR + 1);
+    return source_texts(source,
+                        SQL("SELECT uuid FROM entries WHERE ref = $1 AND kind = $2"
+                            " AND (namespace = $3 OR (namespace >= $4 AND namespace < $5))",
+                            db_int(ref), db_text(ENTRY_TABLE), db_text(namespace), db_text(first),
+                            db_text(beyond)),
+                        arena, out, err);
+}
+
 Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out, Error *err)
 {
     return has_row(source,

@@ -61,6 +61,9 @@ MUST_USE Status entry_list(Source source, int64_t ref, const char *namespace, co
                            Page page, Arena *arena, Strings *out, Error *err);
 MUST_USE Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out,
                                  Error *err);
+// Those of the tables in a namespace, at any depth.
+MUST_USE Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace,
+                                       Arena *arena, Strings *out, Error *err);
 MUST_USE Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out,
                                  Error *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "server/catalog/entries.h"
+#include "server/catalog/policy.h"
 
 #define PROPERTIES_BYTES_MAX ((size_t)1 << 20)
 
@@ -38,6 +39,7 @@ Status catalog_create_namespace(Catalog *catalog, int64_t ref, const char *names
     if (strlen(namespace) > NAMESPACE_BYTES_MAX)
         return FAIL(err, ERR_INVALID, "Invalid namespace: its levels come to more than %d bytes",
                     NAMESPACE_BYTES_MAX);
+    TRY(policy_check_namespace(properties, err));
     SCOPED(arena_release) Arena scratch = {0};
     const char *text;
     TRY(properties_text(json_give(properties_to_json(properties), &scratch), &scratch, &text, err));
@@ -105,6 +107,16 @@ static const char *outcome_of(const PropertyChange *change, Arena *arena)
     return (const char *)buffer_move(&text, arena).data;
 }
 
+static bool touches_policy(const PropertyChange *change)
+{
+    bool touches = false;
+    for (size_t i = 0; i < change->updates.count; i++)
+        touches |= policy_is_inheritable(change->updates.items[i].key);
+    for (size_t i = 0; i < change->removed.count; i++)
+        touches |= policy_is_inheritable(change->removed.items[i]);
+    return touches;
+}
+
 Status catalog_update_namespace(Catalog *catalog, int64_t ref, const char *namespace,
                                 PropertyChange *change, Arena *arena, Error *err)
 {
@@ -116,8 +128,11 @@ Status catalog_update_namespace(Catalog *catalog, int64_t ref, const char *names
     TRY(entry_need_namespace(source_inside(&txn), ref, namespace, arena, &entry, err));
     TRY(json_parse(bytes_of(entry.properties), arena, &object, err));
     TRY(apply_change(object, change, arena, err));
+    TRY(policy_check_namespace(&change->updates, err));
     TRY(properties_text(object, arena, &text, err));
     TRY(entry_set_properties(&txn, entry.key, text, err));
+    if (touches_policy(change))
+        TRY(policy_announce_below(catalog, &txn, ref, namespace, err));
     return catalog_commit(catalog, &txn, outcome_of(change, arena), err);
 }
 

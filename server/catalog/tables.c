@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "server/catalog/locations.h"
+#include "server/catalog/policy.h"
 #include "server/catalog/table_cache.h"
 #include "storage/store/location.h"
 #include "storage/write/merge_rules.h"
@@ -274,6 +275,10 @@ Status catalog_rename_table(Catalog *catalog, const TableName *from, const Table
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(entry_rename(&txn, entry_key_of_table(from), entry_key_of_table(to), err));
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_need(source_inside(&txn), entry_key_of_table(to), &scratch, &entry, err));
+    TRY(policy_announce(catalog, &txn, to->ref, entry.uuid, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }
 

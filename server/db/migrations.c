@@ -105,6 +105,8 @@ static const char *const first_schema[] = {
     "  wanted_ms BIGINT NOT NULL," // Since when a compaction has waited for quiet; or 0.
     "  PRIMARY KEY (ref, uuid))",
     "CREATE INDEX schedule_by_time ON schedule (due_ms)",
+    "CREATE TABLE schedule_window (times TEXT NOT NULL)",
+    "INSERT INTO schedule_window (times) VALUES ('always')",
 
     "CREATE TABLE jobs ("
     "  id BIGINT PRIMARY KEY,"
@@ -127,6 +129,8 @@ static const char *const first_schema[] = {
     "  created_ms BIGINT NOT NULL,"
     "  started_ms BIGINT NOT NULL DEFAULT 0,"
     "  ended_ms BIGINT NOT NULL DEFAULT 0,"
+    "  done BIGINT NOT NULL DEFAULT 0," // Its progress, out of the total.
+    "  total BIGINT NOT NULL DEFAULT 0,"
     "  result TEXT,"
     "  error TEXT)",
     "CREATE INDEX jobs_by_state ON jobs (state, service, requested, id)",

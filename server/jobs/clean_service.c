@@ -43,8 +43,11 @@ typedef struct Expiring {
 static Status apply_expiry(void *context, Draft *draft, Error *err)
 {
     Expiring *expiring = context;
-    Settings settings;
-    TRY(settings_read(&draft->metadata->properties, &settings, err));
+    Table table = *draft->table;
+    table.metadata = draft->metadata;
+    Policy policy;
+    TRY(policy_load(draft->catalog->db, &table, draft->arena, &policy, err));
+    const Settings settings = policy.settings;
     const Expiry expiry = settings.gc_enabled
                               ? expire_plan(draft->metadata, &settings, draft->now_ms, draft->arena)
                               : (Expiry){0};

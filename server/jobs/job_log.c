@@ -14,7 +14,7 @@
 #define SELECT_JOBS                                                                                \
     "SELECT id, ref, namespace, name, uuid, service, branch, is_full, dry_run, requested, reason," \
     " metadata_file, state, attempt, failures, deadline_ms, created_ms, started_ms, ended_ms,"     \
-    " result, error FROM jobs"
+    " result, error, done, total FROM jobs"
 #define IS_OPEN "state IN ('queued', 'running', 'waiting')"
 
 static const char *const states[] = {"queued",    "running", "waiting",
@@ -47,7 +47,9 @@ static Job job_from_row(const DbValue *row)
                .started_ms = row[17].integer,
                .ended_ms = row[18].integer,
                .result = row[19].text,
-               .error = row[20].text};
+               .error = row[20].text,
+               .done = row[21].integer,
+               .total = row[22].integer};
     while (job.state < JOB_CANCELLED && !text_equal(states[job.state], row[12].text))
         job.state++;
     return job;
@@ -143,7 +145,8 @@ Status job_log_start(Db *db, Job *job, Error *err)
     int64_t changed;
     job->started_ms = clock_now_ms();
     TRY(db_write(db,
-                 SQL("UPDATE jobs SET state = 'running', attempt = $2 + 1, started_ms = $3"
+                 SQL("UPDATE jobs SET state = 'running', attempt = $2 + 1, started_ms = $3,"
+                     " done = 0, total = 0"
                      " WHERE id = $1 AND state = 'queued' AND attempt = $2",
                      db_int(job->id), db_int(job->attempt), db_int(job->started_ms)),
                  &changed, err));
@@ -161,6 +164,18 @@ Status job_log_fence(Txn *txn, const Job *job, Error *err)
                       db_int(job->id), db_int(job->attempt)),
                   &scratch, &rows, err));
     return rows.count ? OK : FAIL(err, ERR_CANCELLED, "the job was cancelled or started again");
+}
+
+Status job_log_progress(Db *db, const Job *job, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(db, &txn, err));
+    TRY(job_log_fence(&txn, job, err));
+    TRY(txn_execute(&txn,
+                    SQL("UPDATE jobs SET done = $2, total = $3 WHERE id = $1", db_int(job->id),
+                        db_int(job->done), db_int(job->total)),
+                    NULL, err));
+    return txn_commit(&txn, err);
 }
 
 static Status prune_table(Txn *txn, const Job *job, Error *err)
@@ -245,7 +260,9 @@ Status job_log_remove(Db *db, int64_t id, Error *err)
 Status job_log_prune(Db *db, int64_t now_ms, Error *err)
 {
     return db_write(db,
-                    SQL("DELETE FROM jobs WHERE ended_ms < $1 AND NOT " IS_OPEN,
+                    SQL("DELETE FROM jobs WHERE ended_ms < $1 AND NOT " IS_OPEN
+                        " AND id NOT IN (SELECT max(id) FROM jobs WHERE dry_run = 0"
+                        " AND uuid IN (SELECT uuid FROM schedule) GROUP BY ref, uuid, service)",
                         db_int(now_ms - JOB_LIFETIME_MS)),
                     NULL, err);
 }

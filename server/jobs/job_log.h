@@ -32,6 +32,7 @@ typedef struct Job {
     int64_t failures;                         // Of the service's jobs before it, in a row.
     int64_t deadline_ms;                      // When it stops waiting for quiet.
     int64_t created_ms, started_ms, ended_ms; // 0: not yet.
+    int64_t done, total;                      // Its progress; 0 while it has reported none.
     const char *result;                       // A JSON object, or NULL.
     const char *error;
 } Job;
@@ -69,6 +70,8 @@ MUST_USE Status job_log_history(Db *db, int64_t ref, const char *uuid, const cha
 MUST_USE Status job_log_start(Db *db, Job *job, Error *err);
 // ERR_CANCELLED unless this attempt is still the job's.
 MUST_USE Status job_log_fence(Txn *txn, const Job *job, Error *err);
+// Stores `done` and `total`. ERR_CANCELLED as the fence.
+MUST_USE Status job_log_progress(Db *db, const Job *job, Error *err);
 // Stores the state, result and error, behind the fence. Unless the job goes on, the files that it
 // held are released.
 MUST_USE Status job_log_update(Db *db, const Job *job, Error *err);
@@ -78,4 +81,5 @@ MUST_USE Status job_log_update(Db *db, const Job *job, Error *err);
 MUST_USE Status job_log_recover(Db *db, Error *err);
 MUST_USE Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Error *err);
 MUST_USE Status job_log_remove(Db *db, int64_t id, Error *err); // One that has ended.
+// Drops old jobs, but for the last of each service of a table, by which the next is timed.
 MUST_USE Status job_log_prune(Db *db, int64_t now_ms, Error *err);

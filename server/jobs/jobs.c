@@ -11,9 +11,11 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#define HEAVY_WORKERS_MAX 4
-#define LIGHT_WORKERS 2   // Always left for looks, indexing and cleaning.
-#define POLL_MS SECOND_MS // For work that a second server added.
+#define HEAVY_WORKERS_USUAL_MAX 4
+#define LIGHT_WORKERS 2 // Left for indexing and cleaning, where there are more than that.
+#define JOB_MEMORY_USUAL ((size_t)256 << 20)
+#define JOB_MEMORY_MIN ((size_t)64 << 20) // Fewer heavy jobs run at once, rather than have less.
+#define POLL_MS SECOND_MS                 // For work that a second server added.
 #define TIDY_INTERVAL_MS HOUR_MS
 
 typedef enum TaskKind {
@@ -31,17 +33,20 @@ typedef struct Task {
     const Service *service;
     Look look;
     Run run;
+    int64_t stored_done, stored_total; // The progress that the database has.
     bool parked;
 } Task;
 
 struct Jobs {
     Workshop *workshop;
     Db *db;
-    pthread_t workers[HEAVY_WORKERS_MAX + LIGHT_WORKERS];
-    size_t worker_count, heavy_max;
+    pthread_t threads[WORKERS_MAX + 1]; // One more than may run jobs, so that looks go on.
+    size_t thread_count, running_max, heavy_max, job_memory;
 
     pthread_mutex_t choosing; // One idle worker looks for work, and sleeps holding this.
-    int64_t tidy_ms;
+    int64_t tidy_ms, progress_ms;
+    // When tables last began a job, by the hash of their UUID. Those that collide share turns.
+    uint64_t turns[4096], last_turn;
 
     pthread_mutex_t mutex; // Guards the rest, and is never held during a database call.
     pthread_cond_t woken, job_ended;
@@ -68,7 +73,7 @@ static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
     task->kind = kind;
     task->uuid = arena_strdup(&task->run.arena, uuid);
     task->run.workshop = jobs->workshop;
-    task->run.memory_budget = (size_t)256 << 20;
+    task->run.memory_budget = jobs->job_memory;
     atomic_init(&task->run.cancel, jobs->stopping);
     LIST_INSERT_HEAD(&jobs->tasks, task, link);
     return task;
@@ -85,12 +90,29 @@ static Task *find_task(const Jobs *jobs, const char *uuid, const Task *like)
     return NULL;
 }
 
-static bool has_room_for(const Jobs *jobs, const Service *service)
+static bool has_room(const Jobs *jobs, bool is_heavy)
 {
-    size_t heavy = 0;
-    for (const Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link))
+    size_t running = 0, heavy = 0;
+    for (const Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+        running += (task->kind == TASK_JOB || task->kind == TASK_PURGE) && !task->parked;
         heavy += task->service && task->service->is_heavy && !task->parked;
-    return !service->is_heavy || heavy < jobs->heavy_max;
+    }
+    return running < jobs->running_max && (!is_heavy || heavy < jobs->heavy_max);
+}
+
+// Each service has its own turns, or a table that is often indexed would be compacted last.
+static uint64_t *turn_of(Jobs *jobs, const Job *job)
+{
+    const uint64_t hash = map_hash(bytes_of(job->uuid)) ^ map_hash(bytes_of(job->service));
+    return &jobs->turns[hash % COUNT_OF(jobs->turns)];
+}
+
+static bool goes_before(Jobs *jobs, const Job *job, const Job *other)
+{
+    if (job->requested != other->requested)
+        return job->requested;
+    const uint64_t turn = *turn_of(jobs, job), others_turn = *turn_of(jobs, other);
+    return turn != others_turn ? turn < others_turn : job->id < other->id;
 }
 
 // What the database says could be done.
@@ -111,14 +133,14 @@ static Task *choose_job(Jobs *jobs, const Openings *openings)
             if (other && job->requested && !job->options.dry_run && other->run.job.id != job->id)
                 atomic_store(&other->run.hurry, true);
             const bool waits = other && !(other->parked && job->options.dry_run);
-            if (!waits && has_room_for(jobs, services[i]) &&
-                (!best ||
-                 (job->requested != best->requested ? job->requested : job->id < best->id)))
+            if (!waits && has_room(jobs, services[i]->is_heavy) &&
+                (!best || goes_before(jobs, job, best)))
                 best = job;
         }
     }
     if (!best)
         return NULL;
+    *turn_of(jobs, best) = ++jobs->last_turn;
     Task *task = add_task(jobs, TASK_JOB, best->uuid);
     task->service = service_find(best->service);
     task->run.job.id = best->id;
@@ -132,8 +154,11 @@ static bool is_due(Jobs *jobs, int64_t time_ms, int64_t now_ms)
     return time_ms <= now_ms;
 }
 
+// What is left of these jobs is a commit, so they wait for no heavy one.
 static Task *choose_parked(Jobs *jobs, int64_t now_ms)
 {
+    if (!has_room(jobs, false))
+        return NULL;
     for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
         if (task->parked && (atomic_load(&task->run.hurry) || atomic_load(&task->run.cancel) ||
                              is_due(jobs, task->run.resume_ms, now_ms))) {
@@ -146,7 +171,8 @@ static Task *choose_parked(Jobs *jobs, int64_t now_ms)
 
 static Task *choose_chore(Jobs *jobs, const Openings *openings, int64_t now_ms)
 {
-    if (is_due(jobs, openings->purge_ms, now_ms) && !find_task(jobs, openings->purge_uuid, NULL))
+    if (is_due(jobs, openings->purge_ms, now_ms) && has_room(jobs, false) &&
+        !find_task(jobs, openings->purge_uuid, NULL))
         return add_task(jobs, TASK_PURGE, openings->purge_uuid);
     if (is_due(jobs, jobs->tidy_ms, now_ms)) {
         jobs->tidy_ms = now_ms + TIDY_INTERVAL_MS;
@@ -191,9 +217,9 @@ static Task *choose_or_sleep(Jobs *jobs)
     }
     LOCKED(&jobs->mutex);
     const int64_t now_ms = clock_now_ms(), started_ms = clock_steady_ms();
-    Task *task = choose_job(jobs, &openings);
+    Task *task = choose_parked(jobs, now_ms);
     if (!task)
-        task = choose_parked(jobs, now_ms);
+        task = choose_job(jobs, &openings);
     if (!task)
         task = choose_chore(jobs, &openings, now_ms);
     while (!task && !jobs->stopping) {
@@ -206,12 +232,59 @@ static Task *choose_or_sleep(Jobs *jobs)
     return task;
 }
 
+// Those of one table, or one by its id.
+static void stop_jobs(Jobs *jobs, const char *uuid, int64_t id)
+{
+    {
+        LOCKED(&jobs->mutex);
+        for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+            if (task->kind == TASK_JOB && (text_equal(task->uuid, uuid) || task->run.job.id == id))
+                atomic_store(&task->run.cancel, true);
+        }
+    }
+    wake_at(jobs, 0);
+}
+
+static JobList take_new_progress(Jobs *jobs, Arena *arena)
+{
+    LOCKED(&jobs->mutex);
+    JobList advanced = {0};
+    for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
+        const Run *run = &task->run;
+        const Job job = {.id = run->job.id,
+                         .attempt = run->job.attempt,
+                         .done = atomic_load(&run->done),
+                         .total = atomic_load(&run->total)};
+        if (job.done != task->stored_done || job.total != task->stored_total)
+            VEC_PUSH(arena, advanced, job);
+        task->stored_done = job.done;
+        task->stored_total = job.total;
+    }
+    return advanced;
+}
+
+// This is also how a job learns that a second server has cancelled it.
+static void store_progress(Jobs *jobs)
+{
+    if (clock_steady_ms() < jobs->progress_ms)
+        return;
+    jobs->progress_ms = clock_steady_ms() + POLL_MS / 2;
+    SCOPED(arena_release) Arena scratch = {0};
+    const JobList advanced = take_new_progress(jobs, &scratch);
+    for (size_t i = 0; i < advanced.count; i++) {
+        if (job_log_progress(jobs->db, &advanced.items[i], &(Error){0}) == ERR_CANCELLED)
+            stop_jobs(jobs, NULL, advanced.items[i].id);
+    }
+}
+
 static Task *next_task(Jobs *jobs)
 {
     LOCKED(&jobs->choosing);
     Task *task = NULL;
-    while (!task && begin_choosing(jobs))
+    while (!task && begin_choosing(jobs)) {
+        store_progress(jobs);
         task = choose_or_sleep(jobs);
+    }
     return task;
 }
 
@@ -271,6 +344,22 @@ static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)
     store_job(jobs, &job);
 }
 
+// A scheduled job may have been queued for long.
+static Status check_still_allowed(const Task *task, Error *err)
+{
+    const Job *job = &task->run.job;
+    if (job->requested)
+        return OK;
+    SCOPED(arena_release) Arena scratch = {0};
+    Subject subject;
+    TRY(subject_load(task->run.workshop, job->table.ref, job->uuid, &scratch, &subject, err));
+    if (!subject_has_services(&subject))
+        return FAIL(err, ERR_CANCELLED, "services were turned off");
+    return service_next_start(task->service, &subject, subject.now_ms) > subject.now_ms
+               ? FAIL(err, ERR_CANCELLED, "the window closed before a worker was free")
+               : OK;
+}
+
 // Returns OK once the job has started, however it ends.
 static Status run_job(Jobs *jobs, Task *task, Error *err)
 {
@@ -279,8 +368,10 @@ static Status run_job(Jobs *jobs, Task *task, Error *err)
     if (!resumes)
         TRY(start_job(jobs, task, err));
     run->resume_ms = 0;
-    Status status = FAIL(err, ERR_CANCELLED, "the job was stopped");
-    if (!atomic_load(&run->cancel))
+    Status status = resumes ? OK : check_still_allowed(task, err);
+    if (atomic_load(&run->cancel))
+        status = FAIL(err, ERR_CANCELLED, "the job was stopped");
+    if (status == OK)
         status = task->service->run(run, err);
     if (status != OK || !run->resume_ms) {
         run->resume_ms = 0;
@@ -336,6 +427,7 @@ static void put_down(Jobs *jobs, Task *task)
 static void *work(void *context)
 {
     Jobs *jobs = context;
+    parallel_enter_background();
     for (Task *task; (task = next_task(jobs));) {
         Error err;
         const Status status = run_task(jobs, task, &err);
@@ -361,19 +453,6 @@ static Status record_change(void *unused, Txn *txn, const TableEvent *event, Err
     return schedule_remove(txn, event->ref, event->uuid, err);
 }
 
-// Those of one table, or one by its id.
-static void stop_jobs(Jobs *jobs, const char *uuid, int64_t id)
-{
-    {
-        LOCKED(&jobs->mutex);
-        for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
-            if (task->kind == TASK_JOB && (text_equal(task->uuid, uuid) || task->run.job.id == id))
-                atomic_store(&task->run.cancel, true);
-        }
-    }
-    wake_at(jobs, 0);
-}
-
 static void follow_change(void *context, const TableEvent *event)
 {
     Jobs *jobs = context;
@@ -385,23 +464,35 @@ static void follow_change(void *context, const TableEvent *event)
     indexes_forget(jobs->workshop->indexes, event->uuid);
 }
 
-Status jobs_open(Workshop *workshop, Jobs **out, Error *err)
+static void set_limits(Jobs *jobs, JobLimits limits)
+{
+    const size_t heavy_usual = MIN(MAX(parallel_core_count() / 2, 1), HEAVY_WORKERS_USUAL_MAX);
+    jobs->running_max =
+        MIN(limits.workers ? limits.workers : heavy_usual + LIGHT_WORKERS, WORKERS_MAX);
+    jobs->heavy_max = MAX(jobs->running_max, LIGHT_WORKERS + 1) - LIGHT_WORKERS;
+    const size_t memory = limits.memory ? limits.memory : jobs->heavy_max * JOB_MEMORY_USUAL;
+    jobs->heavy_max = MIN(jobs->heavy_max, MAX(memory / JOB_MEMORY_MIN, 1));
+    jobs->job_memory = memory / jobs->heavy_max;
+}
+
+Status jobs_open(Workshop *workshop, JobLimits limits, Jobs **out, Error *err)
 {
     TRY(job_log_recover(workshop->catalog->db, err));
     Jobs *jobs = heap_alloc(1, sizeof *jobs);
     jobs->workshop = workshop;
     jobs->db = workshop->catalog->db;
-    jobs->heavy_max = MIN(MAX(parallel_core_count() / 2, 1), HEAVY_WORKERS_MAX);
+    set_limits(jobs, limits);
     jobs->tidy_ms = clock_now_ms() + MINUTE_MS;
     pthread_mutex_init(&jobs->choosing, NULL);
     pthread_mutex_init(&jobs->mutex, NULL);
     pthread_cond_init(&jobs->woken, NULL);
     pthread_cond_init(&jobs->job_ended, NULL);
-    catalog_subscribe(
-        workshop->catalog,
-        (CatalogListener){.record = record_change, .landed = follow_change, .context = jobs});
-    for (; jobs->worker_count < jobs->heavy_max + LIGHT_WORKERS; jobs->worker_count++) {
-        if (pthread_create(&jobs->workers[jobs->worker_count], NULL, work, jobs) != 0) {
+    catalog_subscribe(workshop->catalog, (CatalogListener){.record = record_change,
+                                                           .landed = follow_change,
+                                                           .reconsider = schedule_wake,
+                                                           .context = jobs});
+    for (; jobs->thread_count <= jobs->running_max; jobs->thread_count++) {
+        if (pthread_create(&jobs->threads[jobs->thread_count], NULL, work, jobs) != 0) {
             jobs_close(jobs);
             return FAIL(err, ERR_IO, "cannot start a worker thread");
         }
@@ -421,8 +512,8 @@ void jobs_close(Jobs *jobs)
             atomic_store(&task->run.cancel, true);
         pthread_cond_signal(&jobs->woken);
     }
-    for (size_t i = 0; i < jobs->worker_count; i++)
-        pthread_join(jobs->workers[i], NULL);
+    for (size_t i = 0; i < jobs->thread_count; i++)
+        pthread_join(jobs->threads[i], NULL);
     for (Task *task = LIST_FIRST(&jobs->tasks), *next; task; task = next) { // The parked ones.
         next = LIST_NEXT(task, link);
         task->run.resume_ms = 0;

@@ -1,13 +1,22 @@
 // The worker pool that runs table services. Commits wake it, and jobs are durable: one that a crash
-// or a stop interrupts is redone. Threads may share a Jobs.
+// or a stop interrupts is redone. Requested jobs go first, and otherwise tables take turns. Workers
+// run at a lower priority than requests. Threads may share a Jobs.
 #pragma once
 #include "server/jobs/service.h"
 
 typedef struct Jobs Jobs;
 
+#define WORKERS_MAX 64
+
+// 0 takes a default that suits the machine.
+typedef struct JobLimits {
+    size_t workers; // Jobs at once.
+    size_t memory;  // Bytes that the heavy ones share.
+} JobLimits;
+
 // Subscribes to the catalog, recovers interrupted jobs and starts the workers. Borrows the
 // workshop.
-MUST_USE Status jobs_open(Workshop *workshop, Jobs **out, Error *err);
+MUST_USE Status jobs_open(Workshop *workshop, JobLimits limits, Jobs **out, Error *err);
 // Stops the workers; what they were doing is queued for the next start. Accepts NULL.
 void jobs_close(Jobs *jobs);
 

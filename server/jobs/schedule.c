@@ -47,6 +47,18 @@ Status schedule_wake_all(Db *db, Error *err)
         NULL, err);
 }
 
+Status schedule_follow_window(Db *db, const char *window, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(db, SQL("SELECT 1 FROM schedule_window WHERE times = $1", db_text(window)),
+                &scratch, &rows, err));
+    if (rows.count)
+        return OK;
+    TRY(schedule_wake_all(db, err));
+    return db_write(db, SQL("UPDATE schedule_window SET times = $1", db_text(window)), NULL, err);
+}
+
 Status schedule_next(Db *db, Arena *arena, Looks *out, Error *err)
 {
     DbRows rows;

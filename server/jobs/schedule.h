@@ -20,6 +20,8 @@ MUST_USE Status schedule_add(Txn *txn, int64_t ref, const char *uuid, Error *err
 MUST_USE Status schedule_remove(Txn *txn, int64_t ref, const char *uuid, Error *err);
 MUST_USE Status schedule_wake(Txn *txn, int64_t ref, const char *uuid, Error *err);
 MUST_USE Status schedule_wake_all(Db *db, Error *err);
+// Wakes them all if the looks were timed for another default window than this.
+MUST_USE Status schedule_follow_window(Db *db, const char *window, Error *err);
 
 // The earliest few, due or not. *out lives in `arena`.
 MUST_USE Status schedule_next(Db *db, Arena *arena, Looks *out, Error *err);

@@ -1,6 +1,7 @@
 #include "server/jobs/service.h"
 
 #include "base/text.h"
+#include "base/windows.h"
 
 #define OWN_CACHE_SIZE ((size_t)32 << 20)
 
@@ -26,8 +27,28 @@ Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
 {
     *out = (Subject){.workshop = workshop, .arena = arena, .now_ms = clock_now_ms()};
     TRY(catalog_load_table_by_uuid(workshop->catalog, ref, uuid, arena, &out->table, err));
-    out->properties = out->table.metadata->properties;
-    return settings_read(&out->properties, &out->settings, err);
+    Policy policy;
+    const Status status = policy_load(workshop->catalog->db, &out->table, arena, &policy, err);
+    out->properties = policy.properties;
+    out->origins = policy.origins;
+    out->settings = policy.settings;
+    return status;
+}
+
+const char *subject_window(const Subject *subject)
+{
+    const char *own = properties_get(&subject->properties, WINDOW_PROPERTY);
+    return own ? own : subject->workshop->window;
+}
+
+int64_t service_next_start(const Service *service, const Subject *subject, int64_t time_ms)
+{
+    if (!service->is_heavy && !service->can_wait)
+        return time_ms;
+    int64_t start_ms;
+    Error unused; // Settings that were read have a well-formed window.
+    return windows_next(subject_window(subject), time_ms, &start_ms, &unused) == OK ? start_ms
+                                                                                    : NEVER_MS;
 }
 
 bool subject_has_services(const Subject *subject)

@@ -1,5 +1,6 @@
 // What a table service is: a way to tell whether a table needs it, and a way to run it.
 #pragma once
+#include "server/catalog/policy.h"
 #include "server/commit/coordinator.h"
 #include "server/jobs/job_log.h"
 #include "server/jobs/schedule.h"
@@ -12,6 +13,7 @@ typedef struct Workshop {
     Catalog *catalog;
     Coordinator *coordinator;
     Indexes *indexes;
+    const char *window; // For tables with no frazil.services.window.
     // When tables were last loaded, by the hash of their UUID. A collision only delays a
     // compaction.
     _Atomic int64_t loaded_ms[4096];
@@ -25,13 +27,15 @@ typedef struct Subject {
     Arena *arena;
     Table table;
     Properties properties; // The table's own, over the policies that it inherits.
-    Settings settings;     // Read from those.
+    Properties origins;    // As in Policy.
+    Settings settings;     // Read from the properties.
     int64_t now_ms;
 } Subject;
 
 MUST_USE Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *arena,
                              Subject *out, Error *err);
 bool subject_has_services(const Subject *subject); // Whether scheduled ones run.
+const char *subject_window(const Subject *subject);
 
 typedef struct Verdict {
     int64_t run_ms;      // When the service should run; NEVER_MS if it has nothing to do.
@@ -66,6 +70,7 @@ size_t run_memory_budget(const Run *run); // The bytes that it may use for sorti
 typedef struct Service {
     const char *name;
     bool is_heavy; // Few run at once, since each uses every core and much memory.
+    bool can_wait; // For the table's time window. A heavy service always does.
     // Changes nothing but `look`, and reads no data file. `last` is its last job, or NULL.
     Status (*assess)(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err);
     Status (*run)(Run *run, Error *err);
@@ -87,4 +92,6 @@ enum {
 };
 
 extern const Service *const services[SERVICE_COUNT];
+// The first moment from `time_ms` on at which the table's window lets a scheduled job start.
+int64_t service_next_start(const Service *service, const Subject *subject, int64_t time_ms);
 const Service *service_find(const char *name); // Or NULL.

@@ -22,17 +22,8 @@ Job job_for(const Table *table, const Service *service, const Job *last, const c
                  .failures = failures_through(last)};
 }
 
-static void judge(Survey *survey, ServiceStanding *standing)
+static void back_off(const Subject *subject, const Job *last, Verdict *verdict)
 {
-    const Subject *subject = &survey->subject;
-    const Job *last = standing->history.last_ended;
-    Verdict *verdict = &standing->verdict;
-    Error err;
-    standing->status = standing->service->assess(subject, last, &survey->look, verdict, &err);
-    if (standing->status != OK)
-        *verdict =
-            (Verdict){.run_ms = NEVER_MS, .reason = arena_strdup(subject->arena, err.message)};
-
     const int64_t failures = failures_through(last);
     if (!last || !failures || verdict->run_ms == NEVER_MS)
         return;
@@ -43,6 +34,27 @@ static void judge(Survey *survey, ServiceStanding *standing)
         verdict->reason =
             arena_printf(subject->arena, "%s; waiting after a job that %s", verdict->reason,
                          last->state == JOB_FAILED ? "failed" : "was cancelled");
+    }
+}
+
+static void judge(Survey *survey, ServiceStanding *standing)
+{
+    const Subject *subject = &survey->subject;
+    const Job *last = standing->history.last_ended;
+    Verdict *verdict = &standing->verdict;
+    Error err;
+    standing->status = standing->service->assess(subject, last, &survey->look, verdict, &err);
+    if (standing->status != OK)
+        *verdict =
+            (Verdict){.run_ms = NEVER_MS, .reason = arena_strdup(subject->arena, err.message)};
+    back_off(subject, last, verdict);
+
+    const int64_t ready_ms = MAX(verdict->run_ms, subject->now_ms);
+    const int64_t start_ms = service_next_start(standing->service, subject, ready_ms);
+    if (start_ms > ready_ms) {
+        verdict->run_ms = start_ms;
+        verdict->reason = arena_printf(subject->arena, "%s; waiting for the window %s",
+                                       verdict->reason, subject_window(subject));
     }
 }
 

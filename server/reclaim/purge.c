@@ -14,17 +14,16 @@ static const char *as_folder(const char *location, Arena *arena)
 
 Status purge_record(Txn *txn, const TableEvent *event, Error *err)
 {
-    Settings settings;
-    const char *obstacle =
-        !event->before ? "its metadata cannot be read"
-        : settings_read(&event->before->metadata->properties, &settings, err) != OK
-            ? err->message
-            : reclaim_obstacle(event->before, &settings);
+    SCOPED(arena_release) Arena scratch = {0};
+    Policy policy;
+    const char *obstacle = !event->before ? "its metadata cannot be read"
+                           : policy_load_within(txn, event->before, &scratch, &policy, err) != OK
+                               ? err->message
+                               : reclaim_obstacle(event->before, &policy.settings);
     if (!event->before || obstacle) {
         log_warning("the files of purged table %s stay: %s", event->uuid, obstacle);
         return queue_clear(txn, event->uuid, err);
     }
-    SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata = event->before->metadata;
     // Its jobs are cancelled with it, and so will never release their files themselves.
     TRY(txn_execute(
@@ -37,7 +36,7 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
                        SQL("INSERT INTO purges (uuid, location, due_ms, started)"
                            " VALUES ($1, $2, $3, 0)",
                            db_text(event->uuid), db_text(as_folder(metadata->location, &scratch)),
-                           db_int(clock_after(event->time_ms, settings.clean_grace_ms))),
+                           db_int(clock_after(event->time_ms, policy.settings.clean_grace_ms))),
                        NULL, err);
 }
 

@@ -10,8 +10,8 @@
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
 // 6. Files go before those that name them, and queue rows go last, so a crash loses track of none.
 #pragma once
+#include "server/catalog/policy.h"
 #include "server/commit/coordinator.h"
-#include "storage/iceberg/settings.h"
 
 #include <stdatomic.h>
 

@@ -67,7 +67,9 @@ static Status load(Catalog *catalog, int64_t ref, const char *uuid, Arena *arena
                    Settings *out_settings, const char **out_obstacle, Error *err)
 {
     TRY(catalog_load_table_by_uuid(catalog, ref, uuid, arena, out, err));
-    TRY(settings_read(&out->metadata->properties, out_settings, err));
+    Policy policy;
+    TRY(policy_load(catalog->db, out, arena, &policy, err));
+    *out_settings = policy.settings;
     *out_obstacle = reclaim_obstacle(out, out_settings);
     return OK;
 }

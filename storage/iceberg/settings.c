@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/windows.h"
 #include "storage/column/value_text.h"
 
 #include <inttypes.h>
@@ -53,9 +54,11 @@ static const Definition definitions[] = {
     {"frazil.compact.max-delay-ms", AT(compact_max_delay_ms), HOUR_MS, 0, NULL},
     {"frazil.compact.verify", AT(compact_verify), 0, 0, booleans},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
-    {"frazil.clean.orphan-age-ms", UNUSED, 0, 0, NULL},
-    {"frazil.archive.max-snapshots", UNUSED, 0, 1, NULL},
-    {"frazil.archive.min-age-ms", UNUSED, 0, 0, NULL},
+    {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},
+    {"frazil.clean.orphan-age-ms", AT(clean_orphan_age_ms), 3 * DAY_MS, 0, NULL},
+    {"frazil.clean.orphan-interval-ms", AT(clean_orphan_interval_ms), 7 * DAY_MS, SECOND_MS, NULL},
+    {"frazil.archive.max-snapshots", AT(archive_max_snapshots), -1, 1, NULL},
+    {"frazil.archive.min-age-ms", AT(archive_min_age_ms), -1, 0, NULL},
     {"frazil.write.mode", AT(copy_on_write), 0, 0, write_modes},
     {"frazil.merge.engine", AT(merge_engine), MERGE_LAST_ROW, 0, merge_engines},
     {"frazil.merge.tombstone-ms", AT(merge_tombstone_ms), DAY_MS, 0, NULL},
@@ -159,6 +162,10 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
     }
     if (text_equal(key, "frazil.compact.delete-ratio"))
         return read_ratio(key, text, &out->compact_delete_ratio, err);
+    if (text_equal(key, WINDOW_PROPERTY)) {
+        TRY_WITH(windows_next(text, 0, &(int64_t){0}, err), err, "property %s", key);
+        return OK;
+    }
     if (text_starts_with(key, AGGREGATE_PREFIX))
         return aggregate_parse(key, text, &(Aggregate){0}, err);
     *out_known = text_equal(key, ORDER_BY_PROPERTY);

@@ -35,7 +35,9 @@ typedef struct Settings {
     int64_t compact_quiet_ms, compact_load_quiet_ms, compact_max_delay_ms;
     int64_t compact_verify;
 
-    int64_t gc_enabled, clean_grace_ms;
+    int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
+    int64_t clean_orphan_age_ms, clean_orphan_interval_ms;
+    int64_t archive_max_snapshots, archive_min_age_ms; // -1: not set.
     int64_t max_snapshot_age_ms, min_snapshots_to_keep, max_ref_age_ms;
 
     int64_t target_file_size;
@@ -55,6 +57,8 @@ MUST_USE Status settings_check(const char *key, const char *value, Error *err);
 // An ill-formed value, which only a registered table can have, is ERR_INVALID: a service must not
 // guess what its owner meant. *out is filled all the same, with the default for such a value.
 MUST_USE Status settings_read(const Properties *properties, Settings *out, Error *err);
+
+#define WINDOW_PROPERTY "frazil.services.window" // As base/windows.h reads it.
 
 // How much of a column's metrics goes into manifests (write.metadata.metrics.*).
 typedef struct MetricsMode {
