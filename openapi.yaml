@@ -744,6 +744,146 @@ paths:
         "200": {$ref: "#/components/responses/Lines"}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/changes:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: getChanges
+      summary: The rows that changed between two snapshots, with `_op` and `_snapshot_id`
+      parameters:
+        - name: from
+          in: query
+          description: Changes after this snapshot id or ISO time, or `earliest` or `current`
+          schema: {type: string, default: earliest}
+        - name: since
+          in: query
+          description: Changes after this time, in milliseconds since 1970 or as an ISO time
+          schema: {type: string}
+        - name: consumer
+          in: query
+          description: Changes after this consumer's offset, which does not move
+          schema: {type: string}
+        - name: to
+          in: query
+          description: Up to this snapshot id or ISO time. `snapshot-id` and `as-of` say the same.
+          schema: {type: string, default: current}
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - {name: mode, in: query, schema: {type: string, enum: [cdc, latest], default: cdc}}
+        - name: format
+          in: query
+          description: By default, as the header Accept asks
+          schema: {type: string, enum: [ndjson, parquet]}
+        - name: max-commits
+          in: query
+          description: End the range after so many commits
+          schema: {type: integer, format: int32, minimum: 1}
+        - $ref: "#/components/parameters/waitMs"
+      responses:
+        "200":
+          description: The changes
+          headers:
+            Frazil-Snapshot-Id:
+              description: The next request's `from`
+              required: true
+              schema: {type: string}
+          content:
+            application/x-ndjson: {}
+            application/vnd.apache.parquet: {}
+        "410": {$ref: "#/components/responses/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/consumers:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: listConsumers
+      summary: The table's named consumers
+      responses:
+        "200":
+          description: All of them, by name
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [consumers]
+                properties:
+                  consumers: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createConsumer
+      summary: Have the server keep a reader's offset, and spare the snapshots that it has not read
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              additionalProperties: false
+              properties:
+                name: {type: string, pattern: "^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,254}$"}
+                from: {type: [string, integer], default: earliest, description: As for changes}
+                branch: {type: string, default: main}
+                max-age-ms: {type: integer, format: int64, minimum: 0, default: 604800000}
+      responses:
+        "200": {$ref: "#/components/responses/Consumer"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/consumers/{name}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - {name: name, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getConsumer
+      summary: A consumer
+      responses:
+        "200": {$ref: "#/components/responses/Consumer"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteConsumer
+      summary: Forget a consumer
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/consumers/{name}/ack:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - {name: name, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: advanceConsumer
+      summary: Move a consumer's offset
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [snapshot-id]
+              additionalProperties: false
+              properties:
+                snapshot-id: {type: [string, integer], description: The header Frazil-Snapshot-Id}
+                from: {type: [string, integer], description: 409 unless the offset is still this}
+      responses:
+        "200": {$ref: "#/components/responses/Consumer"}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/status:
     parameters:
       - $ref: "#/components/parameters/prefix"
@@ -913,6 +1053,11 @@ components:
       in: query
       description: Answer once the job has ended
       schema: {type: boolean, default: false}
+    waitMs:
+      name: wait-ms
+      in: query
+      description: While there is nothing new, wait so long for it
+      schema: {type: integer, minimum: 0, maximum: 300000, default: 0}
 
   requestBodies:
     Rows:
@@ -948,6 +1093,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Job"}
+    Consumer:
+      description: The consumer
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Consumer"}
     Error:
       description: The request failed
       content:
@@ -1038,6 +1188,17 @@ components:
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
     Service: {type: string, enum: [index, compact, clean]}
+    Consumer:
+      type: object
+      required: [name, branch, snapshot-id, state, max-age-ms, created-ms]
+      properties:
+        name: {type: string}
+        branch: {type: string}
+        snapshot-id: {type: [string, "null"], description: The last that it acknowledged}
+        state: {type: string, enum: [caught-up, behind, expired]}
+        max-age-ms: {type: integer}
+        created-ms: {type: integer}
+        acknowledged-ms: {type: integer}
     JobState: {type: string, enum: [queued, running, waiting, completed, failed, cancelled]}
     Job:
       type: object

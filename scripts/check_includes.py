@@ -27,6 +27,7 @@ ORDER = """
     server/db
     storage/formats
     storage/services
+    storage/changes
     storage/write
     storage/index
     storage/scan

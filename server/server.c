@@ -90,6 +90,7 @@ static Status open_parts(Server *server, const ServerOptions *options, Error *er
     server->spool_dir = location_join(server->cache_dir, "spool", &server->arena);
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
     TRY(open_catalog(server, options, err));
+    server->watch = watch_open(&server->catalog);
     server->coordinator = coordinator_open(&server->catalog);
     reclaim_subscribe(server->coordinator);
     return open_services(server, options, err);
@@ -117,6 +118,7 @@ void server_close(Server *server)
     jobs_close(server->jobs);
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);
+    watch_close(server->watch);
     db_close(server->catalog.db);
     cache_close(server->catalog.storage.cache);
     store_close(server->catalog.storage.store);

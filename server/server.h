@@ -3,6 +3,7 @@
 #include "base/turns.h"
 #include "server/ingest/ingest.h"
 #include "server/jobs/jobs.h"
+#include "server/timeline/watch.h"
 
 // Relative paths are taken from the working directory.
 typedef struct ServerOptions {
@@ -26,6 +27,7 @@ typedef struct Server {
     const char *warehouse_name;
     pthread_mutex_t publishing; // The catalog's.
     Catalog catalog;            // With the database, the store and the cache.
+    Watch *watch;
     Coordinator *coordinator;
     Workshop workshop; // With the record index.
     Jobs *jobs;

@@ -115,14 +115,8 @@ Status create_job(Request *request, Error *err)
     TRY(json_maybe_string(body, "branch", &options.branch, err));
     TRY(json_maybe_bool(body, "full", &options.full, err));
     TRY(json_maybe_bool(body, "dry-run", &options.dry_run, err));
-    static const char *const members[] = {"namespace", "table", "service",
-                                          "branch",    "full",  "dry-run"};
-    json_t *others = json_give(json_copy(body), &request->arena);
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        json_object_del(others, members[i]);
-    if (json_object_size(others))
-        return FAIL(err, ERR_INVALID, "A job has no member \"%.100s\"",
-                    json_object_iter_key(json_object_iter(others)));
+    TRY(check_members(body, "A job",
+                      KNOWN("namespace", "table", "service", "branch", "full", "dry-run"), err));
 
     Table table;
     const Service *service;

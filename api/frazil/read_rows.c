@@ -6,22 +6,12 @@
 
 #include <inttypes.h>
 
-#define NDJSON_MEDIA_TYPE "application/x-ndjson"
-
 static void start_reply(Request *request, const TableView *view, const char *media_type)
 {
     reply_start(request, 200, media_type);
     if (view->snapshot)
         reply_header(request, "Frazil-Snapshot-Id",
                      arena_printf(&request->arena, "%" PRId64, view->snapshot->id));
-}
-
-static void write_lines(Buffer *out, const Column *rows)
-{
-    for (size_t i = 0; i < rows->count; i++) {
-        column_write_json(out, rows, i);
-        buffer_append_byte(out, '\n');
-    }
 }
 
 typedef struct Lookup {

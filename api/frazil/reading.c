@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "storage/column/calendar.h"
+#include "storage/column/column_json.h"
 #include "storage/column/value_text.h"
 
 #include <inttypes.h>
@@ -23,7 +24,18 @@ Status check_query(const Request *request, const char *const *known, bool takes_
     return OK;
 }
 
-static Status parse_time(const char *text, Arena *arena, int64_t *out_ms, Error *err)
+Status check_members(const json_t *object, const char *noun, const char *const *known, Error *err)
+{
+    json_auto_t *others = json_copy((json_t *)object);
+    for (; *known; known++)
+        json_object_del(others, *known);
+    if (!json_object_size(others))
+        return OK;
+    return FAIL(err, ERR_INVALID, "%s has no member \"%.100s\"", noun,
+                json_object_iter_key(json_object_iter(others)));
+}
+
+Status parse_time(const char *name, const char *text, Arena *arena, int64_t *out_ms, Error *err)
 {
     if (text_to_int64(bytes_of(text), out_ms))
         return OK;
@@ -36,9 +48,9 @@ static Status parse_time(const char *text, Arena *arena, int64_t *out_ms, Error 
             OK &&
         value_parse(&(Type){.kind = TYPE_TIMESTAMP}, bytes_of(mended), arena, &micros, err) != OK)
         return FAIL(err, ERR_INVALID,
-                    "as-of must be milliseconds since 1970 or a time such as 2026-03-31T22:31:08Z, "
+                    "%s must be milliseconds since 1970 or a time such as 2026-03-31T22:31:08Z, "
                     "not \"%.100s\"",
-                    text);
+                    name, text);
     *out_ms = floor_divide(micros.integer, 1000);
     return OK;
 }
@@ -84,7 +96,7 @@ static Status find_snapshot(Request *request, const Metadata *metadata, const Sn
     if (!as_of)
         return OK;
     int64_t time_ms;
-    TRY(parse_time(as_of, &request->arena, &time_ms, err));
+    TRY(parse_time("as-of", as_of, &request->arena, &time_ms, err));
     *out = snapshot_at(metadata, branch, time_ms);
     return *out ? OK
                 : FAIL(err, ERR_NOT_FOUND, "The table keeps no snapshot as old as %.100s", as_of);
@@ -128,6 +140,14 @@ const BodyOptions *body_options(Request *request)
                              .option = query_option,
                              .context = request};
     return options;
+}
+
+void write_lines(Buffer *out, const Column *rows)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        column_write_json(out, rows, i);
+        buffer_append_byte(out, '\n');
+    }
 }
 
 json_t *snapshot_id_to_json(int64_t id)

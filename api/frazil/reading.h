@@ -3,6 +3,9 @@
 #include "api/api.h"
 #include "storage/write/row_source.h"
 
+#define NDJSON_MEDIA_TYPE "application/x-ndjson"
+#define PARQUET_MEDIA_TYPE "application/vnd.apache.parquet"
+
 #define VIEW_PARAMETERS "branch", "snapshot-id", "as-of"
 
 // Refuses a parameter that is not in the NULL-ended list: a mistyped `dry-run` must not delete.
@@ -10,6 +13,13 @@
 MUST_USE Status check_query(const Request *request, const char *const *known, bool takes_rows,
                             Error *err);
 #define KNOWN(...) ((const char *const[]){__VA_ARGS__, NULL})
+// The same for the members of a body, which the message calls `noun`.
+MUST_USE Status check_members(const json_t *object, const char *noun, const char *const *known,
+                              Error *err);
+
+// Milliseconds since 1970, or an ISO time. `name` is for the message.
+MUST_USE Status parse_time(const char *name, const char *text, Arena *arena, int64_t *out_ms,
+                           Error *err);
 
 // What the query's `branch`, `snapshot-id` or `as-of` names; NULL for a table with no snapshot.
 // The past is read in the schema of its day.
@@ -19,5 +29,7 @@ MUST_USE Status choose_snapshot(Request *request, const Metadata *metadata, cons
 MUST_USE Status open_view(Request *request, const TableView **out, Error *err);
 
 const BodyOptions *body_options(Request *request);
+
+void write_lines(Buffer *out, const Column *rows); // As NDJSON.
 
 json_t *snapshot_id_to_json(int64_t id); // A string, or null for NO_SNAPSHOT. The caller owns it.

@@ -109,22 +109,25 @@ Status consumer_create(Db *db, const Table *table, Consumer *consumer, Error *er
     return txn_commit(&txn, err);
 }
 
-Status consumer_advance(Db *db, const Table *table, const char *name, int64_t snapshot_id,
-                        const int64_t *expected_id, Error *err)
+Status consumer_advance(Db *db, const Table *table, Consumer *consumer, const int64_t *expected_id,
+                        Error *err)
 {
+    const char *name = consumer->name;
+    consumer->acknowledged_ms = clock_now_ms();
     int64_t changed;
     TRY(db_write(db,
                  SQL("UPDATE consumers SET snapshot_id = $4, acknowledged_ms = $5" OF_TABLE
                      " AND name = $3 AND snapshot_id IN ($4, COALESCE($6, snapshot_id))",
-                     TABLE_VALUES(table), db_text(name), db_int(snapshot_id),
-                     db_int(clock_now_ms()), expected_id ? db_int(*expected_id) : db_text(NULL)),
+                     TABLE_VALUES(table), db_text(name), db_int(consumer->hold.snapshot_id),
+                     db_int(consumer->acknowledged_ms),
+                     expected_id ? db_int(*expected_id) : db_text(NULL)),
                  &changed, err));
     if (changed)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
-    Consumer consumer;
-    TRY(consumer_get(db, table, name, &scratch, &consumer, err));
-    const int64_t id = consumer.hold.snapshot_id;
+    Consumer stored;
+    TRY(consumer_get(db, table, name, &scratch, &stored, err));
+    const int64_t id = stored.hold.snapshot_id;
     return FAIL(err, ERR_CONFLICT, "Consumer %s has moved meanwhile: it is at %s", name,
                 id == NO_SNAPSHOT ? "earliest" : arena_printf(&scratch, "%" PRId64, id));
 }

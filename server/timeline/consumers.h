@@ -36,9 +36,9 @@ MUST_USE Status consumers_list(Db *db, const Table *table, Arena *arena, Consume
 MUST_USE Status consumer_get(Db *db, const Table *table, const char *name, Arena *arena,
                              Consumer *out, Error *err);
 MUST_USE Status consumer_delete(Db *db, const Table *table, const char *name, Error *err);
-// Moves the offset, in either direction. With `expected_id`, it is ERR_CONFLICT unless the offset
-// is that or has already moved to `snapshot_id`.
-MUST_USE Status consumer_advance(Db *db, const Table *table, const char *name, int64_t snapshot_id,
+// Stores the consumer's offset, which may also have moved back, and sets its `acknowledged_ms`.
+// With `expected_id`, it is ERR_CONFLICT unless the stored offset is that or already the new one.
+MUST_USE Status consumer_advance(Db *db, const Table *table, Consumer *consumer,
                                  const int64_t *expected_id, Error *err);
 
 MUST_USE Status consumers_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err);

@@ -34,6 +34,14 @@ typedef struct FeedOptions {
     const void *context;
 } FeedOptions;
 
+// Places to start from. Each takes a NULL branch as main, and fails as feed_open() does.
+MUST_USE Status feed_find_head(const Table *table, const char *branch, int64_t *out, Error *err);
+// The branch's head at that time; NO_SNAPSHOT if that was before its first commit.
+MUST_USE Status feed_start_at(Db *db, const Table *table, const char *branch, int64_t time_ms,
+                              int64_t *out, Error *err);
+MUST_USE Status feed_check_start(Db *db, const Table *table, const char *branch, int64_t from_id,
+                                 Error *err);
+
 typedef struct Feed Feed;
 
 // Finds the range, and reads no file. ERR_GONE, which names the earliest snapshot, means that the
@@ -48,6 +56,7 @@ int64_t feed_end_id(const Feed *feed);
 bool feed_is_empty(const Feed *feed);
 // The table's current schema, unless the options gave an end.
 const Schema *feed_schema(const Feed *feed);
+const Type *feed_type(const Feed *feed); // That of its batches.
 
 typedef struct FeedBatch {
     // A struct with the fields of feed_schema(). All are optional, since old rows may lack them.

@@ -67,15 +67,15 @@ static void list_under(Map *map, Bytes key, const ContentFile *file, Arena *aren
     VEC_PUSH(arena, *list, file);
 }
 
-static void add_live_file(Manifest *manifest, const ContentFile *file, bool unpartitioned,
-                          Arena *arena)
+void manifest_add_file(Manifest *manifest, const ContentFile *file, const PartitionSpec *spec,
+                       Arena *arena)
 {
     VEC_PUSH(arena, manifest->files, file);
     if (file->content == CONTENT_DATA)
         return;
     if (file_target(file).size)
         list_under(&manifest->by_target, file_target(file), file, arena);
-    else if (file->content == CONTENT_EQUALITY_DELETES && unpartitioned)
+    else if (file->content == CONTENT_EQUALITY_DELETES && spec && spec_is_unpartitioned(spec))
         VEC_PUSH(arena, manifest->global, file);
     else
         list_under(&manifest->by_partition, file->partition_key, file, arena);
@@ -105,7 +105,7 @@ static Status read_manifest(Store *store, const Metadata *metadata, const Manife
         add(&parsed->rows[file->status], file->record_count);
         if (file->status == ENTRY_DELETED)
             continue;
-        add_live_file(&parsed->manifest, file, spec && spec_is_unpartitioned(spec), arena);
+        manifest_add_file(&parsed->manifest, file, spec, arena);
         file_totals_add(&parsed->totals, file);
     }
     return OK;

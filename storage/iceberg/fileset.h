@@ -22,6 +22,10 @@ typedef struct Manifest {
     FileList global;  // Equality deletes that apply to every partition.
 } Manifest;
 
+// Lists a file in all but `by_identity`. Its spec may be NULL.
+void manifest_add_file(Manifest *manifest, const ContentFile *file, const PartitionSpec *spec,
+                       Arena *arena);
+
 typedef struct FileTotals {
     int64_t data_files, delete_files, size;
     int64_t records, position_deletes, equality_deletes;

@@ -298,6 +298,12 @@ Status parquet_copy_group(ParquetWriter *writer, const ParquetFile *file, size_t
     return copy_bloom_filters(copy, chunks, err);
 }
 
+void parquet_writer_drain(ParquetWriter *writer, Buffer *out)
+{
+    buffer_append_bytes(out, buffer_bytes(&writer->output.unsent));
+    writer->output.unsent.size = 0;
+}
+
 Status parquet_writer_finish(ParquetWriter *writer, ParquetSummary *out, Error *err)
 {
     TRY(end_group(writer, err));

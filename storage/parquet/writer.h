@@ -29,6 +29,9 @@ MUST_USE Status parquet_writer_open(Store *store, const char *location, const Ty
                                     const ParquetOptions *options, Arena *arena,
                                     ParquetWriter **out, Error *err);
 
+// With a NULL store, the file's bytes wait in memory until this appends them to `out`.
+void parquet_writer_drain(ParquetWriter *writer, Buffer *out);
+
 // Borrows the batch for the call. A null in a required field is ERR_INVALID.
 MUST_USE Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err);
 

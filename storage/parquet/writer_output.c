@@ -26,7 +26,8 @@ Status writer_output_open(Store *store, const char *location, const Type *type, 
     TRY_WITH(writer_schema_build(type, arena, &out->schema, err), err, "writing %s", location);
     out->tallies = ARENA_ARRAY(arena, Tally, out->schema.leaves.count);
     arena_defer(arena, writer_output_free, out);
-    TRY(store_writer_open(store, location, arena, &out->file, err));
+    if (store)
+        TRY(store_writer_open(store, location, arena, &out->file, err));
     return writer_output_write(out, bytes_of(PARQUET_MAGIC), err);
 }
 
@@ -40,6 +41,10 @@ static Status send_unsent(WriterOutput *output, Error *err)
 Status writer_output_write(WriterOutput *output, Bytes bytes, Error *err)
 {
     output->offset += (int64_t)bytes.size;
+    if (!output->store) {
+        buffer_append_bytes(&output->unsent, bytes);
+        return OK;
+    }
     if (bytes.size >= SMALL_WRITE) {
         TRY(send_unsent(output, err));
         return store_write(output->file, bytes, err);
@@ -172,8 +177,10 @@ Status writer_output_finish(WriterOutput *output, ParquetSummary *out, Error *er
 {
     TRY(write_page_index(output, err));
     TRY(write_footer(output, err));
-    TRY(send_unsent(output, err));
-    TRY(store_writer_finish(output->file, err));
+    if (output->store) {
+        TRY(send_unsent(output, err));
+        TRY(store_writer_finish(output->file, err));
+    }
 
     *out = (ParquetSummary){.size = output->offset};
     for (size_t i = 0; i < output->groups.count; i++) {
