@@ -54,6 +54,7 @@ static const char *const first_schema[] = {
     "  parent_id BIGINT NOT NULL,"
     "  manifest_list TEXT,"
     "  sent_manifest_list TEXT,"
+    "  is_retained BIGINT NOT NULL," // Its snapshot is in the metadata or the archive.
     "  row_map TEXT,"
     "  row_preserving BIGINT NOT NULL)",
     "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
@@ -69,6 +70,25 @@ static const char *const first_schema[] = {
     "  created_ms BIGINT NOT NULL,"
     "  acknowledged_ms BIGINT NOT NULL DEFAULT 0,"
     "  PRIMARY KEY (ref, uuid, name))",
+    "CREATE INDEX events_by_age ON events (is_retained, time_ms)",
+
+    "CREATE TABLE archive ("
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  place BIGINT NOT NULL," // Counts up from the oldest.
+    "  snapshot_id BIGINT NOT NULL,"
+    "  time_ms BIGINT NOT NULL,"
+    "  snapshot TEXT NOT NULL," // As JSON.
+    "  PRIMARY KEY (uuid, ref, place))",
+    "CREATE UNIQUE INDEX archive_by_snapshot ON archive (uuid, ref, snapshot_id)",
+
+    "CREATE TABLE archived_log (" // When a snapshot was the head of main.
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  since_ms BIGINT NOT NULL,"
+    "  until_ms BIGINT NOT NULL,"
+    "  snapshot_id BIGINT NOT NULL,"
+    "  PRIMARY KEY (uuid, ref, since_ms))",
 
     "CREATE TABLE receipts ("
     "  scope TEXT NOT NULL,"
@@ -88,6 +108,14 @@ static const char *const first_schema[] = {
     "  job BIGINT NOT NULL," // That is still writing or holding the file; 0 for none.
     "  PRIMARY KEY (uuid, location))",
     "CREATE INDEX deletions_by_age ON deletions (uuid, job, released_ms)",
+
+    "CREATE TABLE pins ("
+    "  uuid TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  ref BIGINT NOT NULL,"
+    "  place BIGINT NOT NULL," // Of the last archived snapshot that needs the file.
+    "  PRIMARY KEY (uuid, location, ref))",
+    "CREATE INDEX pins_by_place ON pins (uuid, ref, place)",
 
     "CREATE TABLE purges ("
     "  uuid TEXT PRIMARY KEY,"

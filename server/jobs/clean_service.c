@@ -1,110 +1,206 @@
-// Expires snapshots, and deletes the queued files whose grace has passed.
+// Expires and archives snapshots, and deletes the queued files whose grace has passed.
+#include "server/jobs/expiry_plan.h"
 #include "server/jobs/service.h"
-#include "server/reclaim/reclaim.h"
+#include "server/reclaim/archival.h"
+#include "server/timeline/archive.h"
 #include "storage/iceberg/update.h"
-#include "storage/services/expire.h"
 
-// Each run reads every retained manifest, so a busy table is cleaned only this often, unless its
-// retention or its grace period is short enough to need more.
+// A deletion reads every manifest that the metadata reaches, so a busy table is cleaned only this
+// often, unless its retention or its grace period is short enough to need more.
 #define INTERVAL_MAX_MS (10 * MINUTE_MS)
+#define ARCHIVED_AT_ONCE 1000
 #define FILES_LISTED_MAX 1000
+
+static Status plan_for(const Subject *subject, ExpiryPlan *out, Error *err)
+{
+    const Policy policy = {subject->properties, subject->origins, subject->settings};
+    return expiry_plan(subject->workshop->catalog->db, &subject->table, &policy, subject->now_ms,
+                       subject->arena, out, err);
+}
+
+static bool has_expired(const ExpiryPlan *plan)
+{
+    return plan->expiry.refs.count || plan->expiry.snapshot_ids.count || plan->last_expired;
+}
+
+static int64_t interval_ms(const Settings *settings)
+{
+    return MIN(MIN(settings->clean_grace_ms, settings->max_snapshot_age_ms) / 4, INTERVAL_MAX_MS);
+}
 
 static Status assess(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err)
 {
     (void)look;
     const Settings *settings = &subject->settings;
-    const Metadata *metadata = subject->table.metadata;
     *out = (Verdict){.run_ms = NEVER_MS, .reason = reclaim_obstacle(&subject->table, settings)};
     if (out->reason)
         return OK;
-    const Expiry expiry = expire_plan(metadata, settings, subject->now_ms, subject->arena);
-    const int64_t expiry_ms =
-        expiry.refs.count || expiry.snapshot_ids.count ? subject->now_ms : expiry.next_ms;
+    ExpiryPlan plan;
     int64_t deletion_ms;
-    TRY(reclaim_next_due(subject->workshop->catalog->db, metadata->uuid, settings, &deletion_ms,
-                         err));
-
+    TRY(plan_for(subject, &plan, err));
+    TRY(reclaim_next_due(subject->workshop->catalog->db, subject->table.metadata->uuid, settings,
+                         &deletion_ms, err));
+    const int64_t expiry_ms = has_expired(&plan) ? subject->now_ms : plan.expiry.next_ms;
     out->run_ms = MIN(expiry_ms, deletion_ms);
     out->reason = out->run_ms == NEVER_MS    ? "nothing is due to expire or to be deleted"
                   : out->run_ms == expiry_ms ? "snapshots reach the end of their retention"
                                              : "files reach the end of their grace period";
-    const int64_t shortest_ms = MIN(settings->clean_grace_ms, settings->max_snapshot_age_ms);
-    if (last && out->run_ms != NEVER_MS)
-        out->run_ms = MAX(out->run_ms, last->ended_ms + MIN(shortest_ms / 4, INTERVAL_MAX_MS));
+    int64_t archive_ms = plan.expiry.archive_ms;
+    if (last) {
+        out->run_ms = MAX(out->run_ms, last->ended_ms + interval_ms(settings));
+        archive_ms = MAX(archive_ms, last->ended_ms + MIN(plan.archive_min_age_ms / 4, INTERVAL_MAX_MS));
+    }
+    if (archive_ms < out->run_ms)
+        *out = (Verdict){.run_ms = archive_ms, .reason = "the metadata holds many old snapshots"};
+    if (plan.is_cut_off)
+        *out = (Verdict){.run_ms = subject->now_ms,
+                         .reason = "an engine has expired snapshots newer than the archived ones"};
     return OK;
 }
 
-typedef struct Expiring {
+typedef struct Removal {
     Run *run;
-    size_t refs, snapshots;
-} Expiring;
+    Table before;
+    const Metadata *after;
+    size_t refs, expired, leaving;
+} Removal;
 
 // Planned in the table's turn, so that no ref can move between the plan and the commit.
-static Status apply_expiry(void *context, Draft *draft, Error *err)
+static Status apply_removal(void *context, Draft *draft, Error *err)
 {
-    Expiring *expiring = context;
-    Table table = *draft->table;
-    table.metadata = draft->metadata;
+    Removal *removal = context;
+    removal->before = *draft->table;
+    removal->before.metadata = draft->metadata;
     Policy policy;
-    TRY(policy_load(draft->catalog->db, &table, draft->arena, &policy, err));
-    const Settings settings = policy.settings;
-    const Expiry expiry = settings.gc_enabled
-                              ? expire_plan(draft->metadata, &settings, draft->now_ms, draft->arena)
-                              : (Expiry){0};
-    expiring->refs = expiry.refs.count;
-    expiring->snapshots = expiry.snapshot_ids.count;
-    return draft_update(draft, expire_updates(&expiry, draft->arena), ORIGIN_SERVICE, err);
+    ExpiryPlan plan;
+    TRY(policy_load(draft->catalog->db, &removal->before, draft->arena, &policy, err));
+    TRY(expiry_plan(draft->catalog->db, &removal->before, &policy, draft->now_ms, draft->arena,
+                    &plan, err));
+    removal->refs = plan.expiry.refs.count;
+    removal->expired = plan.expiry.snapshot_ids.count;
+    removal->leaving = plan.expiry.leaving_ids.count;
+    TRY(draft_update(draft, expire_updates(&plan.expiry, draft->arena), ORIGIN_SERVICE, err));
+    removal->after = draft->metadata;
+    return OK;
 }
 
-static Status fence(void *context, Txn *txn, Error *err)
+static Status record_removal(void *context, Txn *txn, Error *err)
 {
-    return job_log_fence(txn, &((Expiring *)context)->run->job, err);
+    const Removal *removal = context;
+    TRY(job_log_fence(txn, &removal->run->job, err));
+    return removal->leaving ? archive_keep_log(txn, &removal->before, removal->after, err) : OK;
 }
 
-static Status expire(Run *run, const Subject *subject, Sweep *sweep, Error *err)
+static void report(Run *run, size_t refs, int64_t expired, size_t archived)
+{
+    run_add_count(run, "expired-snapshots", expired);
+    run_add_count(run, "expired-refs", (int64_t)refs);
+    run_add_count(run, "archived-snapshots", (int64_t)archived);
+}
+
+static Status foretell(Run *run, const Subject *subject, const ExpiryPlan *plan, Sweep *sweep,
+                       Error *err)
 {
     const Metadata *metadata = subject->table.metadata;
-    const Expiry expiry = subject->settings.gc_enabled ? expire_plan(metadata, &subject->settings,
-                                                                     subject->now_ms, &run->arena)
-                                                       : (Expiry){0};
-    Expiring expiring = {run, expiry.refs.count, expiry.snapshot_ids.count};
-    if (expiring.refs || expiring.snapshots) {
-        // While a head is damaged, the snapshots before it are the way back.
-        TRY_WITH(reclaim_check_heads(run->workshop->catalog->storage.store, metadata, err), err,
-                 "nothing was expired or deleted");
-        if (sweep->dry_run) {
-            TRY(metadata_update(metadata, expire_updates(&expiry, &run->arena), subject->now_ms,
-                                &run->arena, &sweep->supposed, err));
-            sweep->supposed = metadata_seal(sweep->supposed, metadata, &run->arena);
-        } else {
-            TRY(commit_propose(run->workshop->coordinator, run->job.table.ref, run->job.uuid,
-                               (Proposal){apply_expiry, fence, &expiring}, &run->arena, NULL, err));
-        }
-    }
-    run_add_count(run, "expired-snapshots", (int64_t)expiring.snapshots);
-    run_add_count(run, "expired-refs", (int64_t)expiring.refs);
+    Expiry expiry = plan->expiry;
+    expiry.leaving_ids.count = 0; // That frees no file.
+    report(run, expiry.refs.count, (int64_t)expiry.snapshot_ids.count + plan->archived_expired,
+           expiry.to_archive.count);
+    sweep->supposed_position = plan->last_expired;
+    if (!expiry.refs.count && !expiry.snapshot_ids.count)
+        return OK;
+    TRY(metadata_update(metadata, expire_updates(&expiry, &run->arena), subject->now_ms,
+                        &run->arena, &sweep->supposed, err));
+    sweep->supposed = metadata_seal(sweep->supposed, metadata, &run->arena);
     return OK;
+}
+
+static Status carry_out(Run *run, const Subject *subject, const ExpiryPlan *plan, Error *err)
+{
+    Catalog *catalog = run->workshop->catalog;
+    const Expiry *expiry = &plan->expiry;
+    int64_t expired;
+    TRY(archival_expire(catalog->db, &subject->table, plan->last_expired, &expired, err));
+    report(run, 0, expired, 0);
+    for (size_t done = 0; done < expiry->to_archive.count; done += ARCHIVED_AT_ONCE) {
+        const size_t count = MIN(expiry->to_archive.count - done, ARCHIVED_AT_ONCE);
+        run_report_progress(run, (int64_t)done, (int64_t)expiry->to_archive.count);
+        TRY_WITH(archival_add(catalog, &subject->table, expiry->to_archive.items + done, count,
+                              &run->cancel, err),
+                 err, "archiving");
+        report(run, 0, 0, count);
+    }
+    Removal removal = {.run = run};
+    if (expiry->refs.count || expiry->snapshot_ids.count || expiry->to_archive.count ||
+        expiry->leaving_ids.count)
+        TRY(commit_propose(run->workshop->coordinator, run->job.table.ref, run->job.uuid,
+                           (Proposal){apply_removal, record_removal, &removal}, &run->arena, NULL,
+                           err));
+    report(run, removal.refs, (int64_t)removal.expired, 0);
+    return OK;
+}
+
+static Status add_lost(const Subject *subject, ExpiryPlan *plan, Error *err)
+{
+    Catalog *catalog = subject->workshop->catalog;
+    int64_t lost;
+    Archived oldest;
+    TRY(archival_find_lost(catalog, &subject->table, &lost, err));
+    if (lost <= plan->last_expired)
+        return OK;
+    TRY(archive_oldest(catalog->db, &subject->table, subject->arena, &oldest, err));
+    plan->last_expired = lost;
+    plan->archived_expired = lost + 1 - oldest.position;
+    return OK;
+}
+
+// A scheduled run that is only for archiving leaves deletion until enough has come together.
+static Status should_sweep(const Run *run, const Subject *subject, const ExpiryPlan *plan,
+                           bool *out, Error *err)
+{
+    int64_t due_ms;
+    TRY(reclaim_next_due(run->workshop->catalog->db, run->job.uuid, &subject->settings, &due_ms,
+                         err));
+    *out = run->job.requested || !plan->expiry.to_archive.count ||
+           clock_after(due_ms, interval_ms(&subject->settings)) <= clock_now_ms();
+    return OK;
+}
+
+static void report_sweep(Run *run, const Sweep *sweep)
+{
+    run_add_count(run, "deleted-files", (int64_t)sweep->files.count);
+    if (sweep->obstacle)
+        json_put_text(run->result, "note",
+                      arena_printf(&run->arena, "nothing is deleted: %s", sweep->obstacle));
+    if (!sweep->dry_run)
+        return;
+    json_t *files = json_array();
+    for (size_t i = 0; i < MIN(sweep->files.count, FILES_LISTED_MAX); i++)
+        json_array_append_new(files, json_text(sweep->files.items[i]));
+    json_put(run->result, "files", files);
 }
 
 static Status run(Run *run, Error *err)
 {
+    Catalog *catalog = run->workshop->catalog;
     Subject subject;
+    ExpiryPlan plan;
     Sweep sweep = {.dry_run = run->job.options.dry_run, .cancel = &run->cancel};
     TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, &run->arena, &subject, err));
-    TRY(expire(run, &subject, &sweep, err));
-    TRY(reclaim_sweep(run->workshop->catalog, run->job.table.ref, run->job.uuid, &run->arena,
-                      &sweep, err));
-
-    run_add_count(run, "deleted-files", (int64_t)sweep.files.count);
-    if (sweep.obstacle)
-        json_put_text(run->result, "note",
-                      arena_printf(&run->arena, "nothing is deleted: %s", sweep.obstacle));
-    if (sweep.dry_run) {
-        json_t *files = json_array();
-        for (size_t i = 0; i < MIN(sweep.files.count, FILES_LISTED_MAX); i++)
-            json_array_append_new(files, json_text(sweep.files.items[i]));
-        json_put(run->result, "files", files);
-    }
+    TRY(plan_for(&subject, &plan, err));
+    if (subject.settings.gc_enabled && !plan.is_cut_off)
+        TRY_WITH(add_lost(&subject, &plan, err), err, "nothing was expired or deleted");
+    // While a head is damaged, the snapshots before it are the way back.
+    if (has_expired(&plan) || plan.expiry.to_archive.count)
+        TRY_WITH(reclaim_check_heads(catalog->storage.store, subject.table.metadata, err), err,
+                 "nothing was expired or deleted");
+    TRY(sweep.dry_run ? foretell(run, &subject, &plan, &sweep, err)
+                      : carry_out(run, &subject, &plan, err));
+    bool sweeps;
+    TRY(should_sweep(run, &subject, &plan, &sweeps, err));
+    if (sweeps)
+        TRY(reclaim_sweep(catalog, run->job.table.ref, run->job.uuid, &run->arena, &sweep, err));
+    report_sweep(run, &sweep);
     return OK;
 }
 

@@ -81,6 +81,7 @@ typedef struct Service {
 #define EACH_SERVICE(X) \
     X(index) \
     X(compact) \
+    X(orphans) \
     X(clean)
 // clang-format on
 

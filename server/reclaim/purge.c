@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "server/reclaim/archival.h"
 #include "server/reclaim/reach.h"
 #include "storage/store/location.h"
 
@@ -10,6 +11,12 @@
 static const char *as_folder(const char *location, Arena *arena)
 {
     return location_join(location_canonical(location, arena), "", arena);
+}
+
+bool reclaim_named_folder(const char *folder, const char *table_uuid)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    return text_ends_with(folder, arena_printf(&scratch, "/%s/", table_uuid));
 }
 
 Status purge_record(Txn *txn, const TableEvent *event, Error *err)
@@ -31,6 +38,7 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
         SQL("UPDATE deletions SET job = 0, released_ms = $2 WHERE uuid = $1 AND job <> 0",
             db_text(event->uuid), db_int(event->time_ms)),
         NULL, err));
+    TRY(archival_purge(txn, event->before, event->time_ms, err));
     TRY(queue_add(txn, event->uuid, (Queued){metadata->file, KIND_TABLE, event->time_ms}, err));
     return txn_execute(txn,
                        SQL("INSERT INTO purges (uuid, location, due_ms, started)"
@@ -149,8 +157,7 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
     for (size_t i = 0; i < queue.count; i++)
         TRY(reach_add_queued(&reach, queue.items[i], err));
     TRY(reach_add_contents(&reach, err));
-    // A folder that its owner chose may hold other things; one that we named holds only the table.
-    const bool is_ours = text_ends_with(folder, arena_printf(&scratch, "/%s/", table_uuid));
+    const bool is_ours = reclaim_named_folder(folder, table_uuid);
     TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil", &scratch), add_listed,
                    &reach, err));
 

@@ -2,8 +2,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "server/reclaim/pins.h"
 #include "server/reclaim/purge.h"
+#include "server/timeline/archive.h"
 #include "storage/iceberg/side_state.h"
+#include "storage/store/location.h"
 #include "storage/write/row_map.h"
 
 static const char *const kinds[] = {[KIND_FILE] = "file",
@@ -125,28 +128,38 @@ static void release_statistics(const StatisticsFiles *before, const StatisticsFi
     }
 }
 
+void queue_release_snapshot(const Snapshot *snapshot, int64_t now_ms, Arena *arena,
+                            QueuedFiles *files)
+{
+    if (snapshot->manifest_list)
+        VEC_PUSH(arena, *files, (Queued){snapshot->manifest_list, KIND_MANIFEST_LIST, now_ms});
+    const Strings state = side_state_named_by(snapshot, arena);
+    for (size_t i = 0; i < state.count; i++)
+        VEC_PUSH(arena, *files, (Queued){state.items[i], KIND_FILE, now_ms});
+    for (size_t i = 0; i < snapshot->manifests.count; i++)
+        VEC_PUSH(arena, *files, (Queued){snapshot->manifests.items[i], KIND_MANIFEST, now_ms});
+}
+
+// Snapshots keep their order, so none has gone if the last is still in its place.
+static bool keeps_all_snapshots(const Metadata *before, const Metadata *after)
+{
+    const size_t count = before->snapshots.count;
+    return count && count <= after->snapshots.count &&
+           before->snapshots.items[count - 1] == after->snapshots.items[count - 1];
+}
+
 QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int64_t now_ms,
                               Arena *arena)
 {
     QueuedFiles files = {0};
-    // Snapshots keep their order, so none has gone if the last is still in its place.
-    const size_t count = before->snapshots.count;
-    const bool all_kept = count && count <= after->snapshots.count &&
-                          before->snapshots.items[count - 1] == after->snapshots.items[count - 1];
-    for (size_t i = 0; !all_kept && i < count; i++) {
+    const bool all_kept = keeps_all_snapshots(before, after);
+    for (size_t i = 0; !all_kept && i < before->snapshots.count; i++) {
         const Snapshot *snapshot = before->snapshots.items[i];
         const char *row_map = row_map_in_use(before, snapshot);
         if (row_map && !row_map_in_use(after, snapshot))
             VEC_PUSH(arena, files, (Queued){row_map, KIND_FILE, now_ms});
-        if (metadata_snapshot(after, snapshot->id))
-            continue;
-        if (snapshot->manifest_list)
-            VEC_PUSH(arena, files, (Queued){snapshot->manifest_list, KIND_MANIFEST_LIST, now_ms});
-        const Strings state = side_state_named_by(snapshot, arena);
-        for (size_t j = 0; j < state.count; j++)
-            VEC_PUSH(arena, files, (Queued){state.items[j], KIND_FILE, now_ms});
-        for (size_t j = 0; j < snapshot->manifests.count; j++)
-            VEC_PUSH(arena, files, (Queued){snapshot->manifests.items[j], KIND_MANIFEST, now_ms});
+        if (!metadata_snapshot(after, snapshot->id))
+            queue_release_snapshot(snapshot, now_ms, arena, &files);
     }
     release_statistics(&before->statistics, &after->statistics, now_ms, arena, &files);
     release_statistics(&before->partition_statistics, &after->partition_statistics, now_ms, arena,
@@ -165,25 +178,42 @@ QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int
     return files;
 }
 
-static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
+static Status record_commit(Txn *txn, const TableEvent *event, Error *err)
 {
-    (void)unused;
-    if (event->kind == TABLE_PURGED)
-        return purge_record(txn, event, err);
-    if (event->kind == TABLE_DROPPED)
-        return queue_clear(txn, event->uuid, err);
-    TRY(purge_give_way(txn, event, err));
-    if (event->kind == TABLE_CREATED)
-        return OK;
     SCOPED(arena_release) Arena scratch = {0};
-    const QueuedFiles files = queue_released_by(event->before->metadata, event->after->metadata,
-                                                event->time_ms, &scratch);
-    for (size_t i = 0; i < files.count; i++)
-        TRY(queue_add(txn, event->uuid, files.items[i], err));
+    const Metadata *before = event->before->metadata, *after = event->after->metadata;
+    const QueuedFiles files = queue_released_by(before, after, event->time_ms, &scratch);
+    for (size_t i = 0; i < files.count; i++) {
+        // A sweep would spare an archived snapshot's files too, but only after reading them.
+        bool is_pinned = false;
+        if (files.items[i].kind == KIND_MANIFEST_LIST)
+            TRY(pin_exists(txn, event->uuid, location_canonical(files.items[i].location, &scratch),
+                           &is_pinned, err));
+        if (!is_pinned)
+            TRY(queue_add(txn, event->uuid, files.items[i], err));
+    }
+    for (size_t i = keeps_all_snapshots(before, after) ? 0 : before->snapshots.count; i-- > 0;) {
+        const int64_t id = before->snapshots.items[i]->id;
+        if (!metadata_snapshot(after, id))
+            TRY(timeline_release(txn, event->ref, event->uuid, id, err));
+    }
     return OK;
 }
 
-static Status discard(Db *db, const char *table_uuid, Strings files, Error *err)
+static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
+{
+    (void)unused;
+    if (event->after) {
+        TRY(purge_give_way(txn, event, err));
+        return event->kind == TABLE_CREATED ? OK : record_commit(txn, event, err);
+    }
+    TRY(event->kind == TABLE_PURGED ? purge_record(txn, event, err)
+                                    : queue_clear(txn, event->uuid, err));
+    TRY(pins_forget(txn, event->ref, event->uuid, err));
+    return archive_forget(txn, event->ref, event->uuid, err);
+}
+
+Status queue_discard(Db *db, const char *table_uuid, Strings files, Error *err)
 {
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(db, &txn, err));
@@ -203,7 +233,7 @@ static Status discard(Db *db, const char *table_uuid, Strings files, Error *err)
 void reclaim_discard(Db *db, const char *table_uuid, Strings files)
 {
     Error err;
-    if (files.count && discard(db, table_uuid, files, &err) != OK)
+    if (files.count && queue_discard(db, table_uuid, files, &err) != OK)
         log_warning("%s and %zu more files stay as orphans: %s", files.items[0], files.count - 1,
                     err.message);
 }

@@ -21,7 +21,10 @@ typedef VEC(Queued) QueuedFiles;
 // What `before` refers to and `after` no longer does. The result borrows from `before`.
 QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int64_t now_ms,
                               Arena *arena);
+void queue_release_snapshot(const Snapshot *snapshot, int64_t now_ms, Arena *arena,
+                            QueuedFiles *files);
 
+MUST_USE Status queue_discard(Db *db, const char *table_uuid, Strings files, Error *err);
 MUST_USE Status queue_add(Txn *txn, const char *table_uuid, Queued file, Error *err);
 MUST_USE Status queue_read(Db *db, const char *table_uuid, Arena *arena, QueuedFiles *out,
                            Error *err);

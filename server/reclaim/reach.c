@@ -136,7 +136,7 @@ Status reach_read_manifests(Reach *reach, ContentVisitor visit, void *context, E
         const Status status =
             manifest_read(reach->store, NULL, &unread->manifest, &scratch, &entries, err);
         TRY(forgive(reach, unread->manifest.path, status, unread->released));
-        for (size_t j = 0; status == OK && j < entries.count; j++) {
+        for (size_t j = 0; visit && status == OK && j < entries.count; j++) {
             if (entries.items[j].status != ENTRY_DELETED)
                 visit(context, location_canonical(entries.items[j].path, &scratch));
         }

@@ -34,7 +34,7 @@ MUST_USE Status reach_add_queued(Reach *reach, Queued file, Error *err);
 void reach_add_file(Reach *reach, const char *location, FileKind kind);
 
 // Visits the data and delete files that are live in the manifests added since the last call.
-// The location is canonical, and borrowed for the call.
+// The location is canonical, and borrowed for the call. With no visitor, they are only read.
 typedef void (*ContentVisitor)(void *context, const char *location);
 MUST_USE Status reach_read_manifests(Reach *reach, ContentVisitor visit, void *context, Error *err);
 

@@ -3,8 +3,8 @@
 // 1. A file is queued in the same transaction that drops the reference to it, whoever commits. An
 //    expired snapshot is queued as its manifest list, and stands for all that it reaches.
 // 2. A queued file is deleted after the table's grace period, and only if nothing then reaches it:
-//    no retained snapshot, side state, statistics or metadata-log entry, no running job, and
-//    nothing queued whose own grace has not passed.
+//    no retained or archived snapshot, side state, row map, statistics or metadata-log entry, no
+//    running job, and nothing queued whose own grace has not passed.
 // 3. If any part of what the table retains cannot be read, nothing is deleted.
 // 4. Only files below the table's own location are deleted. Paths are compared in one spelling.
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
@@ -20,6 +20,9 @@ void reclaim_subscribe(Coordinator *coordinator);
 
 // Why nothing of the table may be deleted, or NULL.
 const char *reclaim_obstacle(const Table *table, const Settings *settings);
+
+// A folder that its owner chose may hold other things; one that we named holds only the table.
+bool reclaim_named_folder(const char *folder, const char *table_uuid);
 
 // Queues files that nothing should refer to. A failure is logged, and leaves them as orphans.
 void reclaim_discard(Db *db, const char *table_uuid, Strings files);
@@ -42,6 +45,7 @@ typedef struct Sweep {
     bool dry_run;
     // For a dry run: a version to judge by, as if it had just been committed. Or NULL.
     const Metadata *supposed;
+    int64_t supposed_position; // For a dry run: as if the archive had expired up to here.
     const atomic_bool *cancel;
     Strings files;        // Filled in: those deleted, or that would be.
     const char *obstacle; // Filled in: see reclaim_obstacle().

@@ -1,10 +1,17 @@
 // Deleting the queued files of a table that is in the catalog.
 #include "base/text.h"
+#include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
+#include "server/timeline/archive.h"
 #include "storage/store/location.h"
 
 typedef struct Sweeper {
+    Catalog *catalog;
+    Sweep *sweep;
     const char *location; // The table's.
+    int64_t now_ms, settled_ms; // What was queued by then is due.
+    bool has_archive;
+    QueuedFiles due, waiting;
     Reach live, doomed;
     Map foreign_names; // Last steps of live paths that lie elsewhere.
     Arena *arena;
@@ -21,8 +28,7 @@ const char *reclaim_obstacle(const Table *table, const Settings *settings)
 
 static Bytes last_step(const char *location)
 {
-    const char *slash = strrchr(location, '/');
-    return bytes_of(slash ? slash + 1 : location);
+    return bytes_of(location_last_step(location));
 }
 
 // A live path outside the table may be another name for a file inside it: through a link, a mount
@@ -51,87 +57,140 @@ static Status spare_live_files(Sweeper *sweeper, Error *err)
     return OK;
 }
 
-static Status find_doomed(Sweeper *sweeper, const Metadata *metadata, QueuedFiles due,
-                          QueuedFiles waiting, Error *err)
+static Status spare_pinned_files(Sweeper *sweeper, const Table *table, Error *err)
 {
-    TRY(reach_add_table(&sweeper->live, metadata, err));
-    for (size_t i = 0; i < waiting.count; i++)
-        TRY(reach_add_queued(&sweeper->live, waiting.items[i], err));
-    for (size_t i = 0; i < due.count; i++)
-        TRY(reach_add_queued(&sweeper->doomed, due.items[i], err));
+    for (size_t i = 0; sweeper->has_archive && i < sweeper->doomed.files.entries.count; i++) {
+        MapEntry *entry = &sweeper->doomed.files.entries.items[i];
+        const Reached *reached = entry->value;
+        bool is_spared = false;
+        if (reached)
+            TRY(pin_spares(sweeper->catalog->db, table, reached->location,
+                           sweeper->sweep->supposed_position, sweeper->settled_ms, &is_spared, err));
+        if (is_spared)
+            entry->value = NULL;
+    }
+    return OK;
+}
+
+// The table at one moment. The archive is read after it, so a snapshot on its way there is in both.
+typedef struct Retained {
+    Table table;
+    Settings settings;
+    Archived newest;
+} Retained;
+
+static Status load(Sweeper *sweeper, int64_t ref, const char *uuid, Retained *out, Error *err)
+{
+    Db *db = sweeper->catalog->db;
+    Policy policy;
+    TRY(catalog_load_table_by_uuid(sweeper->catalog, ref, uuid, sweeper->arena, &out->table, err));
+    TRY(policy_load(db, &out->table, sweeper->arena, &policy, err));
+    TRY(archive_newest(db, &out->table, sweeper->arena, &out->newest, err));
+    out->settings = policy.settings;
+    sweeper->sweep->obstacle = reclaim_obstacle(&out->table, &out->settings);
+    sweeper->has_archive |= out->newest.position > 0;
+    return OK;
+}
+
+static Status add_retained(Sweeper *sweeper, const Retained *retained, Error *err)
+{
+    const Sweep *sweep = sweeper->sweep;
+    TRY(reach_add_table(&sweeper->live, sweep->supposed ? sweep->supposed : retained->table.metadata,
+                        err));
+    return retained->newest.position > sweep->supposed_position
+               ? reach_add_snapshot(&sweeper->live, retained->newest.snapshot, err)
+               : OK;
+}
+
+static Status find_doomed(Sweeper *sweeper, const Retained *retained, Error *err)
+{
+    TRY(add_retained(sweeper, retained, err));
+    for (size_t i = 0; i < sweeper->waiting.count; i++)
+        TRY(reach_add_queued(&sweeper->live, sweeper->waiting.items[i], err));
+    for (size_t i = 0; i < sweeper->due.count; i++)
+        TRY(reach_add_queued(&sweeper->doomed, sweeper->due.items[i], err));
     TRY(reach_add_contents(&sweeper->doomed, err));
     return spare_live_files(sweeper, err);
 }
 
-static Status load(Catalog *catalog, int64_t ref, const char *uuid, Arena *arena, Table *out,
-                   Settings *out_settings, const char **out_obstacle, Error *err)
+static void add_queued(Sweeper *sweeper, Queued file, bool is_known)
 {
-    TRY(catalog_load_table_by_uuid(catalog, ref, uuid, arena, out, err));
-    Policy policy;
-    TRY(policy_load(catalog->db, out, arena, &policy, err));
-    *out_settings = policy.settings;
-    *out_obstacle = reclaim_obstacle(out, out_settings);
+    const bool is_due = is_known && file.released_ms <= sweeper->settled_ms;
+    VEC_PUSH(sweeper->arena, *(is_due ? &sweeper->due : &sweeper->waiting), file);
+}
+
+static Status suppose_released(void *context, Pin pin, Error *err)
+{
+    (void)err;
+    Sweeper *sweeper = context;
+    if (pin.position <= sweeper->sweep->supposed_position)
+        add_queued(sweeper,
+                   (Queued){arena_strdup(sweeper->arena, pin.location), KIND_FILE, sweeper->now_ms},
+                   true);
     return OK;
+}
+
+static Status add_supposed(Sweeper *sweeper, const Retained *retained, Error *err)
+{
+    const Sweep *sweep = sweeper->sweep;
+    QueuedFiles files = {0};
+    if (sweep->supposed)
+        files = queue_released_by(retained->table.metadata, sweep->supposed, sweeper->now_ms,
+                                  sweeper->arena);
+    if (retained->newest.snapshot && retained->newest.position <= sweep->supposed_position)
+        queue_release_snapshot(retained->newest.snapshot, sweeper->now_ms, sweeper->arena, &files);
+    for (size_t i = 0; i < files.count; i++)
+        add_queued(sweeper, files.items[i], true);
+    return sweep->supposed_position
+               ? pins_visit(sweeper->catalog->db, &retained->table, suppose_released, sweeper, err)
+               : OK;
+}
+
+// What is due was queued before the table is read, so the table no longer shows it. What waits is
+// read after, so a snapshot that expires meanwhile is in one or the other.
+static Status read_table_and_queue(Sweeper *sweeper, int64_t ref, const char *uuid, Retained *out,
+                                   Error *err)
+{
+    QueuedFiles earlier, queue;
+    TRY(queue_read(sweeper->catalog->db, uuid, sweeper->arena, &earlier, err));
+    TRY(load(sweeper, ref, uuid, out, err));
+    TRY(queue_read(sweeper->catalog->db, uuid, sweeper->arena, &queue, err));
+    sweeper->location = out->table.metadata->location;
+    sweeper->now_ms = clock_now_ms();
+    sweeper->settled_ms = sweeper->now_ms - out->settings.clean_grace_ms;
+    Map settled = {0};
+    for (size_t i = 0; i < earlier.count; i++)
+        map_put(&settled, bytes_of(earlier.items[i].location), &earlier.items[i], sweeper->arena);
+    for (size_t i = 0; i < queue.count; i++) {
+        const Queued *known = map_get(&settled, bytes_of(queue.items[i].location));
+        add_queued(sweeper, queue.items[i], known && known->released_ms == queue.items[i].released_ms);
+    }
+    return add_supposed(sweeper, out, err);
 }
 
 Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Arena *arena,
                      Sweep *sweep, Error *err)
 {
-    // What is due was queued before the table is read, so the table no longer shows it. What waits
-    // is read after, so a snapshot that expires meanwhile is in one or the other.
     SCOPED(arena_release) Arena scratch = {0};
-    Table table;
-    Settings settings;
-    QueuedFiles earlier, queue, due = {0}, waiting = {0};
-    TRY(queue_read(catalog->db, table_uuid, &scratch, &earlier, err));
-    TRY(load(catalog, ref, table_uuid, &scratch, &table, &settings, &sweep->obstacle, err));
-    TRY(queue_read(catalog->db, table_uuid, &scratch, &queue, err));
-    const int64_t now_ms = clock_now_ms();
-    const Metadata *metadata = sweep->supposed ? sweep->supposed : table.metadata;
-    const QueuedFiles supposed = queue_released_by(table.metadata, metadata, now_ms, &scratch);
-    for (size_t i = 0; sweep->supposed && i < supposed.count; i++) {
-        VEC_PUSH(&scratch, earlier, supposed.items[i]);
-        VEC_PUSH(&scratch, queue, supposed.items[i]);
-    }
-    Map settled = {0};
-    for (size_t i = 0; i < earlier.count; i++)
-        map_put(&settled, bytes_of(earlier.items[i].location), &earlier.items[i], &scratch);
-    for (size_t i = 0; i < queue.count; i++) {
-        const Queued *known = map_get(&settled, bytes_of(queue.items[i].location));
-        const bool is_due =
-            known && known->released_ms == queue.items[i].released_ms &&
-            clock_after(queue.items[i].released_ms, settings.clean_grace_ms) <= now_ms;
-        VEC_PUSH(&scratch, *(is_due ? &due : &waiting), queue.items[i]);
-    }
-    if (sweep->obstacle || !due.count)
+    const Reach empty = {.store = catalog->storage.store, .cancel = sweep->cancel, .arena = &scratch};
+    Sweeper sweeper = {.catalog = catalog, .sweep = sweep, .live = empty, .doomed = empty, .arena = &scratch};
+    sweeper.doomed.ignored = &sweeper.live;
+    Retained retained;
+    TRY(read_table_and_queue(&sweeper, ref, table_uuid, &retained, err));
+    if (sweep->obstacle || !sweeper.due.count)
         return OK;
+    TRY_WITH(find_doomed(&sweeper, &retained, err), err, "nothing was deleted");
 
-    Store *store = catalog->storage.store;
-    Sweeper sweeper = {.location = metadata->location,
-                       .live = {.store = store, .cancel = sweep->cancel, .arena = &scratch},
-                       .doomed = {.store = store,
-                                  .ignored = &sweeper.live,
-                                  .cancel = sweep->cancel,
-                                  .arena = &scratch},
-                       .arena = &scratch};
-    TRY_WITH(find_doomed(&sweeper, metadata, due, waiting, err), err, "nothing was deleted");
-    if (sweep->dry_run)
-        return reach_delete(&sweeper.doomed, metadata->location, true, arena, &sweep->files, err);
-
-    // That may have taken long, and commits went on.
-    TRY(load(catalog, ref, table_uuid, &scratch, &table, &settings, &sweep->obstacle, err));
-    if (sweep->obstacle || !text_equal(table.metadata->location, metadata->location))
-        return OK;
-    TRY_WITH(reach_add_table(&sweeper.live, table.metadata, err), err, "nothing was deleted");
-    TRY_WITH(spare_live_files(&sweeper, err), err, "nothing was deleted");
-    TRY(reach_delete(&sweeper.doomed, metadata->location, false, arena, &sweep->files, err));
-    return queue_remove(catalog->db, table_uuid, due, err);
-}
-
-static void ignore(void *context, const char *location)
-{
-    (void)context;
-    (void)location;
+    if (!sweep->dry_run) { // That may have taken long, and commits went on.
+        TRY(load(&sweeper, ref, table_uuid, &retained, err));
+        if (sweep->obstacle || !text_equal(retained.table.metadata->location, sweeper.location))
+            return OK;
+        TRY_WITH(add_retained(&sweeper, &retained, err), err, "nothing was deleted");
+        TRY_WITH(spare_live_files(&sweeper, err), err, "nothing was deleted");
+    }
+    TRY(spare_pinned_files(&sweeper, &retained.table, err));
+    TRY(reach_delete(&sweeper.doomed, sweeper.location, sweep->dry_run, arena, &sweep->files, err));
+    return sweep->dry_run ? OK : queue_remove(catalog->db, table_uuid, sweeper.due, err);
 }
 
 Status reclaim_check_heads(Store *store, const Metadata *metadata, Error *err)
@@ -143,5 +202,5 @@ Status reclaim_check_heads(Store *store, const Metadata *metadata, Error *err)
         if (head)
             TRY(reach_add_snapshot(&reach, head, err));
     }
-    return reach_read_manifests(&reach, ignore, NULL, err);
+    return reach_read_manifests(&reach, NULL, NULL, err);
 }

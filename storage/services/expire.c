@@ -1,32 +1,37 @@
 #include "storage/services/expire.h"
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/text.h"
 
-#define CHECKPOINT_LIFETIME_MS (7 * DAY_MS)
+#define SURPLUS_SHARE 10 // Archival waits for this share more than the metadata should hold.
 
 typedef struct Planner {
     const Metadata *metadata;
-    const Settings *settings;
+    const Retention *retention;
     int64_t now_ms;
-    Map retained, on_a_ref; // Of snapshot ids.
-    Arena *scratch;
+    Map retained, at_hand, on_a_ref; // Of snapshot ids. Those at hand stay in the metadata.
+    Arena *scratch, *arena;
     Expiry expiry;
 } Planner;
+
+typedef VEC(const Snapshot *) Chain; // From a head backwards.
 
 static Bytes id_of(const Snapshot *snapshot)
 {
     return bytes_at(&snapshot->id, sizeof snapshot->id);
 }
 
+static int64_t old_at_ms(const Snapshot *snapshot, int64_t age_ms)
+{
+    return clock_after(clock_after(snapshot->timestamp_ms, age_ms), 1);
+}
+
 // Also notes when the answer will change.
 static bool is_younger(Planner *planner, const Snapshot *snapshot, int64_t age_ms)
 {
-    const int64_t old_at_ms = clock_after(clock_after(snapshot->timestamp_ms, age_ms), 1);
-    if (old_at_ms <= planner->now_ms)
+    if (old_at_ms(snapshot, age_ms) <= planner->now_ms)
         return false;
-    planner->expiry.next_ms = MIN(planner->expiry.next_ms, old_at_ms);
+    planner->expiry.next_ms = MIN(planner->expiry.next_ms, old_at_ms(snapshot, age_ms));
     return true;
 }
 
@@ -53,59 +58,143 @@ static int64_t or_default(int64_t value, int64_t usual)
     return value >= 0 ? value : usual;
 }
 
-static void retain_history(Planner *planner, const SnapshotRef *branch, const Snapshot *head)
+int64_t expire_max_age_ms(const SnapshotRef *branch, const Settings *settings)
 {
-    const Settings *settings = planner->settings;
-    const int64_t least =
-        or_default(branch->min_snapshots_to_keep, settings->min_snapshots_to_keep);
-    const int64_t age_ms = or_default(branch->max_snapshot_age_ms, settings->max_snapshot_age_ms);
-    VEC(const Snapshot *) chain = {0};
-    Map writers = {0};
-    size_t keep = 0;
-    bool by_rule = true;
-    // The bound on its length guards against a chain that loops.
-    for (const Snapshot *at = head; at && chain.count < planner->metadata->snapshots.count;
-         at = metadata_snapshot(planner->metadata, at->parent_id)) {
-        VEC_PUSH(planner->scratch, chain, at);
-        map_entry(&planner->on_a_ref, id_of(at), planner->scratch);
-        by_rule =
-            by_rule && ((int64_t)chain.count <= MAX(least, 1) || is_younger(planner, at, age_ms));
-        const char *writer = streaming_writer(at, planner->scratch);
-        const bool is_newest_checkpoint = writer && !map_has(&writers, bytes_of(writer));
-        if (is_newest_checkpoint)
-            map_entry(&writers, bytes_of(writer), planner->scratch);
-        if (by_rule || (is_newest_checkpoint && is_younger(planner, at, CHECKPOINT_LIFETIME_MS)))
-            keep = chain.count;
-    }
-    for (size_t i = 0; i < keep; i++)
-        map_entry(&planner->retained, id_of(chain.items[i]), planner->scratch);
+    return or_default(branch ? branch->max_snapshot_age_ms : -1, settings->max_snapshot_age_ms);
 }
 
-Expiry expire_plan(const Metadata *metadata, const Settings *settings, int64_t now_ms, Arena *arena)
+// These tell how much of a chain their rule keeps.
+
+static size_t kept_for_writers(Planner *planner, Chain chain)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    Planner planner = {metadata, settings, now_ms, .scratch = &scratch, .expiry.next_ms = NEVER_MS};
+    Map writers = {0};
+    size_t keep = 0;
+    for (size_t i = 0; i < chain.count; i++) {
+        const char *writer = streaming_writer(chain.items[i], planner->scratch);
+        if (!writer || map_has(&writers, bytes_of(writer)))
+            continue;
+        map_entry(&writers, bytes_of(writer), planner->scratch);
+        if (is_younger(planner, chain.items[i],
+                       planner->retention->settings->clean_checkpoint_age_ms))
+            keep = i + 1;
+    }
+    return keep;
+}
+
+static size_t kept_for_readers(Planner *planner, const char *branch, Chain chain)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < planner->retention->holds.count; i++) {
+        const Hold *hold = &planner->retention->holds.items[i];
+        size_t keep = 1;
+        while (text_equal(hold->branch, branch) && keep < chain.count &&
+               chain.items[keep - 1]->id != hold->snapshot_id &&
+               old_at_ms(chain.items[keep - 1], hold->max_age_ms) > planner->now_ms)
+            keep++;
+        if (keep > 1)
+            is_younger(planner, chain.items[keep - 2], hold->max_age_ms);
+        most = MAX(most, keep);
+    }
+    return most;
+}
+
+// Of the retained chain, the first `least` stay in the metadata whatever their age.
+static void plan_archival(Planner *planner, Chain chain, size_t least, bool is_main)
+{
+    const Retention *retention = planner->retention;
+    size_t stay = chain.count;
+    while (stay > least &&
+           old_at_ms(chain.items[stay - 1], retention->archive_min_age_ms) <= planner->now_ms)
+        stay--;
+    for (size_t i = 0; i < stay; i++)
+        map_entry(&planner->at_hand, id_of(chain.items[i]), planner->scratch);
+
+    int64_t wanted = MAX(retention->archive_max_snapshots / SURPLUS_SHARE, 1), ready_ms = 0;
+    for (size_t i = chain.count; is_main && i-- > least;) {
+        if (map_has(&retention->archived, id_of(chain.items[i])))
+            continue;
+        if (i >= stay)
+            VEC_PUSH(planner->arena, planner->expiry.to_archive, chain.items[i]);
+        ready_ms = MAX(ready_ms, old_at_ms(chain.items[i], retention->archive_min_age_ms));
+        if (--wanted == 0)
+            planner->expiry.archive_ms = ready_ms;
+    }
+}
+
+static void retain_history(Planner *planner, const SnapshotRef *branch, const Snapshot *head)
+{
+    const Metadata *metadata = planner->metadata;
+    const Settings *settings = planner->retention->settings;
+    Chain chain = {0};
+    // The bound on its length guards against a chain that loops.
+    for (const Snapshot *at = head; at && chain.count < metadata->snapshots.count;
+         at = metadata_snapshot(metadata, at->parent_id)) {
+        VEC_PUSH(planner->scratch, chain, at);
+        map_entry(&planner->on_a_ref, id_of(at), planner->scratch);
+    }
+    const int64_t age_ms = expire_max_age_ms(branch, settings);
+    size_t least = (size_t)MAX(or_default(branch->min_snapshots_to_keep, settings->min_snapshots_to_keep), 1);
+    size_t keep = least;
+    while (keep < chain.count && is_younger(planner, chain.items[keep], age_ms))
+        keep++;
+    const size_t for_writers = kept_for_writers(planner, chain);
+    const size_t for_readers = kept_for_readers(planner, branch->name, chain);
+    keep = MAX(keep, MAX(for_writers, for_readers));
+    chain.count = MIN(chain.count, keep);
+    for (size_t i = 0; i < chain.count; i++)
+        map_entry(&planner->retained, id_of(chain.items[i]), planner->scratch);
+
+    least = MAX(MAX(least, for_writers), (size_t)planner->retention->archive_max_snapshots);
+    // The archive expires by the rule of main, which would be too soon for such a branch.
+    if (age_ms > expire_max_age_ms(metadata_ref(metadata, MAIN_BRANCH), settings))
+        least = chain.count;
+    plan_archival(planner, chain, least, text_equal(branch->name, MAIN_BRANCH));
+}
+
+static void retain_refs(Planner *planner)
+{
+    const Metadata *metadata = planner->metadata;
     for (size_t i = 0; i < metadata->refs.count; i++) {
         const SnapshotRef *ref = &metadata->refs.items[i];
         const Snapshot *head = metadata_snapshot(metadata, ref->snapshot_id);
         if (!head)
             continue;
-        if (!text_equal(ref->name, MAIN_BRANCH) &&
-            !is_younger(&planner, head, or_default(ref->max_ref_age_ms, settings->max_ref_age_ms)))
-            VEC_PUSH(arena, planner.expiry.refs, ref->name);
-        else if (ref->is_branch)
-            retain_history(&planner, ref, head);
-        else
-            map_entry(&planner.retained, id_of(head), &scratch);
+        const int64_t age_ms =
+            or_default(ref->max_ref_age_ms, planner->retention->settings->max_ref_age_ms);
+        if (!text_equal(ref->name, MAIN_BRANCH) && !is_younger(planner, head, age_ms)) {
+            VEC_PUSH(planner->arena, planner->expiry.refs, ref->name);
+        } else if (ref->is_branch) {
+            retain_history(planner, ref, head);
+        } else {
+            map_entry(&planner->retained, id_of(head), planner->scratch);
+            map_entry(&planner->at_hand, id_of(head), planner->scratch);
+        }
+    }
+}
+
+Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t now_ms,
+                   Arena *arena)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Planner planner = {metadata, retention, now_ms, .scratch = &scratch, .arena = arena,
+                       .expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
+    retain_refs(&planner);
+    for (size_t i = 0; i < metadata->statistics.count; i++) {
+        const int64_t *id = &metadata->statistics.items[i].snapshot_id;
+        map_entry(&planner.at_hand, bytes_at(id, sizeof *id), &scratch);
     }
     for (size_t i = 0; i < metadata->snapshots.count; i++) {
         const Snapshot *snapshot = metadata->snapshots.items[i];
-        if (map_has(&planner.retained, id_of(snapshot)))
-            continue;
-        // A young snapshot that no ref reaches may be staged for an audit, or rolled back from.
-        if (map_has(&planner.on_a_ref, id_of(snapshot)) ||
-            !is_younger(&planner, snapshot, settings->max_snapshot_age_ms))
-            VEC_PUSH(arena, planner.expiry.snapshot_ids, snapshot->id);
+        const Bytes id = id_of(snapshot);
+        if (map_has(&retention->archived, id) && !map_has(&planner.at_hand, id)) {
+            VEC_PUSH(arena, planner.expiry.leaving_ids, snapshot->id);
+            planner.expiry.archive_ms = now_ms;
+        } else if (!map_has(&planner.retained, id)) {
+            // A young snapshot that no ref reaches may be staged for an audit, or rolled back from.
+            if (map_has(&planner.on_a_ref, id) ||
+                !is_younger(&planner, snapshot, retention->settings->max_snapshot_age_ms))
+                VEC_PUSH(arena, planner.expiry.snapshot_ids, snapshot->id);
+        }
     }
     return planner.expiry;
 }
@@ -118,6 +207,8 @@ json_t *expire_updates(const Expiry *expiry, Arena *arena)
                                                  "ref-name", expiry->refs.items[i]));
     for (size_t i = 0; i < expiry->snapshot_ids.count; i++)
         json_array_append_new(ids, json_integer(expiry->snapshot_ids.items[i]));
+    for (size_t i = 0; i < expiry->leaving_ids.count; i++)
+        json_array_append_new(ids, json_integer(expiry->leaving_ids.items[i]));
     json_array_append_new(updates,
                           json_pack("{ssso}", "action", "remove-snapshots", "snapshot-ids", ids));
     return updates;

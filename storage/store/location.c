@@ -99,3 +99,9 @@ const char *location_join(const char *root, const char *relative, Arena *arena)
     return arena_printf(arena, "%.*s/%s", (int)size_of_folder(root), root,
                         relative + strspn(relative, "/"));
 }
+
+const char *location_last_step(const char *location)
+{
+    const char *slash = strrchr(location, '/');
+    return slash ? slash + 1 : location;
+}

@@ -18,5 +18,7 @@ bool location_contains(const char *root, const char *location);
 // Whether `location` is the folder `root`, closing slashes aside, or lies below it.
 bool location_covers(const char *root, const char *location);
 
+const char *location_last_step(const char *location); // Borrowed from it.
+
 // `root` and `relative` with exactly one slash between them.
 const char *location_join(const char *root, const char *relative, Arena *arena);
