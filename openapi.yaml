@@ -1187,7 +1187,7 @@ components:
             type: object
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
-    Service: {type: string, enum: [index, compact, clean]}
+    Service: {type: string, enum: [index, compact, clean, orphans]}
     Consumer:
       type: object
       required: [name, branch, snapshot-id, state, max-age-ms, created-ms]
@@ -1228,7 +1228,8 @@ components:
       required: [table-uuid, snapshots, services]
       properties:
         table-uuid: {type: string}
-        snapshots: {type: integer}
+        snapshots: {type: integer, description: In the metadata file}
+        archived-snapshots: {type: integer}
         snapshot-id: {type: [string, "null"]}
         data-files: {type: integer}
         delete-files: {type: integer}

@@ -1,6 +1,8 @@
 #include "api/frazil/reading.h"
 
 #include "base/text.h"
+#include "server/timeline/archive.h"
+#include "server/timeline/history.h"
 #include "storage/column/calendar.h"
 #include "storage/column/column_json.h"
 #include "storage/column/value_text.h"
@@ -56,34 +58,37 @@ Status parse_time(const char *name, const char *text, Arena *arena, int64_t *out
 }
 
 // Only main has a log, which also knows of rollbacks. Another branch has its chain of parents.
-static const Snapshot *snapshot_at(const Metadata *metadata, const char *branch, int64_t time_ms)
+static Status snapshot_at(Request *request, const Table *table, const char *branch, int64_t time_ms,
+                          const Snapshot **out, Error *err)
 {
-    if (text_equal(branch, MAIN_BRANCH)) {
-        for (size_t i = metadata->snapshot_log.count; i-- > 0;) {
-            if (metadata->snapshot_log.items[i].timestamp_ms <= time_ms)
-                return metadata_snapshot(metadata, metadata->snapshot_log.items[i].snapshot_id);
-        }
-        return NULL;
+    Db *db = api_catalog(request)->db;
+    if (text_equal(branch, MAIN_BRANCH))
+        return history_as_of(db, table, time_ms, &request->arena, out, err);
+    int64_t archived, id = metadata_ref(table->metadata, branch)->snapshot_id;
+    TRY(archive_count(db, table, &archived, err));
+    *out = NULL;
+    for (size_t left = table->metadata->snapshots.count + (size_t)archived; left > 0; left--) {
+        SCOPED(arena_release) Arena scratch = {0};
+        const Snapshot *snapshot;
+        TRY(history_find(db, table, id, &scratch, &snapshot, err));
+        if (!snapshot || snapshot->timestamp_ms <= time_ms)
+            return history_find(db, table, id, &request->arena, out, err);
+        id = snapshot->parent_id;
     }
-    const Snapshot *snapshot = metadata_head(metadata, branch);
-    for (size_t steps = 0; snapshot && steps < metadata->snapshots.count; steps++) {
-        if (snapshot->timestamp_ms <= time_ms)
-            return snapshot;
-        snapshot = metadata_snapshot(metadata, snapshot->parent_id);
-    }
-    return NULL;
+    return OK;
 }
 
-static Status find_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+static Status find_snapshot(Request *request, const Table *table, const Snapshot **out,
                             bool *out_is_past, Error *err)
 {
+    const Metadata *metadata = table->metadata;
     const char *branch = request_query(request, "branch"), *as_of = request_query(request, "as-of");
     if (request_query(request, "snapshot-id")) {
         int64_t id = 0;
         if (branch || as_of)
             return FAIL(err, ERR_INVALID, "snapshot-id cannot go with branch or as-of");
         TRY(api_query_int(request, "snapshot-id", INT64_MIN, INT64_MAX, &id, err));
-        *out = metadata_snapshot(metadata, id);
+        TRY(history_find(api_catalog(request)->db, table, id, &request->arena, out, err));
         *out_is_past = true;
         return *out ? OK : FAIL(err, ERR_NOT_FOUND, "The table has no snapshot %" PRId64, id);
     }
@@ -97,16 +102,17 @@ static Status find_snapshot(Request *request, const Metadata *metadata, const Sn
         return OK;
     int64_t time_ms;
     TRY(parse_time("as-of", as_of, &request->arena, &time_ms, err));
-    *out = snapshot_at(metadata, branch, time_ms);
+    TRY(snapshot_at(request, table, branch, time_ms, out, err));
     return *out ? OK
                 : FAIL(err, ERR_NOT_FOUND, "The table keeps no snapshot as old as %.100s", as_of);
 }
 
-Status choose_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+Status choose_snapshot(Request *request, const Table *table, const Snapshot **out,
                        const Schema **out_schema, Error *err)
 {
+    const Metadata *metadata = table->metadata;
     bool is_past;
-    TRY(find_snapshot(request, metadata, out, &is_past, err));
+    TRY(find_snapshot(request, table, out, &is_past, err));
     const Schema *then = is_past && *out ? metadata_schema(metadata, (*out)->schema_id) : NULL;
     *out_schema = then ? then : metadata->schema;
     return OK;
@@ -118,7 +124,7 @@ Status open_view(Request *request, const TableView **out, Error *err)
     const Snapshot *snapshot;
     const Schema *schema;
     TRY(api_load_table(request, &table, err));
-    TRY(choose_snapshot(request, table.metadata, &snapshot, &schema, err));
+    TRY(choose_snapshot(request, &table, &snapshot, &schema, err));
     TableView *view = ARENA_NEW(&request->arena, TableView);
     TRY(view_open(&api_catalog(request)->storage, table.metadata, snapshot, &request->arena, view,
                   err));

@@ -23,7 +23,7 @@ MUST_USE Status parse_time(const char *name, const char *text, Arena *arena, int
 
 // What the query's `branch`, `snapshot-id` or `as-of` names; NULL for a table with no snapshot.
 // The past is read in the schema of its day.
-MUST_USE Status choose_snapshot(Request *request, const Metadata *metadata, const Snapshot **out,
+MUST_USE Status choose_snapshot(Request *request, const Table *table, const Snapshot **out,
                                 const Schema **out_schema, Error *err);
 // The path's table at that snapshot. *out lives in the request's arena.
 MUST_USE Status open_view(Request *request, const TableView **out, Error *err);

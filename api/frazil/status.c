@@ -4,6 +4,7 @@
 #include "api/frazil/reading.h"
 #include "base/text.h"
 #include "server/jobs/survey.h"
+#include "server/timeline/archive.h"
 #include "storage/scan/deletes.h"
 
 static Status put_index(json_t *reply, Indexes *indexes, const TableView *view, Error *err)
@@ -102,11 +103,14 @@ Status get_status(Request *request, Error *err)
     json_t *reply = json_give(json_object(), &request->arena);
     json_put_text(reply, "table-uuid", table.metadata->uuid);
     json_put_int(reply, "snapshots", (int64_t)table.metadata->snapshots.count);
+    int64_t archived;
+    TRY(archive_count(api_catalog(request)->db, &table, &archived, err));
+    json_put_int(reply, "archived-snapshots", archived);
 
     const Snapshot *snapshot;
     const Schema *schema;
     TableView view;
-    TRY(choose_snapshot(request, table.metadata, &snapshot, &schema, err));
+    TRY(choose_snapshot(request, &table, &snapshot, &schema, err));
     Status counted = view_open(&api_catalog(request)->storage, table.metadata, snapshot,
                                &request->arena, &view, err);
     view.schema = schema;

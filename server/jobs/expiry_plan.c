@@ -25,8 +25,9 @@ static Status choose_limits(Planning *planning, const Policy *policy, Error *err
     const Table *table = planning->table;
     const Settings *settings = &policy->settings;
     const SnapshotRef *main = metadata_ref(table->metadata, MAIN_BRANCH);
-    const bool has_age = properties_get(&policy->properties, "history.expire.max-snapshot-age-ms") ||
-                         (main && main->max_snapshot_age_ms >= 0);
+    const bool has_age =
+        properties_get(&policy->properties, "history.expire.max-snapshot-age-ms") ||
+        (main && main->max_snapshot_age_ms >= 0);
     int64_t most = settings->archive_max_snapshots, age_ms = settings->archive_min_age_ms;
     if (most < 0)
         most = has_age ? INT64_MAX : MAX_SNAPSHOTS_USUAL;
@@ -34,7 +35,8 @@ static Status choose_limits(Planning *planning, const Policy *policy, Error *err
         most = INT64_MAX;
     if (age_ms < 0) {
         Activity activity;
-        TRY(timeline_activity(planning->db, table->name.ref, table->metadata->uuid, &activity, err));
+        TRY(timeline_activity(planning->db, table->name.ref, table->metadata->uuid, &activity,
+                              err));
         const int64_t written_ms = MAX(activity.write_ms, table->adopted ? table->created_ms : 0);
         age_ms = planning->now_ms - written_ms < ENGINE_MEMORY_MS ? HOUR_MS : MINUTE_MS;
     }
@@ -61,7 +63,8 @@ static Status read_holds(Planning *planning, Error *err)
     return OK;
 }
 
-// Snapshots are listed in the order that they came, so only those up to the successor are asked for.
+// Snapshots are listed in the order that they came, so only those up to the successor are asked
+// for.
 static Status read_archive(Planning *planning, Error *err)
 {
     const Table *table = planning->table;
@@ -70,7 +73,8 @@ static Status read_archive(Planning *planning, Error *err)
     const Snapshot *newest = planning->newest.snapshot;
     for (size_t i = table->metadata->snapshots.count; newest && i-- > 0;) {
         const Snapshot *snapshot = table->metadata->snapshots.items[i];
-        if (!planning->successor && (snapshot->parent_id == newest->id || snapshot->id == newest->id))
+        if (!planning->successor &&
+            (snapshot->parent_id == newest->id || snapshot->id == newest->id))
             planning->successor = snapshot;
         bool is_archived = false;
         if (planning->successor)
@@ -101,7 +105,8 @@ static Status keep_young(const Planning *planning, int64_t first, int64_t age_ms
     if (!young.snapshot || young.position - lag > kept->position)
         return OK;
     const int64_t until_ms = clock_after(clock_after(young.snapshot->timestamp_ms, age_ms), 1);
-    kept->until_ms = young.position - lag < kept->position ? until_ms : MAX(kept->until_ms, until_ms);
+    kept->until_ms =
+        young.position - lag < kept->position ? until_ms : MAX(kept->until_ms, until_ms);
     kept->position = young.position - lag;
     return OK;
 }
@@ -112,6 +117,11 @@ static Status plan_archive(const Planning *planning, ExpiryPlan *out, Error *err
     const SnapshotRef *main = metadata_ref(planning->table->metadata, MAIN_BRANCH);
     Kept kept = {planning->newest.position + 1, NEVER_MS};
     out->is_cut_off = !planning->successor;
+    const int64_t least = main && main->min_snapshots_to_keep >= 0
+                              ? main->min_snapshots_to_keep
+                              : retention->settings->min_snapshots_to_keep;
+    if (planning->successor) // It may have been raised since the snapshots were archived.
+        kept.position -= MAX(least - (int64_t)planning->table->metadata->snapshots.count, 0);
     if (planning->successor)
         TRY(keep_young(planning, 0, expire_max_age_ms(main, retention->settings), 0, &kept, err));
     for (size_t i = 0; planning->successor && i < retention->holds.count; i++) {
@@ -134,11 +144,13 @@ Status expiry_plan(Db *db, const Table *table, const Policy *policy, int64_t now
     *out = (ExpiryPlan){.expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
     if (!policy->settings.gc_enabled)
         return OK;
-    Planning planning = {db, table, now_ms, .retention.settings = &policy->settings, .arena = arena};
+    Planning planning = {db, table, now_ms, .retention.settings = &policy->settings,
+                         .arena = arena};
     TRY(choose_limits(&planning, policy, err));
     TRY(read_holds(&planning, err));
     TRY(read_archive(&planning, err));
     out->expiry = expire_plan(table->metadata, &planning.retention, now_ms, arena);
     out->archive_min_age_ms = planning.retention.archive_min_age_ms;
-    return planning.oldest.snapshot && planning.newest.snapshot ? plan_archive(&planning, out, err) : OK;
+    return planning.oldest.snapshot && planning.newest.snapshot ? plan_archive(&planning, out, err)
+                                                                : OK;
 }

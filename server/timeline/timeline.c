@@ -18,13 +18,14 @@ Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t ti
     return txn_execute(
         txn,
         SQL("INSERT INTO events (id, ref, uuid, time_ms, origin, action, snapshot_id,"
-            " parent_id, manifest_list, sent_manifest_list, row_preserving, row_map)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            " parent_id, manifest_list, sent_manifest_list, row_preserving, row_map,"
+            " is_retained)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
             db_int(id), db_int(ref), db_text(table_uuid), db_int(time_ms),
             db_text(origins[event->origin]), db_text(event->action), db_int(event->snapshot_id),
             db_int(event->parent_id), db_text(event->manifest_list),
             db_text(event->sent_manifest_list), db_int(event->row_preserving),
-            db_text(event->row_map)),
+            db_text(event->row_map), db_int(event->snapshot_id != NO_SNAPSHOT)),
         NULL, err);
 }
 
@@ -76,8 +77,9 @@ Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *
     // clang-format on
     const DbValue *latest = rows.items[0];
     *out = (Activity){.rewrite_ms = MAX(latest[0].integer, latest[1].integer)};
-    for (size_t i = 0; i < 5; i++)
-        out->commit_ms = MAX(out->commit_ms, latest[i].integer);
+    for (size_t i = 0; i < 4; i++)
+        out->write_ms = MAX(out->write_ms, latest[i].integer);
+    out->commit_ms = MAX(out->write_ms, latest[4].integer);
     return OK;
 }
 
@@ -90,9 +92,22 @@ Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err
         NULL, err);
 }
 
+Status timeline_release(Txn *txn, int64_t ref, const char *table_uuid, int64_t snapshot_id,
+                        Error *err)
+{
+    return txn_execute(
+        txn,
+        SQL("UPDATE events SET is_retained = 0"
+            " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3 AND NOT EXISTS ("
+            "SELECT 1 FROM archive WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3)",
+            db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
+        NULL, err);
+}
+
 Status timeline_prune(Db *db, int64_t now_ms, Error *err)
 {
-    return db_write(
-        db, SQL("DELETE FROM events WHERE time_ms < $1", db_int(now_ms - EVENT_LIFETIME_MS)), NULL,
-        err);
+    return db_write(db,
+                    SQL("DELETE FROM events WHERE is_retained = 0 AND time_ms < $1",
+                        db_int(now_ms - EVENT_LIFETIME_MS)),
+                    NULL, err);
 }

@@ -30,6 +30,7 @@ MUST_USE Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64
 // When engines last wrote to a table; 0 for never.
 typedef struct Activity {
     int64_t commit_ms;  // Any commit.
+    int64_t write_ms;   // One that added a snapshot.
     int64_t rewrite_ms; // One that overwrote or deleted rows.
 } Activity;
 
@@ -38,5 +39,8 @@ MUST_USE Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, A
 
 // Drops all of a table's events and consumers, with the table.
 MUST_USE Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err);
-// Drops the events that no resend or stale commit can still need.
+// Notes that the snapshot is not in the metadata. Unless it is archived, its event may then go.
+MUST_USE Status timeline_release(Txn *txn, int64_t ref, const char *table_uuid, int64_t snapshot_id,
+                                 Error *err);
+// Drops the events that are too old for a resend, and whose snapshots have expired.
 MUST_USE Status timeline_prune(Db *db, int64_t now_ms, Error *err);

@@ -116,7 +116,7 @@ def test_pyicebergs_own_expiry_frees_files(server):
 
 
 @pytest.mark.parametrize("spelling", ["file:{}", "{}", "a link"])
-def test_a_live_file_under_another_spelling_stays(server, spelling):
+def test_m1_a_live_file_under_another_spelling_stays(server, spelling):
     engine = new_table(server, properties=NO_PAST)
     dead = replace_a_file(engine)
     file = engine.append(keyed_rows(3))
@@ -130,7 +130,7 @@ def test_a_live_file_under_another_spelling_stays(server, spelling):
     assert exists(file) and not exists(dead)
 
 
-def test_s3a_names_the_same_objects_as_s3(start_s3_server, minio):
+def test_m1_s3a_names_the_same_objects_as_s3(start_s3_server, minio):
     engine = new_table(start_s3_server(), properties=NO_PAST)
     live, dead = engine.append(keyed_rows(1)), engine.data_file(keyed_rows(2))
     respelled = [f | {"file_path": f["file_path"].replace("s3:", "s3a:")} for f in (live, dead)]
@@ -141,7 +141,7 @@ def test_s3a_names_the_same_objects_as_s3(start_s3_server, minio):
     assert live["file_path"] in left and dead["file_path"] not in left
 
 
-def test_every_kind_of_live_file_stays(server):
+def test_m6_every_kind_of_live_file_stays(server):
     engine = new_table(server, 2, NO_PAST)
     first, second = engine.append(keyed_rows(1, 2)), engine.append(keyed_rows(3, 4, 5))
     engine.delete(first, [0])
@@ -194,7 +194,7 @@ def test_a_stored_index_segment_serves_a_cold_start_and_goes_with_its_files(star
     assert not stored_files(folder, minio)
 
 
-def test_retention_follows_branches_and_tags(server):
+def test_m8_retention_follows_branches_and_tags(server):
     engine = new_table(server, properties=NO_GRACE)
     tagged, a, b, kept = (engine.data_file(keyed_rows(key)) for key in range(4))
     s1 = engine.commit(tagged, age_ms=9 * DAY_MS)
@@ -229,7 +229,7 @@ def test_retention_follows_branches_and_tags(server):
     ],
     ids=["flink", "kafka", "spark"],
 )
-def test_the_chain_to_a_streams_newest_checkpoint_is_kept_for_a_week(server, marker):
+def test_m9_the_chain_to_a_streams_newest_checkpoint_is_kept_for_a_week(server, marker):
     for age_ms, first_kept in [(DAY_MS, 1), (8 * DAY_MS, 3)]:
         engine = new_table(server, properties=NO_PAST)
         made = [engine.commit(summary=s, age_ms=age_ms) for s in (marker, marker, {}, {})]
@@ -259,7 +259,7 @@ def test_nothing_is_deleted_while_a_retained_file_cannot_be_read(server, damaged
     assert not exists(old)
 
 
-def test_gc_disabled_stops_expiry_and_purge(server):
+def test_m5_gc_disabled_stops_expiry_and_purge(server):
     engine = new_table(server, properties=NO_PAST | {"gc.enabled": "false"})
     replace_a_file(engine)
     before = stored(engine)
@@ -270,7 +270,7 @@ def test_gc_disabled_stops_expiry_and_purge(server):
     assert stored(engine) == before
 
 
-def test_only_a_true_flag_purges_as_pyiceberg_spells_it(server):
+def test_m5_only_a_true_flag_purges_as_pyiceberg_spells_it(server):
     engines = {word: new_table(server, properties=NO_GRACE) for word in ("False", "True")}
     files = {word: engine.append(keyed_rows(1)) for word, engine in engines.items()}
     for word, engine in engines.items():
@@ -280,7 +280,7 @@ def test_only_a_true_flag_purges_as_pyiceberg_spells_it(server):
     assert exists(files["False"])
 
 
-def test_a_plain_drop_deletes_nothing_and_nor_does_a_registered_table(server):
+def test_m5_a_plain_drop_deletes_nothing_and_nor_does_a_registered_table(server):
     engine = new_table(server, properties=NO_PAST)
     replace_a_file(engine)
     table = raw(engine)
@@ -316,7 +316,7 @@ def test_unregistering_calls_off_the_deletion_of_queued_files(server):
     assert exists(old)
 
 
-def test_neighbours_and_borrowed_files_are_never_deleted(server, namespace):
+def test_m3_neighbours_and_borrowed_files_are_never_deleted(server, namespace):
     root = f"file://{server.warehouse}/{namespace}"
     engine, neighbour = (new_table(server, 2, NO_PAST, location=f"{root}/{n}") for n in ("t", "t2"))
     borrowed = [neighbour.append(keyed_rows(key)) for key in (7, 8)]

@@ -46,7 +46,7 @@ def test_jobs_are_made_shown_paged_and_deleted(server):
 
 def test_every_service_runs_on_a_table_with_no_snapshot(server):
     engine = new_table(server)
-    for service in ("index", "compact", "clean"):
+    for service in engine.subject.status()["services"]:
         engine.subject.run(service)
         engine.subject.run(service, dry_run=True)
     assert engine.subject.metadata() == engine.metadata
