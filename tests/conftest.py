@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
+from tests.support.fake_s3 import FakeS3
 from tests.support.minio import S3Server, minio  # noqa: F401 (importing registers the fixture)
 from tests.support.server import Server
 
@@ -75,3 +76,17 @@ def start_s3_server(start_server: Callable[..., Server], minio: S3Server) -> Cal
         return start_server("--warehouse", warehouse, *flags, env=minio.env, client_properties=keys)
 
     return start
+
+
+@pytest.fixture
+def fake_s3() -> Iterator[FakeS3]:
+    with FakeS3() as fake:
+        yield fake
+
+
+@pytest.fixture
+def start_fake_s3_server(
+    start_server: Callable[..., Server], fake_s3: FakeS3
+) -> Callable[..., Server]:
+    """Like `start_server`, with the warehouse in `fake_s3`."""
+    return lambda *flags: start_server("--warehouse", "s3://b/w", *flags, env=fake_s3.env)

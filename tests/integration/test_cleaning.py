@@ -8,13 +8,14 @@ import pytest
 
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import assert_rows, reachable_files, stored_files
-from tests.support.rest import RawTable, local_path, ok, set_ref, update
+from tests.support.rest import RawTable, local_path, ok, refused, set_ref, update
 from tests.support.tables import eventually
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 NO_GRACE = {"frazil.clean.grace-ms": "0"}
 NO_PAST = NO_GRACE | {"history.expire.max-snapshot-age-ms": "0"}
+ANY_AGE = {"frazil.clean.orphan-age-ms": "0"}
 
 
 def exists(file):
@@ -142,7 +143,7 @@ def test_m1_s3a_names_the_same_objects_as_s3(start_s3_server, minio):
 
 
 def test_m6_every_kind_of_live_file_stays(server):
-    engine = new_table(server, 2, NO_PAST)
+    engine = new_table(server, 2, NO_PAST | ANY_AGE)
     first, second = engine.append(keyed_rows(1, 2)), engine.append(keyed_rows(3, 4, 5))
     engine.delete(first, [0])
     engine.subject.commit(update("upgrade-format-version", format_version=3))
@@ -162,21 +163,24 @@ def test_m6_every_kind_of_live_file_stays(server):
 
     add_statistics(old_head)
     statistics = add_statistics(head)
+    assert engine.subject.run("orphans")["result"]["orphan-files"] == 0
     engine.subject.run("clean")
+    assert engine.subject.run("orphans")["result"]["orphan-files"] == 0
     assert snapshot_ids(engine) == [head["snapshot-id"]]
     assert stored(engine) == reachable_files(engine.subject.load()) | statistics
     assert_rows(engine, keyed_rows(2, 5))
 
 
-def test_a_stored_index_segment_serves_a_cold_start_and_goes_with_its_files(start_s3_server, minio):
+def test_m6_a_stored_segment_serves_a_cold_start_and_goes_with_its_files(start_s3_server, minio):
     server = start_s3_server()
-    engine = new_table(server, properties=NO_PAST)
+    engine = new_table(server, properties=NO_PAST | ANY_AGE)
     keys = pa.schema([pa.field("id", pa.int64(), False, {"PARQUET:field_id": "1"})])
     large = engine.append(pa.table([pa.arange(0, 1_350_000)], keys))  # Just over 16 MB of index.
     folder = engine.metadata["location"] + "/_frazil/index"
     engine.subject.run("index")
     (segment,) = stored_files(folder, minio)
     engine.append(keyed_rows(-1))
+    assert engine.subject.run("orphans")["result"]["orphan-files"] == 0
     assert engine.subject.run("clean")["result"]["deleted-files"] == 1  # The first list.
     assert stored_files(folder, minio) == {segment}
 
@@ -270,6 +274,19 @@ def test_m5_gc_disabled_stops_expiry_and_purge(server):
     assert stored(engine) == before
 
 
+def test_m5_no_flag_and_borrowed_files_purge_nothing(server):
+    lender, borrower = (
+        new_table(server, properties=NO_GRACE),
+        new_table(server, properties=NO_GRACE | {"gc.enabled": "false"}),
+    )
+    borrower.commit(lender.append(keyed_rows(1)))
+    before = stored(lender) | stored(borrower)
+    assert server.http.delete(raw(lender).path).status_code == 204
+    purge(borrower)
+    await_due_purges(server)
+    assert stored(lender) | stored(borrower) == before
+
+
 def test_m5_only_a_true_flag_purges_as_pyiceberg_spells_it(server):
     engines = {word: new_table(server, properties=NO_GRACE) for word in ("False", "True")}
     files = {word: engine.append(keyed_rows(1)) for word, engine in engines.items()}
@@ -318,13 +335,17 @@ def test_unregistering_calls_off_the_deletion_of_queued_files(server):
 
 def test_m3_neighbours_and_borrowed_files_are_never_deleted(server, namespace):
     root = f"file://{server.warehouse}/{namespace}"
-    engine, neighbour = (new_table(server, 2, NO_PAST, location=f"{root}/{n}") for n in ("t", "t2"))
+    engine, neighbour = (
+        new_table(server, 2, NO_PAST | ANY_AGE, location=f"{root}/{n}") for n in ("t", "t2")
+    )
+    refused(RawTable(server.http, namespace).try_create(location=f"{root}/t/sub"), 400, "location")
     borrowed = [neighbour.append(keyed_rows(key)) for key in (7, 8)]
     sneaking = borrowed[1]["file_path"].replace("/t2/", "/t/../t2/")
     engine.commit(borrowed[0], borrowed[1] | {"file_path": sneaking})
     engine.commit(remove=[borrowed[0], {"file_path": sneaking}])
     engine.commit(borrowed[0], engine.data_file(keyed_rows(1)))
     unrelated, before = engine.write("notes.txt", b"?"), stored(neighbour)
+    engine.subject.run("orphans")
     engine.subject.run("clean")
     purge(engine)
     eventually(lambda: stored(engine) == {unrelated})  # Its owner chose the folder.

@@ -117,6 +117,7 @@ class FakeS3(FakeServer):
         self.objects: dict[str, bytes] = {}
         self.metadata: dict[str, dict[str, str]] = {}
         self.uploads: dict[str, tuple[dict[str, str], dict[int, bytes]]] = {}
+        self.listed_times: dict[str, str] = {}  # For keys that should not be listed as from 2024.
         self.faults: dict[str, list] = {}
         self.operations: list[str] = []
 
@@ -202,7 +203,8 @@ class FakeS3(FakeServer):
         end = start + self.PAGE
         text = "".join(
             f"<Contents><Key>{quote_plus(key, '/')}</Key><Size>{len(self.objects[key])}</Size>"
-            "<LastModified>2024-02-29T12:00:00.250Z</LastModified></Contents>"
+            f"<LastModified>{self.listed_times.get(key, '2024-02-29T12:00:00.250Z')}</LastModified>"
+            "</Contents>"
             for key in keys[start:end]
         )
         if end < len(keys):

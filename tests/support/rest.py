@@ -172,7 +172,7 @@ class RawView(RawTable):
 
 
 def identifier(entry: RawTable) -> Json:
-    return {"namespace": [entry.namespace], "name": entry.name}
+    return {"namespace": entry.namespace.split("\x1f"), "name": entry.name}
 
 
 def rename(source: RawTable, destination: RawTable) -> requests.Response:
