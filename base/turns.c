@@ -9,7 +9,8 @@
 typedef struct Waiter {
     STAILQ_ENTRY(Waiter) link;
     void *item; // NULL for a turn that is held.
-    bool served;
+    size_t line_max;
+    bool served, refused;
     pthread_cond_t woken;
 } Waiter;
 
@@ -17,7 +18,7 @@ typedef struct Waiter {
 typedef struct Queue {
     LIST_ENTRY(Queue) link;
     STAILQ_HEAD(, Waiter) waiters;
-    size_t key_size;
+    size_t count, key_size;
     uint8_t key[];
 } Queue;
 
@@ -56,12 +57,16 @@ static Queue *queue_for(Turns *turns, Bytes key)
     return queue;
 }
 
-// Returns the queue when the waiter has reached its front, or NULL when another served it.
+// Returns the queue when the waiter has reached its front, or NULL when it is served or refused.
 static Queue *wait_for_turn(Turns *turns, Bytes key, Waiter *waiter, void **items,
                             size_t *out_count)
 {
     LOCKED(&turns->mutex);
     Queue *queue = queue_for(turns, key);
+    waiter->refused = queue->count && queue->count >= waiter->line_max;
+    if (waiter->refused)
+        return NULL;
+    queue->count++;
     STAILQ_INSERT_TAIL(&queue->waiters, waiter, link);
     while (!waiter->served && STAILQ_FIRST(&queue->waiters) != waiter)
         pthread_cond_wait(&waiter->woken, &turns->mutex);
@@ -82,6 +87,7 @@ static Queue *wait_for_turn(Turns *turns, Bytes key, Waiter *waiter, void **item
 static void end_turn(Turns *turns, Queue *queue, size_t count)
 {
     LOCKED(&turns->mutex);
+    queue->count -= count;
     while (count-- > 0) {
         Waiter *waiter = STAILQ_FIRST(&queue->waiters);
         STAILQ_REMOVE_HEAD(&queue->waiters, link);
@@ -96,9 +102,9 @@ static void end_turn(Turns *turns, Queue *queue, size_t count)
     }
 }
 
-void turns_take(Turns *turns, Bytes key, void *item)
+bool turns_take(Turns *turns, Bytes key, size_t line_max, void *item)
 {
-    Waiter waiter = {.item = item};
+    Waiter waiter = {.item = item, .line_max = line_max};
     pthread_cond_init(&waiter.woken, NULL);
     void *items[TURN_ITEMS_MAX];
     size_t count;
@@ -108,6 +114,7 @@ void turns_take(Turns *turns, Bytes key, void *item)
         end_turn(turns, queue, count);
     }
     pthread_cond_destroy(&waiter.woken);
+    return !waiter.refused;
 }
 
 typedef struct Hold {
@@ -119,17 +126,20 @@ typedef struct Hold {
 static void end_hold(void *handle)
 {
     Hold *hold = handle;
-    end_turn(hold->turns, hold->queue, 1);
+    if (hold->queue)
+        end_turn(hold->turns, hold->queue, 1);
     pthread_cond_destroy(&hold->waiter.woken);
 }
 
-void turns_hold(Turns *turns, Bytes key, Arena *arena)
+bool turns_hold(Turns *turns, Bytes key, size_t line_max, Arena *arena)
 {
     Hold *hold = ARENA_NEW(arena, Hold);
     void *items[TURN_ITEMS_MAX];
     size_t count;
     pthread_cond_init(&hold->waiter.woken, NULL);
     hold->turns = turns;
+    hold->waiter.line_max = line_max;
     hold->queue = wait_for_turn(turns, key, &hold->waiter, items, &count);
     arena_defer(arena, end_hold, hold);
+    return hold->queue;
 }

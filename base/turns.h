@@ -18,9 +18,9 @@ typedef struct TurnRules {
 Turns *turns_open(TurnRules rules);
 void turns_close(Turns *turns); // Accepts NULL. No caller may be waiting.
 
-// Returns once the item has been served.
-void turns_take(Turns *turns, Bytes key, void *item);
+// Returns true once the item has been served, or false at once if `line_max` callers are in line.
+MUST_USE bool turns_take(Turns *turns, Bytes key, size_t line_max, void *item);
 
 // Waits for a turn that is the caller's alone, and lasts until `arena` is released. Callers that
-// hold several must all take them in the same order.
-void turns_hold(Turns *turns, Bytes key, Arena *arena);
+// hold several must all take them in the same order. `line_max` is as above.
+bool turns_hold(Turns *turns, Bytes key, size_t line_max, Arena *arena);

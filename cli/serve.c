@@ -18,7 +18,7 @@
 
 typedef struct ServeOptions {
     ServerOptions server;
-    const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory;
+    const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
     Strings table_defaults;
     bool no_auth;
 } ServeOptions;
@@ -46,6 +46,8 @@ static const Flag flags[] = {
      "A property for new tables."},
     {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
      "How much record index to keep in cache/. Tables in use may pass it."},
+    {"commit-queue", "N", FLAG_TEXT, MEMBER(commit_queue), "256",
+     "Commits that may be in line for one table. Any more get 503 and Retry-After."},
     {"workers", "N", FLAG_TEXT, MEMBER(workers), NULL,
      "Jobs that services run at once. Default: 2 more than half the cores, from 3 to 6"},
     {"job-memory", "SIZE", FLAG_TEXT, MEMBER(job_memory), NULL,
@@ -111,6 +113,11 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
         return FAIL(err, ERR_INVALID, "--index-cache-mb is a whole number, not \"%s\"",
                     options->index_cache_mb);
     out->index_cache_size = megabytes << 20;
+    int64_t line_max;
+    if (!text_to_int64(bytes_of(options->commit_queue), &line_max) || line_max < 1)
+        return FAIL(err, ERR_INVALID, "--commit-queue is a number from 1 up, not \"%s\"",
+                    options->commit_queue);
+    out->commit_queue = (size_t)line_max;
     TRY(job_options(options, &out->job_limits, err));
     for (size_t i = 0; i < options->table_defaults.count; i++)
         TRY_WITH(

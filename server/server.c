@@ -77,8 +77,10 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
     server->workshop.window = arena_strdup(&server->arena, options->service_window);
     TRY(schedule_follow_window(server->catalog.db, server->workshop.window, err));
     server->workshop.catalog = &server->catalog;
-    server->workshop.coordinator = server->coordinator;
     TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
+    server->coordinator = server->workshop.coordinator =
+        coordinator_open(&server->catalog, server->workshop.indexes, options->commit_queue);
+    reclaim_subscribe(server->coordinator);
     server->ingest = ingest_open(server->coordinator, server->workshop.indexes, server->spool_dir);
     return jobs_open(&server->workshop, options->job_limits, &server->jobs, err);
 }
@@ -91,8 +93,6 @@ static Status open_parts(Server *server, const ServerOptions *options, Error *er
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
     TRY(open_catalog(server, options, err));
     server->watch = watch_open(&server->catalog);
-    server->coordinator = coordinator_open(&server->catalog);
-    reclaim_subscribe(server->coordinator);
     return open_services(server, options, err);
 }
 

@@ -15,6 +15,7 @@ typedef struct ServerOptions {
     bool s3_instance_credentials;
     Properties table_defaults;
     int64_t index_cache_size; // Bytes of record index to keep on local disk.
+    size_t commit_queue;      // Requests that may be in line for one table.
     JobLimits job_limits;
     const char *service_window; // As base/windows.h reads it.
 } ServerOptions;

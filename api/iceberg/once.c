@@ -111,7 +111,7 @@ Status run_once(Request *request, Handler *handler, Replay *replay, Error *err)
         return handler(request, err);
     keyed.fingerprint = fingerprint_of(request);
     SCOPED(arena_release) Arena turn = {0};
-    turns_hold(api_server(request)->keyed_requests, bytes_of(keyed.key), &turn);
+    turns_hold(api_server(request)->keyed_requests, bytes_of(keyed.key), SIZE_MAX, &turn);
 
     const Receipt *receipt;
     TRY(find_receipt(&keyed, &receipt, err));

@@ -13,6 +13,7 @@
 #include "server/catalog/policy.h"
 #include "server/catalog/table_cache.h"
 #include "storage/store/location.h"
+#include "storage/write/constraints.h"
 #include "storage/write/merge_rules.h"
 
 #define DROP_ATTEMPTS 16
@@ -136,6 +137,7 @@ Status catalog_draft_table(const Catalog *catalog, NewTable table, Arena *arena,
     // A default may name a column that only some tables have, so only what was asked for counts.
     Metadata without_defaults = **out;
     without_defaults.properties = asked;
+    TRY(constraints_check_definitions(NULL, &without_defaults, err));
     return merge_rules_check(NULL, &without_defaults, err);
 }
 

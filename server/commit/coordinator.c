@@ -24,6 +24,8 @@ typedef struct Waiter {
 
 struct Coordinator {
     Catalog *catalog;
+    Indexes *indexes;
+    size_t queue_max;
     WasteListener waste;
     Turns *turns;
     Passengers *passengers;
@@ -44,10 +46,12 @@ static Status forget_dropped(void *unused, Txn *txn, const TableEvent *event, Er
     return event->after ? OK : timeline_forget(txn, event->ref, event->uuid, err);
 }
 
-Coordinator *coordinator_open(Catalog *catalog)
+Coordinator *coordinator_open(Catalog *catalog, Indexes *indexes, size_t queue_max)
 {
     Coordinator *coordinator = heap_alloc(1, sizeof *coordinator);
     coordinator->catalog = catalog;
+    coordinator->indexes = indexes;
+    coordinator->queue_max = queue_max;
     coordinator->turns = turns_open((TurnRules){.serve = commit_group, .context = coordinator});
     coordinator->passengers = passengers_open();
     catalog_subscribe(catalog, (CatalogListener){.record = forget_dropped});
@@ -76,6 +80,21 @@ Catalog *coordinator_catalog(const Coordinator *coordinator)
 Passengers *coordinator_passengers(const Coordinator *coordinator)
 {
     return coordinator->passengers;
+}
+
+size_t coordinator_queue_max(const Coordinator *coordinator)
+{
+    return coordinator->queue_max;
+}
+
+Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena)
+{
+    return (Draft){.catalog = coordinator->catalog,
+                   .indexes = coordinator->indexes,
+                   .table = table,
+                   .metadata = table->metadata,
+                   .now_ms = clock_now_ms(),
+                   .arena = arena};
 }
 
 void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep)
@@ -147,11 +166,7 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
     Table table;
     TRY(catalog_load_table_by_uuid(coordinator->catalog, group->waiters[0]->ref,
                                    group->waiters[0]->uuid, &arena, &table, err));
-    Draft draft = {.catalog = coordinator->catalog,
-                   .table = &table,
-                   .metadata = table.metadata,
-                   .now_ms = clock_now_ms(),
-                   .arena = &arena};
+    Draft draft = coordinator_start_draft(coordinator, &table, &arena);
     for (size_t i = 0; i < group->count; i++) {
         if (!group->waiters[i]->refused)
             apply_proposal(coordinator, group->waiters[i], &draft);
@@ -227,20 +242,41 @@ static void append_turn_key(Buffer *key, int64_t ref, const char *table_uuid)
     buffer_append_text(key, table_uuid);
 }
 
-void coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
-                           Arena *arena)
+Status coordinator_refuse_busy(Error *err)
+{
+    return FAIL(err, ERR_UNAVAILABLE,
+                "Too many commits are waiting for this table. Nothing was changed: send it again.");
+}
+
+Status coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
+                             Arena *arena, Error *err)
 {
     SCOPED(buffer_free) Buffer key = {0};
     append_turn_key(&key, ref, table_uuid);
-    turns_hold(coordinator->turns, buffer_bytes(&key), arena);
+    return turns_hold(coordinator->turns, buffer_bytes(&key), coordinator->queue_max, arena)
+               ? OK
+               : coordinator_refuse_busy(err);
+}
+
+static Status wait_in_line(Coordinator *coordinator, Waiter *waiter, size_t line_max)
+{
+    SCOPED(buffer_free) Buffer key = {0};
+    append_turn_key(&key, waiter->ref, waiter->uuid);
+    return turns_take(coordinator->turns, buffer_bytes(&key), line_max, waiter)
+               ? waiter->status
+               : coordinator_refuse_busy(waiter->err);
+}
+
+Status coordinator_submit(Coordinator *coordinator, const Table *table, Proposal proposal,
+                          Arena *arena, Table *out, Error *err)
+{
+    Waiter waiter = {table->name.ref, table->metadata->uuid, proposal, arena, out, err, OK, false};
+    return wait_in_line(coordinator, &waiter, coordinator->queue_max);
 }
 
 Status commit_propose(Coordinator *coordinator, int64_t ref, const char *table_uuid,
                       Proposal proposal, Arena *arena, Table *out, Error *err)
 {
-    SCOPED(buffer_free) Buffer key = {0};
-    append_turn_key(&key, ref, table_uuid);
     Waiter waiter = {ref, table_uuid, proposal, arena, out, err, OK, false};
-    turns_take(coordinator->turns, buffer_bytes(&key), &waiter);
-    return waiter.status;
+    return wait_in_line(coordinator, &waiter, SIZE_MAX);
 }

@@ -4,12 +4,13 @@
 // 1. OK means that the commit's manifests, the metadata file and the pointer are durable.
 // 2. Any failure but ERR_OUTCOME_UNKNOWN means that the commit did not and will not land.
 // 3. Commits to one table apply in arrival order, and tables do not wait for each other. Commits
-//    that wait together share one metadata file and one database transaction.
+//    that wait together share one metadata file and one database transaction. A request that
+//    finds the line full is ERR_UNAVAILABLE; the server's own proposals always get in.
 // 4. The pointer moves by compare-and-swap, with the events and receipts in the same transaction.
 //    The queues only save work: all of this holds with a second server on the same database.
 // 5. A resend of a commit that landed, known by its snapshots or its receipt, succeeds and changes
 //    nothing.
-// 6. An engine's commit opens no data file.
+// 6. An engine's commit opens no data file, unless the table asked for checks of keys or rows.
 // 7. A transaction is one commit to several tables: it changes all of them or none.
 #pragma once
 #include "server/catalog/tables.h"
@@ -17,7 +18,8 @@
 
 typedef struct Coordinator Coordinator;
 
-Coordinator *coordinator_open(Catalog *catalog);  // Borrows the catalog.
+// Borrows both. Up to `queue_max` requests may be in line for one table.
+Coordinator *coordinator_open(Catalog *catalog, Indexes *indexes, size_t queue_max);
 void coordinator_close(Coordinator *coordinator); // Accepts NULL. No commit may be under way.
 
 // Who is told of files that were written for a commit that may not have landed.
@@ -34,6 +36,8 @@ MUST_USE Status commit_propose(Coordinator *coordinator, int64_t ref, const char
                                Proposal proposal, Arena *arena, Table *out, Error *err);
 
 Catalog *coordinator_catalog(const Coordinator *coordinator);
+size_t coordinator_queue_max(const Coordinator *coordinator);
+MUST_USE Status coordinator_refuse_busy(Error *err); // ERR_UNAVAILABLE, in words.
 Passengers *coordinator_passengers(const Coordinator *coordinator);
 
 // A commit as an engine sends it. Borrowed for the call.

@@ -5,10 +5,12 @@
 #include "server/timeline/receipts.h"
 #include "server/timeline/timeline.h"
 #include "storage/iceberg/change.h"
+#include "storage/index/index.h"
 #include "storage/write/output.h"
 
 typedef struct Draft {
     Catalog *catalog;
+    Indexes *indexes;
     const Table *table;       // As stored.
     const Metadata *metadata; // With the proposals so far.
     int64_t now_ms;

@@ -2,9 +2,9 @@
 #include "server/commit/engine.h"
 
 #include "base/text.h"
-#include "server/commit/lost_deletes.h"
 #include "server/commit/omissions.h"
 #include "server/commit/rebase.h"
+#include "server/commit/validate.h"
 #include "storage/iceberg/update.h"
 #include "storage/write/merge_rules.h"
 
@@ -59,14 +59,14 @@ static Status apply_as_sent(Draft *draft, const EngineCommit *commit, Error *err
     return omissions_check_branches(before, draft->metadata, commit->requirements, err);
 }
 
-static Status apply_or_rebase(Draft *draft, const EngineCommit *commit, Error *err)
+static Status apply_or_rebase(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err)
 {
     const Metadata *before = draft->metadata;
     const Status status = apply_as_sent(draft, commit, err);
     if (status != ERR_CONFLICT || draft->metadata != before)
         return status;
     Error why_not;
-    if (rebase_commit(draft, commit->requirements, commit->updates, &why_not) == OK)
+    if (rebase_commit(draft, commit->requirements, commit->updates, is_alone, &why_not) == OK)
         return OK;
     return *why_not.message
                ? FAIL(err, ERR_CONFLICT, "%s (not rebased: %s)", err->message, why_not.message)
@@ -80,14 +80,15 @@ Status engine_check_sender(const EngineCommit *commit, Error *err)
     return OK;
 }
 
-Status engine_apply(Draft *draft, const EngineCommit *commit, Error *err)
+Status engine_apply(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err)
 {
     const Metadata *before = draft->metadata;
     const size_t first_event = draft->events.count;
-    TRY(apply_or_rebase(draft, commit, err));
+    TRY(apply_or_rebase(draft, commit, is_alone, err));
     for (size_t i = first_event; i < draft->events.count; i++)
-        TRY(lost_deletes_check(draft, draft->events.items[i].snapshot_id, err));
+        TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
     TRY(merge_rules_check(before, draft->metadata, err));
+    TRY(validate_constraints(draft, before, false, err));
     if (!text_equal(before->location, draft->metadata->location))
         TRY(catalog_check_location(draft->catalog, before->uuid, draft->metadata->location, err));
     // Checked here, since a metadata file that cannot be written fails the whole group.
@@ -104,7 +105,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     Sent sent;
     TRY(engine_check_sent(draft, commit, &sent, err));
     if (sent != SENT_BEFORE) {
-        TRY(engine_apply(draft, commit, err));
+        TRY(engine_apply(draft, commit, true, err));
         TRY(engine_check_sender(commit, err));
     }
     submission->draft = draft;
@@ -119,20 +120,23 @@ static Status record(void *context, Txn *txn, Error *err)
     return rider ? rider->record(rider->context, txn, submission->draft->metadata->file, err) : OK;
 }
 
-Status engine_draft_table(const EngineCommit *commit, Arena *arena, const Metadata **out,
-                          Error *err)
+Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *commit, Arena *arena,
+                          const Metadata **out, Error *err)
 {
     TRY(requirements_check(NULL, commit->requirements, err));
-    return metadata_update(NULL, commit->updates, clock_now_ms(), arena, out, err);
+    TRY(metadata_update(NULL, commit->updates, clock_now_ms(), arena, out, err));
+    const Table table = {.name = commit->name, .metadata = *out};
+    const Draft draft = coordinator_start_draft(coordinator, &table, arena);
+    return validate_constraints(&draft, NULL, false, err);
 }
 
-static Status create(const Catalog *catalog, const EngineCommit *commit, Arena *arena, Table *out,
-                     Error *err)
+static Status create(const Coordinator *coordinator, const EngineCommit *commit, Arena *arena,
+                     Table *out, Error *err)
 {
     const Metadata *first;
-    TRY(engine_draft_table(commit, arena, &first, err));
+    TRY(engine_draft_table(coordinator, commit, arena, &first, err));
     TRY(engine_check_sender(commit, err));
-    Catalog with_rider = catalog_with_rider(catalog, commit->rider);
+    Catalog with_rider = catalog_with_rider(coordinator_catalog(coordinator), commit->rider);
     return catalog_add_table(&with_rider, &commit->name, first, arena, out, err);
 }
 
@@ -143,7 +147,7 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
     Table table;
     Status status = catalog_load_table(catalog, &commit->name, arena, &table, err);
     if (status == ERR_NO_TABLE && requirements_assert_create(commit->requirements)) {
-        status = create(catalog, commit, arena, out, err);
+        status = create(coordinator, commit, arena, out, err);
         // The table that got there first may be this very commit, sent twice.
         Error ignored;
         if (status == OK || status == ERR_OUTCOME_UNKNOWN ||
@@ -154,6 +158,6 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
     }
 
     Submission submission = {.commit = commit};
-    return commit_propose(coordinator, table.name.ref, table.metadata->uuid,
-                          (Proposal){apply, record, &submission}, arena, out, err);
+    return coordinator_submit(coordinator, &table, (Proposal){apply, record, &submission}, arena,
+                              out, err);
 }

@@ -13,16 +13,23 @@ MUST_USE Status engine_check_sent(const Draft *draft, const EngineCommit *commit
                                   Error *err);
 
 // Checks the requirements and applies the updates, rebasing them where that is allowed.
-MUST_USE Status engine_apply(Draft *draft, const EngineCommit *commit, Error *err);
+// `is_alone`: the request changes no other table.
+MUST_USE Status engine_apply(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err);
 
 // The first version of the table that a commit with assert-create makes, held by `arena`.
-MUST_USE Status engine_draft_table(const EngineCommit *commit, Arena *arena, const Metadata **out,
-                                   Error *err);
+MUST_USE Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *commit,
+                                   Arena *arena, const Metadata **out, Error *err);
 
 MUST_USE Status engine_check_sender(const EngineCommit *commit, Error *err); // ERR_CANCELLED.
 
-// Waits for the table's turn, and keeps other commits waiting until `arena` is released.
-void coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
-                           Arena *arena);
+// A draft with no changes yet, which borrows the table and lives in `arena`.
+Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena);
+
+// commit_propose() for a request, which is refused if the line is full.
+MUST_USE Status coordinator_submit(Coordinator *coordinator, const Table *table, Proposal proposal,
+                                   Arena *arena, Table *out, Error *err);
+// Likewise waits for the table's turn, and keeps other commits waiting until `arena` is released.
+MUST_USE Status coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
+                                      Arena *arena, Error *err);
 // Gives up the files that were written for a draft, all but the first `keep`.
 void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep);

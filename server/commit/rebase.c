@@ -1,10 +1,9 @@
 #include "server/commit/rebase.h"
 
 #include "base/text.h"
-#include "storage/iceberg/settings.h"
+#include "server/commit/appends.h"
 #include "storage/iceberg/update.h"
-
-#include <inttypes.h>
+#include "storage/write/redirect.h"
 
 // A client that times out may delete its files, so a slow rebase is given up.
 #define REBASE_TIME_MAX_MS (5 * SECOND_MS)
@@ -18,8 +17,9 @@ typedef struct Rebase {
     json_t *other_updates;       // Those before the first snapshot, in a replace.
     json_t *later_updates;       // And those after it.
     const char *branch;
-    const Snapshot *base; // The client's parent; NULL in a replace.
-    const Snapshot *head; // What the chain goes on.
+    const Snapshot *head; // What the chain goes on; NULL in a replace.
+    Interval interval;
+    int64_t deadline_ms; // On the steady clock.
 } Rebase;
 
 static const char *text_at(const json_t *object, const char *key)
@@ -85,40 +85,19 @@ static Status check_requirements(const Rebase *rebase, const json_t *requirement
     return OK;
 }
 
-// The parent may have expired since the client loaded it; its files stay for the grace period.
-static Status find_base(Rebase *rebase, int64_t id, Error *err)
+static Status find_interval(Rebase *rebase, Error *err)
 {
-    rebase->base = metadata_snapshot(rebase->draft->metadata, id);
-    if (rebase->base) {
-        if (rebase->draft->metadata->format_version > 2 && rebase->base->first_row_id < 0)
-            return FAIL(err, ERR_CONFLICT, "its parent has no row ids");
-        return OK;
-    }
-    const Event *event;
-    TRY(draft_find_event(rebase->draft, id, &event, err));
-    if (!event || !event->manifest_list)
-        return FAIL(err, ERR_CONFLICT, "its parent has expired");
-    Snapshot *expired = ARENA_NEW(rebase->draft->arena, Snapshot);
-    *expired = (Snapshot){.id = id, .manifest_list = event->manifest_list, .operation = ""};
-    rebase->base = expired;
-    return OK;
-}
-
-static Status check_history(Rebase *rebase, Error *err)
-{
-    const int64_t parent_id = rebase->chain.items[0]->parent_id;
-    rebase->head = metadata_head(rebase->draft->metadata, rebase->branch);
+    const Metadata *metadata = rebase->draft->metadata;
+    rebase->head = metadata_head(metadata, rebase->branch);
     if (!rebase->head || json_array_size(rebase->other_updates) ||
         json_array_size(rebase->later_updates))
         return NOT_IN_QUESTION(err);
-    for (int64_t id = rebase->head->id; id != parent_id;) {
-        const Event *event;
-        TRY(draft_find_event(rebase->draft, id, &event, err));
-        if (!event || !event->row_preserving)
-            return NOT_IN_QUESTION(err); // An ordinary race between two writers.
-        id = event->parent_id;
-    }
-    return find_base(rebase, parent_id, err);
+    TRY(interval_find(rebase->draft, rebase->chain.items[0]->parent_id, rebase->head,
+                      &rebase->interval, err));
+    const Snapshot *base = rebase->interval.base;
+    if (metadata->format_version > 2 && base && base->first_row_id < 0)
+        return FAIL(err, ERR_CONFLICT, "its parent has no row ids");
+    return OK;
 }
 
 static Status check_snapshot(const Rebase *rebase, const Snapshot *sent, Error *err)
@@ -134,93 +113,205 @@ static Status check_snapshot(const Rebase *rebase, const Snapshot *sent, Error *
     return OK;
 }
 
-static Status take_added(const Snapshot *sent, const ContentFile *file, const FileSet *head,
-                         Arena *arena, Change *change, Error *err)
+// What one of the client's snapshots did to its parent.
+typedef struct Link {
+    const Snapshot *parent, *sent;
+    FileList added, removed;
+} Link;
+
+static Status read_links(const Rebase *rebase, Link *links, Error *err)
 {
-    if (fileset_find_same(head, file))
-        return FAIL(err, ERR_CONFLICT, "%s is already in the table", file->path);
-    if (file->sequence_number != sent->sequence_number ||
-        (file->content == CONTENT_DATA && file->first_row_id >= 0 && !file->inherits_row_id))
-        return FAIL(err, ERR_CONFLICT, "%s has a sequence number or row ids of its own",
-                    file->path);
-    VEC_PUSH(arena, change->added, *file);
-    change->added.items[change->added.count - 1].sequence_number = INHERITED;
+    const Draft *draft = rebase->draft;
+    for (size_t i = 0; i < rebase->chain.count; i++) {
+        Link *link = &links[i];
+        link->parent = i ? links[i - 1].sent : rebase->interval.base;
+        link->sent = rebase->chain.items[i];
+        TRY(check_snapshot(rebase, link->sent, err));
+        TRY(fileset_diff(draft->catalog->storage.store, draft->metadata, link->parent, link->sent,
+                         draft->arena, &link->added, &link->removed, err));
+    }
     return OK;
 }
 
-// What `sent` did to its parent, as a change to the head.
-static Status derive_change(const Rebase *rebase, const Snapshot *sent, const FileSet *before,
-                            const FileSet *after, const FileSet *head, Change *out, Error *err)
+static bool only_appends(const Rebase *rebase)
 {
-    Arena *arena = rebase->draft->arena;
+    for (size_t i = 0; i < rebase->chain.count; i++) {
+        if (!text_equal(rebase->chain.items[i]->operation, "append"))
+            return false;
+    }
+    return true;
+}
+
+static Status blame(const Rebase *rebase, const TableView *head, Link *links, Error *err)
+{
+    Map paths = {0};
+    const bool has_links = !only_appends(rebase) && read_links(rebase, links, err) == OK;
+    for (size_t i = 0; has_links && i < rebase->chain.count; i++) {
+        if (paths_touched(head, links[i].added, links[i].removed, rebase->draft->arena, &paths,
+                          err) != OK)
+            break;
+    }
+    return interval_blame(head, &rebase->interval, &paths, err);
+}
+
+static Status check_appends(const Rebase *rebase, const TableView *head, Link *links, Error *err)
+{
+    for (size_t i = 0; i < rebase->chain.count; i++) {
+        TRY(appends_check_snapshot(head->metadata, &rebase->interval, links[i].sent, links[i].added,
+                                   links[i].removed, err));
+        links[i].removed.count = 0; // Java drops dead delete files as it goes; they can stay.
+    }
+    for (size_t i = 0; i < rebase->chain.count; i++)
+        TRY(appends_check_keys(rebase->draft->indexes, head, &rebase->interval, links[i].added,
+                               rebase->deadline_ms, err));
+    return OK;
+}
+
+// A writer that copies a row keeps its id, and the ids of the chain's own rows were provisional.
+static Status check_row_ids(const Rebase *rebase, const TableView *head, const Link *links,
+                            Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map own = {0};
+    bool took_own_rows = false;
+    for (size_t i = 0; head->metadata->format_version > 2 && i < rebase->chain.count; i++) {
+        Map touched = {0};
+        if (i)
+            TRY(paths_touched(head, links[i].added, links[i].removed, &scratch, &touched, err));
+        for (size_t j = 0; j < touched.entries.count; j++)
+            took_own_rows |= map_has(&own, touched.entries.items[j].key);
+        for (size_t j = 0; j < links[i].added.count; j++) {
+            const ContentFile *file = links[i].added.items[j];
+            if (file->content == CONTENT_DATA && took_own_rows)
+                return FAIL(err, ERR_CONFLICT, "%s may hold row ids that were only provisional",
+                            file->path);
+            map_entry(&own, bytes_of(file->path), &scratch);
+        }
+    }
+    return OK;
+}
+
+static Status change_of_link(const Link *link, const FileSet *head, Arena *arena, Change *out,
+                             bool *out_removes_rows, Error *err)
+{
+    const Snapshot *sent = link->sent;
     *out = (Change){.operation = sent->operation,
                     .snapshot_id = sent->id,
                     .schema_id = &sent->schema_id,
                     .summary = sent->summary,
-                    .removed = fileset_subtract(before, after, arena)};
-    const FileList added = fileset_subtract(after, before, arena);
-    bool only_adds_rows = !out->removed.count;
-    for (size_t i = 0; i < added.count; i++) {
-        TRY(take_added(sent, added.items[i], head, arena, out, err));
-        only_adds_rows &= added.items[i]->content == CONTENT_DATA;
+                    .removed = link->removed};
+    *out_removes_rows = link->removed.count;
+    for (size_t i = 0; i < link->added.count; i++) {
+        ContentFile file = *link->added.items[i];
+        if (fileset_find_same(head, &file))
+            return FAIL(err, ERR_CONFLICT, "%s is already in the table", file.path);
+        if (file.sequence_number != sent->sequence_number ||
+            (file.content == CONTENT_DATA && file.first_row_id >= 0 && !file.inherits_row_id))
+            return FAIL(err, ERR_CONFLICT, "%s has a sequence number or row ids of its own",
+                        file.path);
+        file.sequence_number = INHERITED;
+        VEC_PUSH(arena, out->added, file);
+        *out_removes_rows |= file.content != CONTENT_DATA;
     }
-    if (only_adds_rows)
-        return OK;
-    if (rebase->base && rebase->base->id != rebase->head->id)
-        return FAIL(err, ERR_CONFLICT, "it removes rows, and the table was compacted meanwhile");
-    if (sent != rebase->chain.items[0] && sent->first_row_id >= 0)
-        return FAIL(err, ERR_CONFLICT, "it may hold row ids that were only provisional");
     return OK;
 }
 
-static Status replay_chain(const Rebase *rebase, Error *err)
+static Status redirect(const Rebase *rebase, const Link *link, const TableView *head, Moves *moves,
+                       Change *change, Error *err)
 {
     Draft *draft = rebase->draft;
-    const Storage *storage = &draft->catalog->storage;
+    TableView before, after;
+    Output output;
+    TRY(view_open_near(head, link->parent, draft->arena, &before, err));
+    TRY(view_open_near(&before, link->sent, draft->arena, &after, err));
+    TRY(draft_output(draft, &output, err));
+    return redirect_change(&(Redirection){&before, &after, head, &output, moves}, draft->arena,
+                           change, err);
+}
+
+static Status check_time(const Rebase *rebase, Error *err)
+{
+    return clock_steady_ms() > rebase->deadline_ms ? FAIL(err, ERR_CONFLICT, "it took too long")
+                                                   : OK;
+}
+
+static Status replay_links(const Rebase *rebase, TableView head, const Link *links, Error *err)
+{
+    Draft *draft = rebase->draft;
+    Moves moves = {.head = head.files, .arena = draft->arena};
+    for (size_t i = rebase->interval.steps.count; i-- > 0;) {
+        if (rebase->interval.steps.items[i].row_map)
+            VEC_PUSH(draft->arena, moves.locations, rebase->interval.steps.items[i].row_map);
+    }
     const Snapshot *parent = rebase->head;
-    const FileSet *head, *before, *after;
-    TRY(fileset_load(storage, draft->metadata, parent, draft->arena, &head, err));
-    TRY(fileset_read(storage->store, draft->metadata, rebase->base, head, draft->arena, &before,
-                     err));
-    for (size_t i = 0; i < rebase->chain.count; i++, before = after) {
-        const Snapshot *sent = rebase->chain.items[i];
+    for (size_t i = 0; i < rebase->chain.count; i++) {
         Change change;
-        TRY(check_snapshot(rebase, sent, err));
-        TRY(fileset_read(storage->store, draft->metadata, sent, before, draft->arena, &after, err));
-        TRY(derive_change(rebase, sent, before, after, head, &change, err));
-        const Event event = {.origin = ORIGIN_ENGINE, .sent_manifest_list = sent->manifest_list};
+        bool removes_rows;
+        if (i)
+            TRY(view_open(&head.storage, draft->metadata, parent, draft->arena, &head, err));
+        TRY(change_of_link(&links[i], head.files, draft->arena, &change, &removes_rows, err));
+        if (removes_rows && rebase->interval.steps.count)
+            TRY(redirect(rebase, &links[i], &head, &moves, &change, err));
+        const Event event = {.origin = ORIGIN_ENGINE,
+                             .sent_manifest_list = links[i].sent->manifest_list};
         TRY(draft_add_snapshot(draft, parent, &change, event, &parent, err));
+        TRY(check_time(rebase, err));
     }
     return OK;
 }
 
-Status rebase_commit(Draft *draft, const json_t *requirements, const json_t *updates, Error *err)
+static Status replay_chain(const Rebase *rebase, bool may_pass_writers, Error *err)
 {
-    const int64_t started_ms = clock_steady_ms();
+    Draft *draft = rebase->draft;
+    Link *links = ARENA_ARRAY(draft->arena, Link, rebase->chain.count);
+    const bool meets_writers = rebase->interval.changes_rows;
+    TableView head = {.snapshot = rebase->head};
+    if (meets_writers && !may_pass_writers && only_appends(rebase)) // Which needs no file read.
+        return blame(rebase, &head, links, err);
+    TRY(view_open(&draft->catalog->storage, draft->metadata, rebase->head, draft->arena, &head,
+                  err));
+    if (meets_writers && !only_appends(rebase))
+        return blame(rebase, &head, links, err);
+    TRY(read_links(rebase, links, err));
+    TRY(meets_writers ? check_appends(rebase, &head, links, err)
+                      : check_row_ids(rebase, &head, links, err));
+    return replay_links(rebase, head, links, err);
+}
+
+// A replace removes the branch, asserts nothing of it, and starts it again.
+static bool is_replace(const Rebase *rebase)
+{
+    return rebase->chain.items[0]->parent_id == NO_SNAPSHOT &&
+           json_array_size(rebase->other_updates);
+}
+
+Status rebase_commit(Draft *draft, const json_t *requirements, const json_t *updates, bool is_alone,
+                     Error *err)
+{
     Settings settings;
     TRY(settings_read(&draft->metadata->properties, &settings, err));
     if (settings.rebase == REBASE_OFF)
         return NOT_IN_QUESTION(err);
 
     Rebase rebase = {.draft = draft,
+                     .deadline_ms = clock_steady_ms() + REBASE_TIME_MAX_MS,
                      .other_updates = json_give(json_array(), draft->arena),
                      .later_updates = json_give(json_array(), draft->arena)};
     TRY(read_shape(&rebase, updates, err));
-    if (rebase.chain.items[0]->parent_id != NO_SNAPSHOT) {
+    const bool starts_branch = rebase.chain.items[0]->parent_id == NO_SNAPSHOT &&
+                               !metadata_ref(draft->metadata, rebase.branch);
+    if (!is_replace(&rebase) && !starts_branch) {
         TRY(check_requirements(&rebase, requirements, err));
-        TRY(check_history(&rebase, err));
+        TRY(find_interval(&rebase, err));
     } else if (draft->metadata->format_version < 3 ||
                requirements_check(draft->metadata, requirements, err) != OK ||
                draft_update(draft, rebase.other_updates, ORIGIN_ENGINE, err) != OK ||
                metadata_ref(draft->metadata, rebase.branch)) {
-        return NOT_IN_QUESTION(err); // Only a replace, which removes the branch first, is left.
+        return NOT_IN_QUESTION(err);
     }
-    TRY(replay_chain(&rebase, err));
+    TRY(replay_chain(&rebase, is_alone && settings.rebase == REBASE_APPENDS, err));
 
     json_array_insert(rebase.later_updates, 0, (json_t *)rebase.last_move);
-    TRY(metadata_update(draft->metadata, rebase.later_updates, draft->now_ms, draft->arena,
-                        &draft->metadata, err));
-    if (clock_steady_ms() - started_ms > REBASE_TIME_MAX_MS)
-        return FAIL(err, ERR_CONFLICT, "it took too long");
-    return OK;
+    return metadata_update(draft->metadata, rebase.later_updates, draft->now_ms, draft->arena,
+                           &draft->metadata, err);
 }

@@ -60,8 +60,8 @@ static Status take_turns(Attempt *attempt, Error *err)
         attempt->overtaken = i && text_equal(uuids.items[i - 1], uuids.items[i]); // By a rename.
         if (attempt->overtaken)
             return FAIL(err, ERR_CONFLICT, "Cannot commit: a table was renamed meanwhile");
-        coordinator_hold_turn(attempt->coordinator, attempt->parts[0].commit->name.ref,
-                              uuids.items[i], attempt->arena);
+        TRY(coordinator_hold_turn(attempt->coordinator, attempt->parts[0].commit->name.ref,
+                                  uuids.items[i], attempt->arena, err));
     }
     return OK;
 }
@@ -73,11 +73,7 @@ static Status start_draft(Attempt *attempt, Part *part, Error *err)
                                    part->table.metadata->uuid, attempt->arena, &part->table, err);
     attempt->overtaken = status == ERR_NO_TABLE;
     TRY(status);
-    part->draft = (Draft){.catalog = coordinator_catalog(attempt->coordinator),
-                          .table = &part->table,
-                          .metadata = part->table.metadata,
-                          .now_ms = clock_now_ms(),
-                          .arena = attempt->arena};
+    part->draft = coordinator_start_draft(attempt->coordinator, &part->table, attempt->arena);
     return engine_check_sent(&part->draft, part->commit, &part->sent, err);
 }
 
@@ -96,11 +92,13 @@ static bool is_resend(const Attempt *attempt)
 static Status apply_part(const Attempt *attempt, Part *part, Error *err)
 {
     if (part->exists)
-        return part->sent == SENT_BEFORE ? OK : engine_apply(&part->draft, part->commit, err);
+        return part->sent == SENT_BEFORE ? OK
+                                         : engine_apply(&part->draft, part->commit, false, err);
     if (!requirements_assert_create(part->commit->requirements))
         return FAIL(err, ERR_NO_TABLE, "Table does not exist: %s",
                     table_name_shown(&part->commit->name, attempt->arena));
-    return engine_draft_table(part->commit, attempt->arena, &part->first, err);
+    return engine_draft_table(attempt->coordinator, part->commit, attempt->arena, &part->first,
+                              err);
 }
 
 static Status swap_all(Attempt *attempt, Error *err)

@@ -132,11 +132,12 @@ static Status try_write(Ingest *ingest, const RowWrite *write, Pending *pending,
         }
         TRY(evolve_and_stage(ingest, write, table.metadata, pending, err));
     }
-    turns_take(ingest->turns,
-               bytes_of(arena_printf(pending->arena, "%" PRId64 " %s %s", pending->ref,
-                                     pending->staged.metadata->uuid, write->branch)),
-               pending);
-    return pending->status;
+    const char *line = arena_printf(pending->arena, "%" PRId64 " %s %s", pending->ref,
+                                    pending->staged.metadata->uuid, write->branch);
+    return turns_take(ingest->turns, bytes_of(line),
+                      coordinator_queue_max(ingest->landing.coordinator), pending)
+               ? pending->status
+               : coordinator_refuse_busy(err);
 }
 
 Status ingest_write(Ingest *ingest, const RowWrite *write, Arena *arena, const char **out_reply,

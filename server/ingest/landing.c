@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/turns.h"
+#include "server/commit/validate.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/iceberg/update.h"
 #include "storage/write/rows_change.h"
@@ -213,7 +214,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     // The coordinator runs this again when it loses the swap, and some may be settled by then.
     if (attempt->must_retry)
         return retry(attempt, err);
-    const Metadata *evolved;
+    const Metadata *before = draft->metadata, *evolved;
     TRY(settle_resends(attempt, err));
     TRY(evolve(attempt, draft->metadata, draft->arena, &evolved, err));
     if (attempt->is_made && !still_fits(attempt, evolved))
@@ -230,6 +231,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     if (!attempt->rows.is_empty)
         TRY(draft_add_to_branch(draft, first->branch, &attempt->rows.change,
                                 (Event){.origin = ORIGIN_ROWS}, &snapshot, err));
+    TRY(validate_constraints(draft, before, first->staged.keyed, err));
     make_replies(attempt, draft, snapshot);
     return OK;
 }

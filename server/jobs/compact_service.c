@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #define OUTDATED_GROUPS "outdated-groups"
+#define OVERTAKEN "overtaken-by-writers"
 #define ROUNDS_MAX 3 // Of a requested compaction that loses to writers.
 
 static int64_t count_files(const CompactPlan *plan)
@@ -17,14 +18,33 @@ static int64_t count_files(const CompactPlan *plan)
     return (int64_t)files;
 }
 
+static bool reported(const Job *job, const char *quoted_key)
+{
+    return job && job->result && strstr(job->result, quoted_key);
+}
+
+// A compaction that ran ahead of a burst of commits left out its tail, which may be too short to
+// start another. So once the table is quiet, one more takes that in.
+static Settings settings_after(const Subject *subject, const Job *last)
+{
+    Settings settings = subject->settings;
+    if (reported(last, "\"" OVERTAKEN "\""))
+        settings.compact_min_files = MIN(settings.compact_min_files, 2);
+    return settings;
+}
+
 static Status assess(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err)
 {
     const Metadata *metadata = subject->table.metadata;
     TableView view;
     TRY(view_open(&subject->workshop->catalog->storage, metadata,
                   metadata_head(metadata, MAIN_BRANCH), subject->arena, &view, err));
-    const CompactPlan plan =
-        compact_plan(&view, &subject->settings, COMPACT_SCHEDULED, subject->arena);
+    CompactPlan plan = compact_plan(&view, &subject->settings, COMPACT_SCHEDULED, subject->arena);
+    const Settings lenient = settings_after(subject, last);
+    const bool finishes_burst =
+        !plan.groups.count && lenient.compact_min_files < subject->settings.compact_min_files;
+    if (finishes_burst)
+        plan = compact_plan(&view, &lenient, COMPACT_SCHEDULED, subject->arena);
     *out = (Verdict){.run_ms = NEVER_MS, .reason = plan.obstacle, .skipped = plan.skipped};
     const int64_t wanted_ms = look->wanted_ms ? look->wanted_ms : subject->now_ms;
     look->wanted_ms = 0;
@@ -41,7 +61,7 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
 
     // Where a writer replaced the files under the last one, working ahead would be wasted again.
     int64_t quiet_ms = 0;
-    if (last && last->result && strstr(last->result, "\"" OUTDATED_GROUPS "\""))
+    if (finishes_burst || reported(last, "\"" OUTDATED_GROUPS "\""))
         TRY(deferral_quiet_time(subject, &quiet_ms, err));
     out->deadline_ms = clock_after(wanted_ms, subject->settings.compact_max_delay_ms);
     out->run_ms = MIN(quiet_ms, out->deadline_ms);
@@ -57,6 +77,7 @@ typedef struct Round {
     Compaction compaction;
     Publication publication;
     size_t dropped_groups;
+    bool has_waited, head_moved;
 } Round;
 
 static Status hold_file(void *context, const char *location, Error *err)
@@ -73,6 +94,7 @@ static Status make_change(void *context, const Output *output, const TableView *
                           Arena *arena, Change *out, Error *err)
 {
     Round *round = context;
+    round->head_moved = head->snapshot != round->compaction.view.snapshot;
     return compact_change(&round->compaction, output, head, riding, arena, out,
                           &round->dropped_groups, err);
 }
@@ -95,8 +117,11 @@ static Status publish(Run *run, Round *round, Error *err)
     const Compaction *compaction = &round->compaction;
     if (compaction->groups.count || (run->job.requested && compaction->failure == OK))
         TRY(deferral_publish(&round->publication, err));
+    round->has_waited |= run->resume_ms != 0;
     if (run->resume_ms)
         return OK;
+    if (round->has_waited && round->head_moved)
+        json_put(run->result, OVERTAKEN, json_true());
     report(run, &round->publication.removed, &round->publication.added);
     if (round->publication.snapshot_id)
         json_put_text(run->result, "snapshot-id",
@@ -130,7 +155,11 @@ static Status rewrite(Run *run, Error *err)
     const CompactGoal goal = run->job.options.full ? COMPACT_FULL
                              : run->job.requested  ? COMPACT_REQUESTED
                                                    : COMPACT_SCHEDULED;
-    const CompactPlan plan = compact_plan(&view, &subject.settings, goal, &run->arena);
+    JobHistory history;
+    TRY(job_log_history(run->workshop->catalog->db, run->job.table.ref, run->job.uuid,
+                        run->job.service, &run->arena, &history, err));
+    const Settings settings = settings_after(&subject, history.last_ended);
+    const CompactPlan plan = compact_plan(&view, &settings, goal, &run->arena);
     json_put_text(run->result, "note", plan.obstacle);
     if (run->job.options.dry_run || plan.obstacle) {
         report_plan(run, &plan);

@@ -91,6 +91,14 @@ void rowset_add(RowSet *set, int64_t position)
     roaring_bitmap_add(bitmap_for(set, key_of(position)), (uint32_t)position);
 }
 
+void rowset_add_below(RowSet *set, int64_t end)
+{
+    for (int64_t first = 0, count; first < end; first += count) {
+        count = MIN(end - first, INT64_C(1) << 32);
+        roaring_bitmap_add_range_closed(bitmap_for(set, key_of(first)), 0, (uint32_t)(count - 1));
+    }
+}
+
 void rowset_add_all(RowSet *set, const RowSet *other)
 {
     for (size_t i = 0; other != set && i < chunk_count(other); i++)

@@ -7,6 +7,7 @@ typedef struct RowSet RowSet;
 
 RowSet *rowset_new(Arena *arena); // Empty; freed with the arena.
 void rowset_add(RowSet *set, int64_t position);
+void rowset_add_below(RowSet *set, int64_t end); // Every position before `end`.
 void rowset_add_all(RowSet *set, const RowSet *other);
 void rowset_remove_all(RowSet *set, const RowSet *other);
 

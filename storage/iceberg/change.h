@@ -3,6 +3,10 @@
 #pragma once
 #include "storage/iceberg/fileset.h"
 
+// In the summary of a snapshot whose writer removed whole files, which a rebase had to turn into
+// deletes. The writer meant those rows to be gone, so their files are compacted next.
+#define COMPACT_NEXT_KEY "frazil.compact-next"
+
 typedef struct Change {
     const char *operation;    // append, replace, overwrite or delete.
     int64_t snapshot_id;      // 0: a new one.

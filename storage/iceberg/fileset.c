@@ -195,6 +195,17 @@ static void sum_up(FileSet *set)
     }
 }
 
+static Status read_manifests(Store *store, const Metadata *metadata, const FileSet *near,
+                             FileSet *set, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Loading loading = {.store = store, .metadata = metadata, .set = set};
+    share_manifests(&loading, near, &scratch);
+    TRY(parallel_for_io(loading.missing.count, parse_manifest, &loading, err));
+    sum_up(set);
+    return OK;
+}
+
 Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snapshot,
                     const FileSet *near, Arena *arena, const FileSet **out, Error *err)
 {
@@ -204,13 +215,7 @@ Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snap
         return OK;
     set->list_path = arena_strdup(shared_arena(set), snapshot->manifest_list);
     TRY(manifest_list_read(store, snapshot, shared_arena(set), &set->list, err));
-
-    SCOPED(arena_release) Arena scratch = {0};
-    Loading loading = {.store = store, .metadata = metadata, .set = set};
-    share_manifests(&loading, near, &scratch);
-    TRY(parallel_for_io(loading.missing.count, parse_manifest, &loading, err));
-    sum_up(set);
-    return OK;
+    return read_manifests(store, metadata, near, set, err);
 }
 
 // Sets are cached by ref, with one more place a table for whatever else is read. They are
@@ -313,20 +318,59 @@ static FileList unshared_files(const FileSet *set, const FileSet *other, Arena *
     return files;
 }
 
+FileList files_without(FileList files, FileList others, Arena *arena)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map known = {0};
+    for (size_t i = 0; i < others.count; i++)
+        map_entry(&known, file_identity(others.items[i], &scratch), &scratch);
+    FileList missing = {0};
+    for (size_t i = 0; i < files.count; i++) {
+        if (!map_has(&known, file_identity(files.items[i], &scratch)))
+            VEC_PUSH(arena, missing, files.items[i]);
+    }
+    return missing;
+}
+
 FileList fileset_subtract(const FileSet *set, const FileSet *other, Arena *arena)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const FileList ours = unshared_files(set, other, &scratch);
-    const FileList theirs = unshared_files(other, set, &scratch);
-    Map moved = {0};
-    for (size_t i = 0; i < theirs.count; i++)
-        map_entry(&moved, file_identity(theirs.items[i], &scratch), &scratch);
-    FileList only_ours = {0};
-    for (size_t i = 0; i < ours.count; i++) {
-        if (!map_has(&moved, file_identity(ours.items[i], &scratch)))
-            VEC_PUSH(arena, only_ours, ours.items[i]);
+    return files_without(unshared_files(set, other, &scratch), unshared_files(other, set, &scratch),
+                         arena);
+}
+
+// The part of a snapshot that lies in manifests which `other` does not list.
+static Status read_unshared(Store *store, const Metadata *metadata, ManifestFiles list,
+                            ManifestFiles other, Arena *arena, const FileSet **out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map shared = {0};
+    for (size_t i = 0; i < other.count; i++)
+        map_entry(&shared, bytes_of(other.items[i].path), &scratch);
+    FileSet *set = SHARED_IN(arena, FileSet);
+    for (size_t i = 0; i < list.count; i++) {
+        if (!map_has(&shared, bytes_of(list.items[i].path)))
+            VEC_PUSH(shared_arena(set), set->list, list.items[i]);
     }
-    return only_ours;
+    *out = set;
+    return read_manifests(store, metadata, NULL, set, err);
+}
+
+Status fileset_diff(Store *store, const Metadata *metadata, const Snapshot *before,
+                    const Snapshot *after, Arena *arena, FileList *out_added, FileList *out_removed,
+                    Error *err)
+{
+    ManifestFiles old_list = {0}, new_list = {0};
+    const FileSet *old, *fresh;
+    if (before)
+        TRY(manifest_list_read(store, before, arena, &old_list, err));
+    if (after)
+        TRY(manifest_list_read(store, after, arena, &new_list, err));
+    TRY(read_unshared(store, metadata, old_list, new_list, arena, &old, err));
+    TRY(read_unshared(store, metadata, new_list, old_list, arena, &fresh, err));
+    *out_added = fileset_subtract(fresh, old, arena);
+    *out_removed = fileset_subtract(old, fresh, arena);
+    return OK;
 }
 
 static bool may_apply(const ContentFile *deletes, const ContentFile *data)

@@ -70,6 +70,15 @@ const ContentFile *fileset_find_same(const FileSet *set, const ContentFile *file
 // The files of `set` that `other` lacks. It looks only at manifests that they do not share.
 FileList fileset_subtract(const FileSet *set, const FileSet *other, Arena *arena);
 
+// Those of `files` that are not among `others`.
+FileList files_without(FileList files, FileList others, Arena *arena);
+
+// The live files that two snapshots, either of which may be NULL, do not share. It reads only the
+// manifests that they do not share, and no cache. Results are held by `arena`.
+MUST_USE Status fileset_diff(Store *store, const Metadata *metadata, const Snapshot *before,
+                             const Snapshot *after, Arena *arena, FileList *out_added,
+                             FileList *out_removed, Error *err);
+
 // The delete files that may apply to a data file, by the specification's scope rules. A deletion
 // vector hides position delete files.
 FileList fileset_deletes_for(const FileSet *set, const ContentFile *data, Arena *arena);

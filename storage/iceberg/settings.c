@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/windows.h"
 #include "storage/column/value_text.h"
+#include "storage/iceberg/expression_text.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -18,8 +19,8 @@ typedef struct Choice {
 } Choice;
 
 static const Choice booleans[] = {{"true", 1}, {"false", 0}, {0}};
-static const Choice only_false[] = {{"false", 0}, {0}};
-static const Choice rebase_modes[] = {{"services", REBASE_SERVICES}, {"off", REBASE_OFF}, {0}};
+static const Choice rebase_modes[] = {
+    {"services", REBASE_SERVICES}, {"appends", REBASE_APPENDS}, {"off", REBASE_OFF}, {0}};
 static const Choice write_modes[] = {{"merge-on-read", 0}, {"copy-on-write", 1}, {0}};
 static const Choice merge_engines[] = {{"last-row", MERGE_LAST_ROW},
                                        {"first-row", MERGE_FIRST_ROW},
@@ -62,7 +63,7 @@ static const Definition definitions[] = {
     {"frazil.write.mode", AT(copy_on_write), 0, 0, write_modes},
     {"frazil.merge.engine", AT(merge_engine), MERGE_LAST_ROW, 0, merge_engines},
     {"frazil.merge.tombstone-ms", AT(merge_tombstone_ms), DAY_MS, 0, NULL},
-    {"frazil.key.enforce", UNUSED, 0, 0, only_false},
+    {"frazil.key.enforce", AT(key_enforce), 0, 0, booleans},
     {"gc.enabled", AT(gc_enabled), 1, 0, booleans},
     {"history.expire.max-snapshot-age-ms", AT(max_snapshot_age_ms), 5 * DAY_MS, 0, NULL},
     {"history.expire.min-snapshots-to-keep", AT(min_snapshots_to_keep), 1, 0, NULL},
@@ -177,6 +178,12 @@ Status settings_check(const char *key, const char *value, Error *err)
     Settings ignored;
     bool known;
     TRY(read_property(key, value, &ignored, &known, err));
+    if (text_starts_with(key, CHECK_PREFIX) && key[strlen(CHECK_PREFIX)]) {
+        SCOPED(arena_release) Arena scratch = {0};
+        json_t *expression;
+        TRY_WITH(expression_parse(value, &scratch, &expression, err), err, "property %.200s", key);
+        return OK;
+    }
     if (!known && text_starts_with(key, "frazil."))
         return FAIL(err, ERR_INVALID, "%.200s is not a property that this version of frazil knows",
                     key);

@@ -12,6 +12,7 @@ typedef enum Switch {
 typedef enum RebaseMode {
     REBASE_SERVICES,
     REBASE_OFF,
+    REBASE_APPENDS,
 } RebaseMode;
 
 typedef enum MergeEngine {
@@ -25,6 +26,7 @@ typedef enum MergeEngine {
 typedef struct Settings {
     int64_t services_enabled; // A Switch.
     int64_t rebase;           // A RebaseMode.
+    int64_t key_enforce;
 
     int64_t copy_on_write;
     int64_t merge_engine; // A MergeEngine.
@@ -71,6 +73,7 @@ bool metrics_mode_parse(const char *text, MetricsMode *out);
 // These name columns, so storage/write/merge_rules.h binds them to a schema.
 #define ORDER_BY_PROPERTY "frazil.merge.order-by"
 #define AGGREGATE_PREFIX "frazil.merge.aggregate."
+#define CHECK_PREFIX "frazil.check." // Bound by storage/write/constraints.h.
 
 typedef enum Aggregate {
     AGGREGATE_LAST_NON_NULL,

@@ -125,6 +125,71 @@ Status deletes_load(const TableView *view, const ContentFile *data, Arena *arena
                              out, err);
 }
 
+Status deletes_read_targets(const TableView *view, const ContentFile *deletes, Arena *arena,
+                            Strings *out, Error *err)
+{
+    *out = (Strings){0};
+    if (file_target(deletes).size) {
+        VEC_PUSH(arena, *out, arena_string(arena, file_target(deletes)));
+        return OK;
+    }
+    const Positions *positions;
+    TRY(load_positions(view, deletes, arena, &positions, err));
+    for (size_t i = 0; i < positions->by_data_file.entries.count; i++)
+        VEC_PUSH(arena, *out, (const char *)positions->by_data_file.entries.items[i].key.data);
+    return OK;
+}
+
+static Status has_revived(const TableView *before, const TableView *after, const ContentFile *data,
+                          bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const ContentFile *then = fileset_find(before->files, data->path);
+    *out = false;
+    if (!then)
+        return OK;
+    const FileList now = fileset_deletes_for(after->files, data, &scratch);
+    const FileList gone =
+        files_without(fileset_deletes_for(before->files, then, &scratch), now, &scratch);
+    const RowSet *was_deleted, *is_deleted;
+    TRY(deletes_load_some(before, then, gone, &scratch, &was_deleted, err));
+    if (!rowset_count(was_deleted))
+        return OK;
+    TRY(deletes_load_some(after, data, now, &scratch, &is_deleted, err));
+    RowSet *revived = rowset_new(&scratch);
+    rowset_add_all(revived, was_deleted);
+    rowset_remove_all(revived, is_deleted);
+    *out = rowset_count_below(revived, data->record_count);
+    return OK;
+}
+
+Status deletes_find_revived(const TableView *before, const TableView *after, Arena *arena,
+                            FileList *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const FileList removed = fileset_subtract(before->files, after->files, &scratch);
+    FileList suspects = {0};
+    for (size_t i = 0; i < removed.count; i++) {
+        const Bytes target = file_target(removed.items[i]);
+        if (removed.items[i]->content != CONTENT_DATA && !target.size) {
+            suspects = fileset_data_files(after->files, &scratch);
+            break;
+        }
+        const ContentFile *data =
+            target.size ? fileset_find(after->files, arena_string(&scratch, target)) : NULL;
+        if (data)
+            VEC_PUSH(&scratch, suspects, data);
+    }
+    *out = (FileList){0};
+    for (size_t i = 0; i < suspects.count; i++) {
+        bool revived;
+        TRY(has_revived(before, after, suspects.items[i], &revived, err));
+        if (revived)
+            VEC_PUSH(arena, *out, suspects.items[i]);
+    }
+    return OK;
+}
+
 Status deletes_count_live_rows(const TableView *view, int64_t *out, Error *err)
 {
     *out = view->files->totals.records;

@@ -16,3 +16,15 @@ Status view_open(const Storage *storage, const Metadata *metadata, const Snapsho
     }
     return fileset_load(storage, metadata, snapshot, arena, &out->files, err);
 }
+
+Status view_open_near(const TableView *near, const Snapshot *snapshot, Arena *arena, TableView *out,
+                      Error *err)
+{
+    *out = *near;
+    out->snapshot = snapshot;
+    if (snapshot != near->snapshot)
+        return fileset_read(near->storage.store, near->metadata, snapshot, near->files, arena,
+                            &out->files, err);
+    shared_hold(near->files, arena);
+    return OK;
+}

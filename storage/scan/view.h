@@ -17,3 +17,7 @@ typedef struct TableView {
 // All that *out points to is held by `arena`.
 MUST_USE Status view_open(const Storage *storage, const Metadata *metadata,
                           const Snapshot *snapshot, Arena *arena, TableView *out, Error *err);
+// Another snapshot of the same table, or NULL for none, sharing what it can with `near` and leaving
+// the cache as it is. *out also borrows the metadata and the name mapping of `near`.
+MUST_USE Status view_open_near(const TableView *near, const Snapshot *snapshot, Arena *arena,
+                               TableView *out, Error *err);

@@ -87,19 +87,6 @@ static bool reads_the_same(const TableView *base, const TableView *head)
                       properties_get(&head->metadata->properties, NAME_MAPPING_PROPERTY));
 }
 
-static FileList missing_from(FileList files, FileList others, Arena *arena)
-{
-    Map known = {0};
-    for (size_t i = 0; i < others.count; i++)
-        map_entry(&known, file_identity(others.items[i], arena), arena);
-    FileList missing = {0};
-    for (size_t i = 0; i < files.count; i++) {
-        if (!map_has(&known, file_identity(files.items[i], arena)))
-            VEC_PUSH(arena, missing, files.items[i]);
-    }
-    return missing;
-}
-
 // A change in the making.
 typedef struct Fitting {
     const Compaction *compaction;
@@ -141,7 +128,7 @@ static Status find_new_deletes(Fitting *fitting, const RewriteInput *input, Aren
     const FileList then = fileset_deletes_for(base->files, input->file, &scratch);
     const FileList now = fileset_deletes_for(fitting->head->files, live, &scratch);
 
-    if (missing_from(then, now, &scratch).count) { // Replaced, or rolled back.
+    if (files_without(then, now, &scratch).count) { // Replaced, or rolled back.
         const RowSet *deleted;
         TRY(load_deletes(fitting, live, now, &scratch, &deleted, err));
         RowSet *revived = rowset_new(&scratch);
@@ -150,7 +137,7 @@ static Status find_new_deletes(Fitting *fitting, const RewriteInput *input, Aren
         *out_fits = !rowset_count_below(revived, live->record_count);
     }
 
-    const FileList fresh = missing_from(now, then, &scratch);
+    const FileList fresh = files_without(now, then, &scratch);
     FileList carried = {0};
     for (size_t i = 0; i < fresh.count; i++) {
         if (fresh.items[i]->content == CONTENT_POSITION_DELETES ||

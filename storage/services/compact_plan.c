@@ -1,5 +1,6 @@
 #include "storage/services/compact_plan.h"
 
+#include "storage/iceberg/change.h"
 #include "storage/scan/file_scan.h"
 #include "storage/write/output.h"
 

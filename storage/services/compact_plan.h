@@ -3,10 +3,6 @@
 #include "storage/iceberg/settings.h"
 #include "storage/scan/view.h"
 
-// In the summary of a snapshot whose writer removed whole files, which a rebase had to turn into
-// deletes. The writer meant those rows to be gone, so their files are compacted next.
-#define COMPACT_NEXT_KEY "frazil.compact-next"
-
 typedef enum CompactGoal {
     COMPACT_SCHEDULED, // Only where the table's thresholds are met.
     COMPACT_REQUESTED, // Also wherever two small files can become one.

@@ -64,7 +64,7 @@ def test_frazil_works_on_every_type_as_java_writes_it(spark, server, version, la
 
 
 @pytest.mark.parametrize("writer", ["frazil", "pyarrow", "java"])
-def test_row_groups_that_compaction_copies(spark, server, writer):
+def test_row_groups_that_compaction_copies(request, spark, server, writer):
     """parquet-java's own reader, unlike Iceberg's, also skips pages by their index."""
     count, properties = 30_000, {"write.parquet.bloom-filter-enabled.column.v": "true"}
     engine = new_table(server, 2, properties | {"write.parquet.page-row-limit": "1000"})
@@ -84,6 +84,7 @@ def test_row_groups_that_compaction_copies(spark, server, writer):
     assert pq.read_metadata(local_path(file["file_path"])).num_row_groups == 2
 
     spark.session.read.parquet(file["file_path"]).createOrReplaceTempView("bare_file")
+    request.addfinalizer(lambda: spark.session.catalog.dropTempView("bare_file"))
     scans = [
         f"select count(*), sum(id) from {source} where {condition}"
         for source in (table, "bare_file")

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
-from tests.support.judges import assert_rows, attach_duckdb, lineage
+from tests.support.judges import assert_conflict, assert_rows, attach_duckdb, lineage
 from tests.support.rest import local_path, ok, refused, set_ref, update
 from tests.support.server import WAIT_SECONDS
 from tests.support.tables import NO_HISTORY
@@ -41,12 +41,6 @@ def sequence_numbers(engine):
     files = [file for file in engine.files() if file["record_count"] == 1]
     tables = (pq.read_table(local_path(file["file_path"])) for file in files)
     return {t["id"][0].as_py(): f["sequence_number"] for t, f in zip(tables, files, strict=True)}
-
-
-def assert_conflict(engine):
-    before = engine.subject.metadata()
-    refused(engine.send(), 409, "", "CommitFailedException")
-    assert engine.subject.metadata() == before
 
 
 @pytest.mark.parametrize("release", ["newest", "old"])
@@ -166,30 +160,6 @@ def test_a_v3_replace_gets_fresh_row_ids(server):
     assert engine.metadata["properties"]["replaced"] == "yes"
 
 
-@pytest.mark.parametrize("kind", ["positions", "a vector"])
-def test_deletes_for_a_compacted_file_are_refused_on_the_new_head_too(server, kind):
-    """Java retries on the new head, and checks its targets only if the engine asks it to."""
-    engine = two_files(server, 2 if kind == "positions" else 3)
-    file = engine.files()[0]
-    deletes = (
-        engine.position_deletes((file, [0]))
-        if kind == "positions"
-        else engine.deletion_vector(file, [0])
-    )
-    engine.subject.run("compact")
-    engine.refresh().stage(deletes, engine.data_file(keyed_rows(1, v="new")))
-    refused(engine.send(), 409, file["file_path"], "CommitFailedException")
-    assert_rows(engine, keyed_rows(1, 2))
-
-
-def test_deletes_may_name_a_file_that_their_own_commit_removes(server):
-    engine = two_files(server)
-    file = engine.append(keyed_rows(3))
-    engine.commit(engine.position_deletes((file, [0])), remove=[file])
-    engine.commit(engine.equality_deletes([{"id": 1}]), merge=True)  # Which carries them along.
-    assert_rows(engine, keyed_rows(2))
-
-
 def compact(other):
     other.subject.run("compact")
 
@@ -220,17 +190,25 @@ def test_an_append_stays_a_conflict_after(server, case):
     assert_conflict(engine)
 
 
+def revive(engine, file):
+    engine.delete(file, [0])
+    engine.stage(remove=engine.delete_files())
+
+
+def replace_later(engine, file):
+    engine.stage(remove=[file])
+    engine.stage(engine.data_file(keyed_rows(3)), operation="replace")
+
+
 STALE = {
-    "position deletes": lambda e, file: e.stage(e.position_deletes((file, [0]))),
-    "equality deletes": lambda e, file: e.stage(e.equality_deletes([{"id": 1}])),
-    "a removed file": lambda e, file: e.stage(remove=[file]),
-    "a removal called an append": lambda e, file: e.stage(remove=[file], operation="append"),
     "a replace": lambda e, file: e.stage(e.data_file(keyed_rows(3)), operation="replace"),
-    "a later removal": lambda e, file: [
-        e.stage(e.data_file(keyed_rows(3))),
-        e.stage(remove=[file]),
-    ],
+    "a later replace": replace_later,
     "a missing list": lambda e, file: local_path(e.stage()["manifest-list"]).unlink(),
+    "deletes taken back": revive,
+    "a property too": lambda e, file: [
+        e.stage(e.data_file(keyed_rows(3))),
+        e.request["updates"].append(update("set-properties", updates={"a": "b"})),
+    ],
 }
 
 

@@ -34,10 +34,14 @@ def gated(tmp_path_factory):
 class Case:
     """Rows 0 to 4 in `first`, and 5 to 9 in `second`, which is read through the gate."""
 
+    earlier = None
+
     def __init__(self, gated, version=2, properties=None):
         self.server, self.s3 = gated
+        if Case.earlier:  # Or a later compaction of that table might walk into this one's gate.
+            self.server.http.delete(Case.earlier.iceberg_path)
         self.engine = engine = new_table(self.server, version, EAGER | (properties or {}), UNKEYED)
-        self.subject = engine.subject
+        self.subject = Case.earlier = engine.subject
         self.first = engine.append(keyed_rows(*range(5)))
         file = engine.data_file(keyed_rows(*range(5, 10)))
         key = file["file_path"].rpartition("/")[2]

@@ -220,7 +220,10 @@ class Engine:
 
     def files(self, *contents: int) -> list[Json]:
         """The head's live files of these kinds (data, by default), with `sequence_number`."""
-        self.refresh()
+        return self.refresh().known_files(*contents)
+
+    def known_files(self, *contents: int) -> list[Json]:
+        """The same with no refresh, so with what has been staged."""
         return [
             entry["data_file"] | {"sequence_number": entry["sequence_number"]}
             for manifest in self.manifests()
@@ -378,17 +381,24 @@ class Engine:
         self.land()
         return file
 
-    def delete(self, data: Json, rows: Iterable[int]) -> Json:
-        """Commits position deletes, or on v3 a vector that takes in the file's earlier one."""
-        if self.refresh().version < 3:
-            return self.commit(self.position_deletes((data, rows)), operation="delete")
-        deletes = self.files(POSITION_DELETES)
+    def stage_delete(self, data: Json, rows: Iterable[int], *add: Json) -> Json:
+        """Position deletes, or on v3 a vector that takes in the file's earlier one."""
+        operation = "overwrite" if add else "delete"
+        if self.version < 3:
+            return self.stage(self.position_deletes((data, rows)), *add, operation=operation)
+        deletes = self.known_files(POSITION_DELETES)
         earlier = [f for f in deletes if f.get("referenced_data_file") == data["file_path"]]
         merged = BitMap64(rows)
         for file in earlier:
             blob = self.read(file["file_path"])[file["content_offset"] :]
             merged |= BitMap64.deserialize(blob[8 : file["content_size_in_bytes"] - 4])
-        return self.commit(self.deletion_vector(data, merged), remove=earlier, operation="delete")
+        vector = self.deletion_vector(data, merged)
+        return self.stage(vector, *add, remove=earlier, operation=operation)
+
+    def delete(self, data: Json, rows: Iterable[int]) -> Json:
+        snapshot = self.refresh().stage_delete(data, rows)
+        self.land()
+        return snapshot
 
 
 def new_table(

@@ -13,7 +13,7 @@ from pyiceberg.table import Table
 from tests.support import duck
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine
 from tests.support.minio import S3Server
-from tests.support.rest import Json, ok
+from tests.support.rest import Json, ok, refused
 from tests.support.server import Server
 from tests.support.tables import Subject
 
@@ -85,6 +85,15 @@ def assert_rows(table: Engine | Subject, expected: Iterable[Json]) -> None:
         scan = subject.load().scan()
         scan = scan if branch == "main" else scan.use_ref(branch)
         assert by_id(scan.to_arrow().to_pylist()) == expected
+
+
+def assert_conflict(engine: Engine, *words: object) -> None:
+    """What the engine has staged gets a 409 with all these words, and changes nothing."""
+    before = engine.subject.metadata()
+    reply = engine.send()
+    for word in ("", *words):
+        refused(reply, 409, str(word), "CommitFailedException")
+    assert engine.subject.metadata() == before
 
 
 def lineage(engine: Engine) -> dict[Any, tuple[int, int]]:

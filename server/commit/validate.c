@@ -1,0 +1,155 @@
+#include "server/commit/validate.h"
+
+#include "base/text.h"
+#include "storage/scan/deletes.h"
+#include "storage/write/constraints.h"
+
+#include <inttypes.h>
+
+#define LIST_BUDGET ((size_t)256 << 20)
+
+// Spares plain appends the reading of any file, and writers that copy on write that of manifests.
+static bool adds_deletes(Store *store, const Snapshot *snapshot)
+{
+    if (text_equal(snapshot->operation, "append") &&
+        !properties_get(&snapshot->summary, "added-delete-files"))
+        return false;
+    SCOPED(arena_release) Arena scratch = arena_with_budget(LIST_BUDGET);
+    ManifestFiles list;
+    Error ignored;
+    if (manifest_list_read(store, snapshot, &scratch, &list, &ignored) != OK)
+        return false;
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.items[i].holds_deletes && list.items[i].snapshot_id == snapshot->id)
+            return true;
+    }
+    return false;
+}
+
+static Status check_targets(const TableView *after, const FileSet *before, const ContentFile *file,
+                            Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Strings targets;
+    Error ignored;
+    if (deletes_read_targets(after, file, &scratch, &targets, &ignored) != OK)
+        return OK;
+    for (size_t i = 0; i < targets.count; i++) {
+        const char *path = targets.items[i];
+        if (!fileset_find(after->files, path) && !fileset_find(before, path))
+            return FAIL(err, ERR_CONFLICT,
+                        "Cannot delete rows of %s, which is no longer in the table at snapshot "
+                        "%" PRId64,
+                        path, after->snapshot->parent_id);
+    }
+    return OK;
+}
+
+static Status check_only_vector(const FileSet *files, const ContentFile *vector, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *path = vector->referenced_data_file;
+    const ContentFile *data = path ? fileset_find(files, path) : NULL;
+    const FileList deletes = data ? fileset_deletes_for(files, data, &scratch) : (FileList){0};
+    for (size_t i = 0; i < deletes.count; i++) {
+        const ContentFile *other = deletes.items[i];
+        if (other != vector && other->format == FORMAT_PUFFIN)
+            return FAIL(err, ERR_CONFLICT,
+                        "Cannot add a second deletion vector for %s: snapshot %" PRId64
+                        " gave it one, in %s",
+                        path, other->snapshot_id, other->path);
+    }
+    return OK;
+}
+
+Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
+{
+    const Storage *storage = &draft->catalog->storage;
+    const Metadata *metadata = draft->metadata;
+    const Snapshot *snapshot = metadata_snapshot(metadata, snapshot_id);
+    const Snapshot *parent = snapshot ? metadata_snapshot(metadata, snapshot->parent_id) : NULL;
+    if (!parent || metadata->format_version < 2 || !adds_deletes(storage->store, snapshot))
+        return OK;
+
+    // The new snapshot comes first: it is a head, so its set is the one worth caching.
+    SCOPED(arena_release) Arena scratch = {0};
+    TableView after;
+    const FileSet *before;
+    Error ignored;
+    if (view_open(storage, metadata, snapshot, &scratch, &after, &ignored) != OK ||
+        fileset_read(storage->store, metadata, parent, after.files, &scratch, &before, &ignored) !=
+            OK)
+        return OK;
+    const FileList added = fileset_subtract(after.files, before, &scratch);
+    for (size_t i = 0; i < added.count; i++) {
+        const ContentFile *file = added.items[i];
+        // A rewrite of delete files may carry along some that have long been dangling.
+        if (file->content == CONTENT_POSITION_DELETES &&
+            !text_equal(snapshot->operation, "replace"))
+            TRY(check_targets(&after, before, file, err));
+        if (file->format == FORMAT_PUFFIN)
+            TRY(check_only_vector(after.files, file, err));
+    }
+    return OK;
+}
+
+// What the branch held before; for a new one, its newest snapshot that the table already had.
+static const Snapshot *earlier_head(const Metadata *before, const Metadata *after,
+                                    const SnapshotRef *ref)
+{
+    if (!before || metadata_ref(before, ref->name))
+        return before ? metadata_head(before, ref->name) : NULL;
+    const Snapshot *snapshot = metadata_snapshot(after, ref->snapshot_id);
+    for (size_t steps = 0; snapshot && steps < after->snapshots.count; steps++) {
+        if (metadata_snapshot(before, snapshot->id))
+            return snapshot;
+        snapshot = metadata_snapshot(after, snapshot->parent_id);
+    }
+    return NULL;
+}
+
+static bool has_same_key(const Schema *a, const Schema *b)
+{
+    return a->key_ids.count == b->key_ids.count &&
+           (!a->key_ids.count || memcmp(a->key_ids.items, b->key_ids.items,
+                                        a->key_ids.count * sizeof *a->key_ids.items) == 0);
+}
+
+static Status check_branch(const Draft *draft, const Metadata *before, const SnapshotRef *ref,
+                           bool keys_are_unique, Error *err)
+{
+    const Metadata *metadata = draft->metadata;
+    const Snapshot *was = earlier_head(before, metadata, ref);
+    const bool has_new_key = before && !has_same_key(before->schema, metadata->schema);
+    if (was && was->id == ref->snapshot_id && !has_new_key)
+        return OK;
+    SCOPED(arena_release) Arena scratch = {0};
+    TableView after;
+    TRY(view_open(&draft->catalog->storage, metadata, metadata_snapshot(metadata, ref->snapshot_id),
+                  &scratch, &after, err));
+    TableView earlier;
+    TRY(view_open_near(&after, was, &scratch, &earlier, err));
+    TRY(constraints_check_rows(&earlier, &after, err));
+    if (has_new_key)
+        TRY(view_open_near(&after, NULL, &scratch, &earlier, err));
+    return keys_are_unique ? OK : constraints_check_keys(draft->indexes, &earlier, &after, err);
+}
+
+Status validate_constraints(const Draft *draft, const Metadata *before, bool keys_are_unique,
+                            Error *err)
+{
+    const Metadata *metadata = draft->metadata;
+    if (!constraints_exist(metadata))
+        return OK;
+    TRY(constraints_check_definitions(before, metadata, err));
+    for (size_t i = 0; i < metadata->refs.count; i++) {
+        const SnapshotRef *ref = &metadata->refs.items[i];
+        const Status status =
+            ref->is_branch ? check_branch(draft, before, ref, keys_are_unique, err) : OK;
+        // A 404 would tell the client that the table has gone.
+        if (status == ERR_NOT_FOUND)
+            return FAIL(err, ERR_INVALID, "Cannot check the table's constraints: %s", err->message);
+        TRY(status);
+    }
+    return OK;
+}
