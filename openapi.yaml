@@ -884,6 +884,162 @@ paths:
         "200": {$ref: "#/components/responses/Consumer"}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/timeline:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: getTimeline
+      summary: The table's commits, rollbacks, savepoints and service runs, newest first
+      parameters:
+        - name: action
+          in: query
+          description: "`commit`, `rollback`, `savepoint`, `update` or a service's name"
+          schema: {type: string}
+        - {name: pageToken, in: query, allowEmptyValue: true, schema: {type: string}}
+        - name: pageSize
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200":
+          description: A page of the timeline
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/TimelineEvent"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/rollback:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: rollBack
+      summary: Point a branch at a retained snapshot, named by its id, a time or a savepoint
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - {name: savepoint, in: query, schema: {type: string}}
+        - name: from
+          in: query
+          description: 409 unless the branch is still at this snapshot
+          schema: {type: string}
+        - name: restore-schema
+          in: query
+          description: Also make the snapshot's schema the current one
+          schema: {type: boolean, default: false}
+      responses:
+        "200":
+          description: Where the branch is, and where it was
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [branch, snapshot-id, previous-snapshot-id]
+                properties:
+                  branch: {type: string}
+                  snapshot-id: {type: string}
+                  previous-snapshot-id: {type: [string, "null"]}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/savepoints:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: listSavepoints
+      summary: The table's tags
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [savepoints]
+                properties:
+                  savepoints: {type: array, items: {$ref: "#/components/schemas/Savepoint"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSavepoint
+      summary: Tag a retained snapshot, by default the head of `main`
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              additionalProperties: false
+              properties:
+                name: {type: string, minLength: 1}
+                branch: {type: string}
+                snapshot-id: {type: [string, integer]}
+                as-of: {type: [string, integer]}
+                max-age-ms: {type: integer, format: int64, minimum: 1}
+      responses:
+        "200":
+          description: The savepoint
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Savepoint"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/savepoints/{name}:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+      - {name: name, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteSavepoint
+      summary: Remove a tag
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/events:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    get:
+      operationId: getEvents
+      summary: The catalog's creates, drops, renames and commits, oldest first
+      parameters:
+        - name: cursor
+          in: query
+          description: That of a reply or of an event, `earliest` or `current`
+          schema: {type: string, default: earliest}
+        - name: pageSize
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}
+        - $ref: "#/components/parameters/waitMs"
+      responses:
+        "200":
+          description: The events after the cursor
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, cursor]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/CatalogEvent"}}
+                  cursor: {type: string, description: Where to go on}
+        "410": {$ref: "#/components/responses/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/status:
     parameters:
       - $ref: "#/components/parameters/prefix"
@@ -1199,6 +1355,49 @@ components:
         max-age-ms: {type: integer}
         created-ms: {type: integer}
         acknowledged-ms: {type: integer}
+    TimelineEvent:
+      type: object
+      description: A service's run also has the members of its job
+      required: [action, state, origin, created-ms]
+      properties:
+        action: {type: string}
+        state: {type: string, enum: [requested, inflight, completed, failed, cancelled]}
+        origin: {type: string, enum: [engine, rows, service, request]}
+        created-ms: {type: integer}
+        started-ms: {type: integer}
+        ended-ms: {type: integer}
+        job-id: {type: string}
+        operation: {type: string}
+        snapshot-id: {type: string}
+        parent-snapshot-id: {type: [string, "null"]}
+        previous-snapshot-id: {type: string}
+        snapshot-state: {type: string, enum: [active, archived, expired]}
+        summary: {$ref: "#/components/schemas/Properties"}
+        branch: {type: string}
+        savepoint: {type: string}
+        updates: {$ref: "#/components/schemas/Strings"}
+    Savepoint:
+      type: object
+      required: [name, snapshot-id, snapshot-ms]
+      properties:
+        name: {type: string}
+        snapshot-id: {type: string}
+        snapshot-ms: {type: integer, description: When the snapshot was made}
+        max-age-ms: {type: integer, description: Counted from then}
+    CatalogEvent:
+      type: object
+      required: [cursor, time-ms, action, kind, namespace]
+      properties:
+        cursor: {type: string}
+        time-ms: {type: integer}
+        action: {type: string, enum: [create, drop, rename, commit, update]}
+        kind: {type: string, enum: [namespace, table, view, function]}
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        name: {type: string}
+        source: {$ref: "#/components/schemas/TableIdentifier"}
+        uuid: {type: string}
+        metadata-location: {type: string}
+        snapshot-id: {type: string, description: The head of `main` after a table's commit}
     JobState: {type: string, enum: [queued, running, waiting, completed, failed, cancelled]}
     Job:
       type: object

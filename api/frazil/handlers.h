@@ -3,7 +3,8 @@
 #include "api/api.h"
 
 Handler write_rows, get_row, lookup_rows, list_rows;
-Handler get_changes;
+Handler get_changes, get_timeline, get_events;
+Handler roll_back, list_savepoints, create_savepoint, delete_savepoint;
 Handler list_consumers, create_consumer, get_consumer, advance_consumer, delete_consumer;
 Handler get_status, run_service;
 Handler list_jobs, create_job, get_job, delete_job;

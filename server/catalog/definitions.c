@@ -195,7 +195,7 @@ static Status swap(Catalog *catalog, const Entry *entry, const Successor *next, 
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(entry_move_pointer(&txn, entry->key.ref, entry->uuid, entry->metadata_file,
-                           next->definition.file, err));
+                           next->definition.file, NULL, err));
     return claim_and_commit(catalog, &txn, entry, next, err);
 }
 
@@ -259,7 +259,7 @@ Status catalog_drop_definition(Catalog *catalog, DefinitionKind kind, const Tabl
     Entry entry;
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(entry_need(source_inside(&txn), key_of(kind, name), &scratch, &entry, err));
-    TRY(entry_remove(&txn, entry.key, err));
+    TRY(entry_remove(&txn, &entry, err));
     TRY(locations_release(&txn, entry.uuid, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

@@ -2,6 +2,7 @@
 #include "server/catalog/entries.h"
 
 #include "base/text.h"
+#include "server/catalog/journal.h"
 
 #define SELECT_ENTRY                                                                               \
     "SELECT namespace, name, created_ms, properties, uuid, metadata_file, adopted, kind FROM "     \
@@ -236,23 +237,16 @@ Status entry_check_free(Source source, EntryKey key, Error *err)
     return entry_check_name(source, key, NULL, err);
 }
 
-Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err)
+static JournalItem item_of(const char *action, const Entry *entry)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    Entry entry;
-    const char *holder;
-    TRY(entry_need(source_inside(txn), from, &scratch, &entry, err));
-    TRY(find_holder(source_inside(txn), to, &holder, err));
-    if (holder)
-        return FAIL(err, ERR_EXISTS, "Cannot rename %s to %s. %s already exists",
-                    key_shown(from, &scratch), key_shown(to, &scratch), noun_of(holder));
-    TRY(entry_check_name(source_inside(txn), to, &from, err));
-    TRY(entry_remove(txn, from, err));
-    entry.key = to;
-    return entry_insert(txn, &entry, err);
+    return (JournalItem){.action = action,
+                         .kind = entry->key.kind,
+                         .name = {entry->key.ref, entry->key.namespace, entry->key.name},
+                         .uuid = entry->uuid,
+                         .metadata_file = entry->metadata_file};
 }
 
-Status entry_insert(Txn *txn, const Entry *entry, Error *err)
+static Status insert_row(Txn *txn, const Entry *entry, Error *err)
 {
     return txn_execute(
         txn,
@@ -264,31 +258,74 @@ Status entry_insert(Txn *txn, const Entry *entry, Error *err)
         NULL, err);
 }
 
-Status entry_remove(Txn *txn, EntryKey key, Error *err)
+static Status delete_row(Txn *txn, EntryKey key, Error *err)
 {
     return txn_execute(txn, SQL("DELETE FROM entries" WHERE_KEY, KEY_VALUES(key)), NULL, err);
 }
 
+Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    const char *holder;
+    TRY(entry_need(source_inside(txn), from, &scratch, &entry, err));
+    TRY(find_holder(source_inside(txn), to, &holder, err));
+    if (holder)
+        return FAIL(err, ERR_EXISTS, "Cannot rename %s to %s. %s already exists",
+                    key_shown(from, &scratch), key_shown(to, &scratch), noun_of(holder));
+    TRY(entry_check_name(source_inside(txn), to, &from, err));
+    TRY(delete_row(txn, from, err));
+    entry.key = to;
+    TRY(insert_row(txn, &entry, err));
+    JournalItem item = item_of("rename", &entry);
+    item.old_namespace = from.namespace;
+    item.old_name = from.name;
+    return journal_record(txn, &item, err);
+}
+
+Status entry_insert(Txn *txn, const Entry *entry, Error *err)
+{
+    const JournalItem item = item_of("create", entry);
+    TRY(insert_row(txn, entry, err));
+    return journal_record(txn, &item, err);
+}
+
+Status entry_remove(Txn *txn, const Entry *entry, Error *err)
+{
+    const JournalItem item = item_of("drop", entry);
+    TRY(delete_row(txn, entry->key, err));
+    return journal_record(txn, &item, err);
+}
+
 Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err)
 {
-    return txn_execute(
+    const JournalItem item = item_of("update", &(Entry){.key = key});
+    TRY(txn_execute(
         txn,
         SQL("UPDATE entries SET properties = $5" WHERE_KEY, KEY_VALUES(key), db_text(properties)),
-        NULL, err);
+        NULL, err));
+    return journal_record(txn, &item, err);
 }
 
 Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from, const char *to,
-                          Error *err)
+                          const int64_t *snapshot_id, Error *err)
 {
-    int64_t changed;
-    TRY(txn_execute(txn,
-                    SQL("UPDATE entries SET metadata_file = $1"
-                        " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4",
-                        db_text(to), db_text(uuid), db_int(ref), db_text(from)),
-                    &changed, err));
-    if (!changed)
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(txn_query(txn,
+                  SQL("UPDATE entries SET metadata_file = $1"
+                      " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4"
+                      " RETURNING namespace, kind, name",
+                      db_text(to), db_text(uuid), db_int(ref), db_text(from)),
+                  &scratch, &rows, err));
+    if (!rows.count)
         return FAIL(err, ERR_CONFLICT, "Cannot commit: it was changed or dropped meanwhile");
-    return OK;
+    const DbValue *row = rows.items[0];
+    const Entry entry = {
+        .key = {ref, row[0].text, row[1].text, row[2].text}, .uuid = uuid, .metadata_file = to};
+    JournalItem item = item_of("commit", &entry);
+    item.snapshot_id = snapshot_id;
+    return text_equal(from, to) ? OK : journal_record(txn, &item, err);
 }
 
 Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err)

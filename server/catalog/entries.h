@@ -73,13 +73,15 @@ MUST_USE Status entry_check_name(Source source, EntryKey key, const EntryKey *re
 // OK when a new table, view or function may have this name. One that is taken is ERR_EXISTS.
 MUST_USE Status entry_check_free(Source source, EntryKey key, Error *err);
 
+// These also write the journal (journal.h).
 MUST_USE Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err);
 MUST_USE Status entry_insert(Txn *txn, const Entry *entry, Error *err);
-MUST_USE Status entry_remove(Txn *txn, EntryKey key, Error *err);
+MUST_USE Status entry_remove(Txn *txn, const Entry *entry, Error *err);
 MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err);
-// Compare-and-swap: ERR_CONFLICT unless the entry points at `from`.
+// Compare-and-swap: ERR_CONFLICT unless the entry points at `from`. `snapshot_id` is as in a
+// JournalItem.
 MUST_USE Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from,
-                                   const char *to, Error *err);
+                                   const char *to, const int64_t *snapshot_id, Error *err);
 
 // Records the catalog's rider, if it has one. The second then commits, as txn_commit() does.
 MUST_USE Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err);

@@ -148,6 +148,6 @@ Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespa
     if (occupied)
         return FAIL(err, ERR_NOT_EMPTY, "Namespace %s is not empty",
                     namespace_shown(namespace, &scratch));
-    TRY(entry_remove(&txn, entry.key, err));
+    TRY(entry_remove(&txn, &entry, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

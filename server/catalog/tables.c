@@ -212,7 +212,7 @@ static Status remove_table(Catalog *catalog, Txn *txn, const Doomed *doomed, boo
                           .uuid = doomed->entry.uuid,
                           .time_ms = clock_now_ms(),
                           .before = doomed->table.metadata ? &doomed->table : NULL};
-    TRY(entry_remove(txn, doomed->entry.key, err));
+    TRY(entry_remove(txn, &doomed->entry, err));
     TRY(record_event(catalog, txn, event, err));
     return locations_release(txn, doomed->entry.uuid, err);
 }
@@ -306,7 +306,9 @@ static Status swap_table(Catalog *catalog, Txn *txn, const TableSwap *swap, Tabl
         return insert_table(catalog, txn, &swap->after, event, err);
     const Metadata *before = swap->before->metadata, *after = swap->after.metadata;
     const int64_t ref = swap->after.name.ref;
-    TRY(entry_move_pointer(txn, ref, after->uuid, before->file, after->file, err));
+    const Snapshot *head = metadata_head(after, MAIN_BRANCH);
+    TRY(entry_move_pointer(txn, ref, after->uuid, before->file, after->file,
+                           head ? &head->id : NULL, err));
     if (after == before)
         return OK;
     TRY(locations_claim(catalog, txn, before, after, err));

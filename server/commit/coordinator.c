@@ -40,12 +40,6 @@ typedef struct Group {
 
 static void commit_group(void *context, void *const *items, size_t count);
 
-static Status forget_dropped(void *unused, Txn *txn, const TableEvent *event, Error *err)
-{
-    (void)unused;
-    return event->after ? OK : timeline_forget(txn, event->ref, event->uuid, err);
-}
-
 Coordinator *coordinator_open(Catalog *catalog, Indexes *indexes, size_t queue_max)
 {
     Coordinator *coordinator = heap_alloc(1, sizeof *coordinator);
@@ -54,7 +48,7 @@ Coordinator *coordinator_open(Catalog *catalog, Indexes *indexes, size_t queue_m
     coordinator->queue_max = queue_max;
     coordinator->turns = turns_open((TurnRules){.serve = commit_group, .context = coordinator});
     coordinator->passengers = passengers_open();
-    catalog_subscribe(catalog, (CatalogListener){.record = forget_dropped});
+    timeline_subscribe(catalog);
     return coordinator;
 }
 

@@ -1,6 +1,7 @@
 #include "server/commit/draft.h"
 
 #include "base/text.h"
+#include "server/timeline/updates.h"
 #include "storage/iceberg/side_state.h"
 #include "storage/iceberg/update.h"
 
@@ -32,13 +33,7 @@ static const Snapshot *added_by(const Draft *draft, const json_t *update)
 
 static void note_snapshot(Draft *draft, const Snapshot *snapshot, Event event)
 {
-    event.action = *snapshot->operation ? snapshot->operation : "update";
-    event.snapshot_id = snapshot->id;
-    event.parent_id = snapshot->parent_id;
-    event.manifest_list = snapshot->manifest_list;
-    if (!event.sent_manifest_list)
-        event.sent_manifest_list = snapshot->manifest_list;
-    VEC_PUSH(draft->arena, draft->events, event);
+    VEC_PUSH(draft->arena, draft->events, event_of_snapshot(snapshot, event));
 }
 
 static const char *side_state_in(const Snapshot *snapshot)
@@ -84,12 +79,9 @@ Status draft_update(Draft *draft, const json_t *updates, Origin origin, Error *e
         if (snapshot && !metadata_snapshot(before, snapshot->id))
             note_snapshot(draft, snapshot, (Event){.origin = origin});
     }
-    if (draft->metadata != before && draft->events.count == event_count)
-        VEC_PUSH(draft->arena, draft->events,
-                 (Event){.origin = origin,
-                         .action = "update",
-                         .snapshot_id = NO_SNAPSHOT,
-                         .parent_id = NO_SNAPSHOT});
+    if (draft->metadata != before)
+        updates_describe(before, draft->metadata, updates, origin,
+                         draft->events.count == event_count, draft->arena, &draft->events);
     return OK;
 }
 
@@ -119,6 +111,22 @@ static void put_if_set(json_t *update, const char *key, int64_t value)
         json_put_int(update, key, value);
 }
 
+json_t *updates_moving_branch(const Metadata *metadata, const char *branch, int64_t snapshot_id,
+                              Arena *arena)
+{
+    const SnapshotRef *ref = metadata_ref(metadata, branch);
+    json_t *update, *updates = updates_of("set-snapshot-ref", arena, &update);
+    json_put_text(update, "ref-name", branch);
+    json_put_text(update, "type", "branch");
+    json_put_int(update, "snapshot-id", snapshot_id);
+    if (ref) {
+        put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
+        put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
+        put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
+    }
+    return updates;
+}
+
 Status draft_add_to_branch(Draft *draft, const char *branch, const Change *change, Event event,
                            const Snapshot **out, Error *err)
 {
@@ -126,18 +134,8 @@ Status draft_add_to_branch(Draft *draft, const char *branch, const Change *chang
     if (ref && !ref->is_branch)
         return FAIL(err, ERR_INVALID, "%s is a tag, and cannot be written to", branch);
     TRY(draft_add_snapshot(draft, metadata_head(draft->metadata, branch), change, event, out, err));
-
-    json_t *update;
-    const json_t *updates = updates_of("set-snapshot-ref", draft->arena, &update);
-    json_put_text(update, "ref-name", branch);
-    json_put_text(update, "type", "branch");
-    json_put_int(update, "snapshot-id", (*out)->id);
-    if (ref) {
-        put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
-        put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
-        put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
-    }
-    return apply(draft, updates, err);
+    return apply(draft, updates_moving_branch(draft->metadata, branch, (*out)->id, draft->arena),
+                 err);
 }
 
 static Status note_written(void *context, const char *location, Error *err)

@@ -15,7 +15,7 @@ typedef struct Draft {
     const Metadata *metadata; // With the proposals so far.
     int64_t now_ms;
     Arena *arena; // Lasts until the draft has landed or been given up.
-    VEC(Event) events;
+    Events events;
     VEC(Receipt) receipts;
     bool has_rider;  // So it needs a transaction even if nothing changes.
     Strings written; // Files that are garbage unless the draft lands.
@@ -57,4 +57,7 @@ MUST_USE Status draft_record(const Draft *draft, Txn *txn, Error *err);
 
 // An array of one update, {"action": action}, for the caller to fill; held by `arena`.
 json_t *updates_of(const char *action, Arena *arena, json_t **out_update);
+// The same for one that sets a branch's head, and keeps its retention settings.
+json_t *updates_moving_branch(const Metadata *metadata, const char *branch, int64_t snapshot_id,
+                              Arena *arena);
 bool update_is(const json_t *update, const char *action);

@@ -39,6 +39,20 @@ static const char *const first_schema[] = {
     "  PRIMARY KEY (location, uuid, owned))",
     "CREATE INDEX locations_by_uuid ON locations (uuid)",
 
+    "CREATE TABLE journal ("
+    "  id BIGINT PRIMARY KEY,"
+    "  time_ms BIGINT NOT NULL,"
+    "  action TEXT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  ref BIGINT NOT NULL,"
+    "  namespace TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  old_namespace TEXT,"
+    "  old_name TEXT,"
+    "  uuid TEXT,"
+    "  metadata_file TEXT,"
+    "  snapshot_id BIGINT)",
+
     // server/db
     "CREATE TABLE counters (name TEXT PRIMARY KEY, last BIGINT NOT NULL)",
 
@@ -56,8 +70,12 @@ static const char *const first_schema[] = {
     "  sent_manifest_list TEXT,"
     "  is_retained BIGINT NOT NULL," // Its snapshot is in the metadata or the archive.
     "  row_map TEXT,"
+    "  heading TEXT NOT NULL,"
+    "  detail TEXT,"
     "  row_preserving BIGINT NOT NULL)",
     "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
+    "CREATE INDEX events_by_table ON events (uuid, ref, id)",
+    "CREATE INDEX events_by_age ON events (is_retained, time_ms)",
     "CREATE INDEX events_by_action ON events (uuid, ref, origin, action, time_ms)",
 
     "CREATE TABLE consumers ("
@@ -70,7 +88,6 @@ static const char *const first_schema[] = {
     "  created_ms BIGINT NOT NULL,"
     "  acknowledged_ms BIGINT NOT NULL DEFAULT 0,"
     "  PRIMARY KEY (ref, uuid, name))",
-    "CREATE INDEX events_by_age ON events (is_retained, time_ms)",
 
     "CREATE TABLE archive ("
     "  ref BIGINT NOT NULL,"

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "server/catalog/journal.h"
 #include "server/jobs/survey.h"
 #include "server/reclaim/reclaim.h"
 
@@ -387,6 +388,7 @@ static Status run_job(Jobs *jobs, Task *task, Error *err)
 static Status tidy(Db *db, Error *err)
 {
     TRY(timeline_prune(db, clock_now_ms(), err));
+    TRY(journal_prune(db, clock_now_ms(), err));
     TRY(receipts_prune(db, clock_now_ms(), err));
     return job_log_prune(db, clock_now_ms(), err);
 }

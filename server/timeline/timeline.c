@@ -7,8 +7,30 @@
 
 #define EVENT_LIFETIME_MS (7 * DAY_MS)
 
-static const char *const origins[] = {
-    [ORIGIN_ENGINE] = "engine", [ORIGIN_SERVICE] = "service", [ORIGIN_ROWS] = "rows"};
+#define SELECT_EVENTS                                                                              \
+    "SELECT id, time_ms, origin, action, snapshot_id, parent_id, manifest_list,"                   \
+    " sent_manifest_list, row_preserving, row_map, heading, detail FROM events"
+
+static const char *const origins[] = {[ORIGIN_ENGINE] = "engine",
+                                      [ORIGIN_SERVICE] = "service",
+                                      [ORIGIN_ROWS] = "rows",
+                                      [ORIGIN_REQUEST] = "request"};
+
+const char *origin_name(Origin origin)
+{
+    return origins[origin];
+}
+
+Event event_of_snapshot(const Snapshot *snapshot, Event event)
+{
+    event.action = *snapshot->operation ? snapshot->operation : "update";
+    event.snapshot_id = snapshot->id;
+    event.parent_id = snapshot->parent_id;
+    event.manifest_list = snapshot->manifest_list;
+    if (!event.sent_manifest_list)
+        event.sent_manifest_list = snapshot->manifest_list;
+    return event;
+}
 
 Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t time_ms,
                        const Event *event, Error *err)
@@ -19,44 +41,64 @@ Status timeline_record(Txn *txn, int64_t ref, const char *table_uuid, int64_t ti
         txn,
         SQL("INSERT INTO events (id, ref, uuid, time_ms, origin, action, snapshot_id,"
             " parent_id, manifest_list, sent_manifest_list, row_preserving, row_map,"
-            " is_retained)"
-            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+            " is_retained, heading, detail)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
             db_int(id), db_int(ref), db_text(table_uuid), db_int(time_ms),
             db_text(origins[event->origin]), db_text(event->action), db_int(event->snapshot_id),
             db_int(event->parent_id), db_text(event->manifest_list),
             db_text(event->sent_manifest_list), db_int(event->row_preserving),
-            db_text(event->row_map), db_int(event->snapshot_id != NO_SNAPSHOT)),
+            db_text(event->row_map), db_int(event->snapshot_id != NO_SNAPSHOT),
+            db_text(event->heading ? event->heading : "commit"), db_text(event->detail)),
         NULL, err);
+}
+
+static Status read_events(Db *db, Statement query, Arena *arena, LoggedEvents *out, Error *err)
+{
+    DbRows rows;
+    TRY(db_read(db, query, arena, &rows, err));
+    *out = (LoggedEvents){0};
+    for (size_t i = 0; i < rows.count; i++) {
+        const DbValue *row = rows.items[i];
+        Event event = {.action = row[3].text,
+                       .snapshot_id = row[4].integer,
+                       .parent_id = row[5].integer,
+                       .manifest_list = row[6].text,
+                       .sent_manifest_list = row[7].text,
+                       .row_preserving = row[8].integer,
+                       .row_map = row[9].text,
+                       .heading = row[10].text,
+                       .detail = row[11].text};
+        for (size_t origin = 0; origin < COUNT_OF(origins); origin++) {
+            if (text_equal(row[2].text, origins[origin]))
+                event.origin = (Origin)origin;
+        }
+        VEC_PUSH(arena, *out, (LoggedEvent){row[0].integer, row[1].integer, event});
+    }
+    return OK;
 }
 
 Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapshot_id, Arena *arena,
                      const Event **out, Error *err)
 {
-    DbRows rows;
-    TRY(db_read(db,
-                SQL("SELECT origin, action, parent_id, manifest_list, sent_manifest_list,"
-                    " row_preserving, row_map FROM events"
-                    " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3",
-                    db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
-                arena, &rows, err));
-    *out = NULL;
-    if (!rows.count)
-        return OK;
-    const DbValue *row = rows.items[0];
-    Event *event = ARENA_NEW(arena, Event);
-    *event = (Event){.action = row[1].text,
-                     .snapshot_id = snapshot_id,
-                     .parent_id = row[2].integer,
-                     .manifest_list = row[3].text,
-                     .sent_manifest_list = row[4].text,
-                     .row_preserving = row[5].integer,
-                     .row_map = row[6].text};
-    for (size_t i = 0; i < COUNT_OF(origins); i++) {
-        if (text_equal(row[0].text, origins[i]))
-            event->origin = (Origin)i;
-    }
-    *out = event;
+    LoggedEvents found;
+    TRY(read_events(db,
+                    SQL(SELECT_EVENTS " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3",
+                        db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
+                    arena, &found, err));
+    *out = found.count ? &found.items[0].event : NULL;
     return OK;
+}
+
+Status timeline_list(Db *db, const Table *table, const char *heading, int64_t below_id,
+                     int64_t limit, Arena *arena, LoggedEvents *out, Error *err)
+{
+    return read_events(db,
+                       SQL(SELECT_EVENTS " WHERE uuid = $1 AND ref = $2 AND id < $3"
+                                         " AND heading = COALESCE($4, heading)"
+                                         " ORDER BY id DESC LIMIT $5",
+                           db_text(table->metadata->uuid), db_int(table->name.ref),
+                           db_int(below_id), db_text(heading), db_int(limit)),
+                       arena, out, err);
 }
 
 // One seek in the index for each action.
@@ -83,13 +125,29 @@ Status timeline_activity(Db *db, int64_t ref, const char *table_uuid, Activity *
     return OK;
 }
 
-Status timeline_forget(Txn *txn, int64_t ref, const char *table_uuid, Error *err)
+static Status follow_table(void *unused, Txn *txn, const TableEvent *change, Error *err)
 {
-    TRY(consumers_forget(txn, ref, table_uuid, err));
-    return txn_execute(
-        txn,
-        SQL("DELETE FROM events WHERE uuid = $1 AND ref = $2", db_text(table_uuid), db_int(ref)),
-        NULL, err);
+    (void)unused;
+    if (!change->after) {
+        TRY(consumers_forget(txn, change->ref, change->uuid, err));
+        return txn_execute(txn,
+                           SQL("DELETE FROM events WHERE uuid = $1 AND ref = $2",
+                               db_text(change->uuid), db_int(change->ref)),
+                           NULL, err);
+    }
+    const Metadata *metadata = change->after->metadata;
+    for (size_t i = 0; change->kind == TABLE_CREATED && i < metadata->snapshots.count; i++) {
+        const Snapshot *snapshot = metadata->snapshots.items[i];
+        const Event event = event_of_snapshot(snapshot, (Event){.origin = ORIGIN_ENGINE});
+        TRY(timeline_record(txn, change->ref, change->uuid,
+                            MIN(snapshot->timestamp_ms, change->time_ms), &event, err));
+    }
+    return OK;
+}
+
+void timeline_subscribe(Catalog *catalog)
+{
+    catalog_subscribe(catalog, (CatalogListener){.record = follow_table});
 }
 
 Status timeline_release(Txn *txn, int64_t ref, const char *table_uuid, int64_t snapshot_id,

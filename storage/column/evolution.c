@@ -36,3 +36,14 @@ bool type_can_hold(const Type *schema, const Type *old, bool wholly)
     }
     return true;
 }
+
+bool type_has_required(const Type *old, const Type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        const Field *field = &type->fields[i];
+        if (type_find(old, field->id) ? !type_has_required(old, &field->type)
+                                      : field->required && !field->initial_default)
+            return false;
+    }
+    return true;
+}

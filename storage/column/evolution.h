@@ -9,3 +9,5 @@ Type type_relaxed(const Type *type, Arena *arena);
 // Whether each field of the struct `old` that `schema` has too is of the same type there, or was
 // promoted to it. With `wholly`, `schema` must also have them all.
 bool type_can_hold(const Type *schema, const Type *old, bool wholly);
+// Whether rows of the struct `old` have a value, or a default, for each field that `type` requires.
+bool type_has_required(const Type *old, const Type *type);

@@ -250,3 +250,16 @@ Status metadata_update(const Metadata *base, const json_t *updates, int64_t now_
     *out = metadata_freeze(&builder.next, arena);
     return OK;
 }
+
+const Metadata *metadata_restore_snapshot(const Metadata *base, const Snapshot *snapshot,
+                                          Arena *arena)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Metadata next = *base;
+    VEC_DETACH(&scratch, next.snapshots); // Which leaves room for one more.
+    size_t at = next.snapshots.count++;
+    for (; at && next.snapshots.items[at - 1]->timestamp_ms >= snapshot->timestamp_ms; at--)
+        next.snapshots.items[at] = next.snapshots.items[at - 1];
+    next.snapshots.items[at] = snapshot;
+    return metadata_freeze(&next, arena);
+}

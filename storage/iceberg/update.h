@@ -19,6 +19,10 @@ MUST_USE Status updates_check(const json_t *updates, Error *err);
 MUST_USE Status metadata_update(const Metadata *base, const json_t *updates, int64_t now_ms,
                                 Arena *arena, const Metadata **out, Error *err);
 
+// `base` with a snapshot that it once had, in its old place. Not yet sealed.
+const Metadata *metadata_restore_snapshot(const Metadata *base, const Snapshot *snapshot,
+                                          Arena *arena);
+
 typedef struct NewTable {
     const char *uuid, *location;
     const json_t *schema;

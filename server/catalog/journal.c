@@ -1,0 +1,89 @@
+#include "server/catalog/journal.h"
+
+#include "server/db/counters.h"
+
+#include <inttypes.h>
+
+Status journal_record(Txn *txn, const JournalItem *item, Error *err)
+{
+    int64_t id;
+    TRY(counter_next(txn, "journal", &id, err));
+    return txn_execute(
+        txn,
+        SQL("INSERT INTO journal (id, time_ms, action, kind, ref, namespace, name, old_namespace,"
+            " old_name, uuid, metadata_file, snapshot_id)"
+            " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            db_int(id), db_int(clock_now_ms()), db_text(item->action), db_text(item->kind),
+            db_int(item->name.ref), db_text(item->name.namespace), db_text(item->name.name),
+            db_text(item->old_namespace), db_text(item->old_name), db_text(item->uuid),
+            db_text(item->metadata_file),
+            item->snapshot_id ? db_int(*item->snapshot_id) : db_text(NULL)),
+        NULL, err);
+}
+
+Status journal_bounds(Db *db, JournalBounds *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(
+        db, SQL_PLAIN("SELECT (SELECT min(id) - 1 FROM journal), (SELECT max(id) FROM journal)"),
+        &scratch, &rows, err));
+    *out = (JournalBounds){rows.items[0][0].integer, rows.items[0][1].integer};
+    return OK;
+}
+
+static JournalItem item_from_row(int64_t ref, const DbValue *row)
+{
+    return (JournalItem){.id = row[0].integer,
+                         .time_ms = row[1].integer,
+                         .action = row[2].text,
+                         .kind = row[3].text,
+                         .name = {ref, row[4].text, row[5].text},
+                         .old_namespace = row[6].text,
+                         .old_name = row[7].text,
+                         .uuid = row[8].text,
+                         .metadata_file = row[9].text,
+                         .snapshot_id = row[10].kind == DB_INTEGER ? &row[10].integer : NULL};
+}
+
+Status journal_read(Db *db, int64_t ref, int64_t cursor, int64_t limit, Arena *arena,
+                    JournalPage *out, Error *err)
+{
+    JournalBounds bounds;
+    TRY(journal_bounds(db, &bounds, err));
+    if (cursor > bounds.current)
+        return FAIL(err, ERR_INVALID, "Cursor %" PRId64 " lies ahead of this catalog's, %" PRId64,
+                    cursor, bounds.current);
+    *out = (JournalPage){.cursor = bounds.current};
+    if (cursor == bounds.current)
+        return OK;
+
+    DbRows rows;
+    TRY(db_read(db,
+                SQL("SELECT id, time_ms, action, kind, namespace, name, old_namespace, old_name,"
+                    " uuid, metadata_file, snapshot_id FROM journal"
+                    " WHERE id > $1 AND id <= $2 AND ref = $3 ORDER BY id LIMIT $4",
+                    db_int(cursor), db_int(bounds.current), db_int(ref), db_int(limit)),
+                arena, &rows, err));
+    TRY(journal_bounds(db, &bounds, err)); // Afterwards, so that no pruning can come between.
+    if (cursor < bounds.earliest)
+        return FAIL(err, ERR_GONE,
+                    "Events after cursor %" PRId64 " have expired. The earliest cursor is %" PRId64,
+                    cursor, bounds.earliest);
+    for (size_t i = 0; i < rows.count; i++)
+        VEC_PUSH(arena, out->items, item_from_row(ref, rows.items[i]));
+    if (rows.count && (int64_t)rows.count == limit)
+        out->cursor = rows.items[rows.count - 1][0].integer;
+    return OK;
+}
+
+// Only from the start, and never the newest item: the bounds depend on both.
+Status journal_prune(Db *db, int64_t now_ms, Error *err)
+{
+    return db_write(db,
+                    SQL("DELETE FROM journal WHERE id < COALESCE("
+                        "(SELECT id FROM journal WHERE time_ms >= $1 ORDER BY id LIMIT 1),"
+                        " (SELECT max(id) FROM journal))",
+                        db_int(now_ms - JOURNAL_LIFETIME_MS)),
+                    NULL, err);
+}

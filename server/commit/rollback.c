@@ -1,0 +1,186 @@
+#include "server/commit/rollback.h"
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "server/timeline/history.h"
+#include "storage/column/evolution.h"
+
+#include <inttypes.h>
+
+typedef struct Moving {
+    const RefMove *move;
+    RollbackOptions rollback;
+    int64_t max_age_ms;
+    const char *outcome;
+} Moving;
+
+typedef struct FileCheck {
+    Store *store;
+    FileList files;
+} FileCheck;
+
+static Status check_file(void *context, size_t index, Error *err)
+{
+    const FileCheck *check = context;
+    SCOPED(arena_release) Arena scratch = {0};
+    ObjectInfo info;
+    return store_stat(check->store, check->files.items[index]->path, &scratch, &info, err);
+}
+
+// An engine's cleaner does not know of archived snapshots, and may have taken their files.
+static Status find_files(const Storage *storage, const RefMove *move, Error *err)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    const Metadata *metadata = move->table->metadata;
+    const FileSet *then, *now;
+    TRY(fileset_load(storage, metadata, move->target, &arena, &then, err));
+    Error ignored; // A damaged head is a reason to roll back.
+    if (fileset_load(storage, metadata, metadata_head(metadata, move->name), &arena, &now,
+                     &ignored) != OK)
+        TRY(fileset_load(storage, metadata, NULL, &arena, &now, err));
+    FileCheck check = {storage->store, fileset_subtract(then, now, &arena)};
+    return parallel_for_io(check.files.count, check_file, &check, err);
+}
+
+static Status check_files(Coordinator *coordinator, const RefMove *move, Error *err)
+{
+    const Status status = find_files(&coordinator_catalog(coordinator)->storage, move, err);
+    if (status != OK)
+        error_prefix(err, "Snapshot %" PRId64 " cannot be read", move->target->id);
+    return status == ERR_NOT_FOUND ? ERR_CORRUPT : status;
+}
+
+// Puts an archived target back in the metadata. Asked again in the table's turn, since it may have
+// expired or been archived meanwhile.
+static Status restore_target(Draft *draft, const RefMove *move, Error *err)
+{
+    const int64_t id = move->target->id;
+    if (metadata_snapshot(draft->metadata, id))
+        return OK;
+    const Snapshot *snapshot;
+    TRY(history_find(draft->catalog->db, draft->table, id, draft->arena, &snapshot, err));
+    if (!snapshot)
+        return FAIL(err, ERR_GONE, "Snapshot %" PRId64 " has just expired", id);
+    draft->metadata = metadata_restore_snapshot(draft->metadata, snapshot, draft->arena);
+    return OK;
+}
+
+static Status finish(Moving *moving, Draft *draft, const json_t *updates, Error *err)
+{
+    const RefMove *move = moving->move;
+    const SnapshotRef *ref = metadata_ref(draft->metadata, move->name);
+    if (move->describe)
+        moving->outcome = move->describe(move->context, ref ? ref->snapshot_id : NO_SNAPSHOT);
+    TRY(draft_update(draft, updates, ORIGIN_REQUEST, err));
+    draft->has_rider |= move->rider != NULL;
+    return OK;
+}
+
+static Status fit_schema(const Moving *moving, const Metadata *metadata, json_t *updates,
+                         Error *err)
+{
+    const Snapshot *target = moving->move->target;
+    const Schema *then = metadata_schema(metadata, target->schema_id);
+    if (!moving->rollback.restores_schema) {
+        if (!then || (type_can_hold(&metadata->schema->type, &then->type, false) &&
+                      type_has_required(&then->type, &metadata->schema->type)))
+            return OK;
+        return FAIL(err, ERR_INVALID,
+                    "The rows of snapshot %" PRId64 " do not fit the current schema; "
+                    "restore-schema=true brings back theirs",
+                    target->id);
+    }
+    if (!then)
+        return FAIL(err, ERR_INVALID, "The table no longer has the schema of snapshot %" PRId64,
+                    target->id);
+    json_array_append_new(
+        updates, json_pack("{sssi}", "action", "set-current-schema", "schema-id", then->id));
+    return OK;
+}
+
+static Status apply_rollback(void *context, Draft *draft, Error *err)
+{
+    Moving *moving = context;
+    const RefMove *move = moving->move;
+    const SnapshotRef *found = metadata_ref(draft->metadata, move->name);
+    if (found ? !found->is_branch : !text_equal(move->name, MAIN_BRANCH))
+        return FAIL(err, ERR_NOT_FOUND, "The table has no branch \"%.200s\"", move->name);
+    const int64_t *expected_id = moving->rollback.expected_id;
+    if (expected_id && *expected_id != (found ? found->snapshot_id : NO_SNAPSHOT))
+        return FAIL(err, ERR_CONFLICT, "Branch %.200s is no longer at snapshot %" PRId64,
+                    move->name, *expected_id);
+    json_t *updates =
+        updates_moving_branch(draft->metadata, move->name, move->target->id, draft->arena);
+    TRY(fit_schema(moving, draft->metadata, updates, err));
+    TRY(restore_target(draft, move, err));
+    return finish(moving, draft, updates, err);
+}
+
+static Status apply_savepoint(void *context, Draft *draft, Error *err)
+{
+    Moving *moving = context;
+    const RefMove *move = moving->move;
+    const SnapshotRef *ref = metadata_ref(draft->metadata, move->name);
+    if (text_equal(move->name, MAIN_BRANCH) || (ref && ref->is_branch))
+        return FAIL(err, ERR_EXISTS, "A branch is called \"%.200s\"", move->name);
+    if (ref && ref->snapshot_id != move->target->id)
+        return FAIL(err, ERR_EXISTS, "Savepoint \"%.200s\" already exists, at snapshot %" PRId64,
+                    move->name, ref->snapshot_id);
+    json_t *update, *updates = updates_of("set-snapshot-ref", draft->arena, &update);
+    json_put_text(update, "ref-name", move->name);
+    json_put_text(update, "type", "tag");
+    json_put_int(update, "snapshot-id", move->target->id);
+    if (moving->max_age_ms >= 0)
+        json_put_int(update, "max-ref-age-ms", moving->max_age_ms);
+    TRY(restore_target(draft, move, err));
+    return finish(moving, draft, updates, err);
+}
+
+static Status apply_deletion(void *context, Draft *draft, Error *err)
+{
+    Moving *moving = context;
+    const SnapshotRef *ref = metadata_ref(draft->metadata, moving->move->name);
+    if (!ref || ref->is_branch)
+        return FAIL(err, ERR_NOT_FOUND, "Savepoint does not exist: %.200s", moving->move->name);
+    json_t *update, *updates = updates_of("remove-snapshot-ref", draft->arena, &update);
+    json_put_text(update, "ref-name", ref->name);
+    return finish(moving, draft, updates, err);
+}
+
+static Status record(void *context, Txn *txn, Error *err)
+{
+    const Moving *moving = context;
+    const Rider *rider = moving->move->rider;
+    return rider ? rider->record(rider->context, txn, moving->outcome, err) : OK;
+}
+
+static Status propose(Coordinator *coordinator, Proposal proposal, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Table *table = ((const Moving *)proposal.context)->move->table;
+    return commit_propose(coordinator, table->name.ref, table->metadata->uuid, proposal, &scratch,
+                          NULL, err);
+}
+
+Status rollback_branch(Coordinator *coordinator, const RefMove *move, RollbackOptions options,
+                       Error *err)
+{
+    TRY(check_files(coordinator, move, err));
+    Moving moving = {.move = move, .rollback = options};
+    return propose(coordinator, (Proposal){apply_rollback, record, &moving}, err);
+}
+
+Status savepoint_create(Coordinator *coordinator, const RefMove *move, int64_t max_age_ms,
+                        Error *err)
+{
+    if (!metadata_snapshot(move->table->metadata, move->target->id))
+        TRY(check_files(coordinator, move, err));
+    Moving moving = {.move = move, .max_age_ms = max_age_ms};
+    return propose(coordinator, (Proposal){apply_savepoint, record, &moving}, err);
+}
+
+Status savepoint_delete(Coordinator *coordinator, const RefMove *move, Error *err)
+{
+    Moving moving = {.move = move};
+    return propose(coordinator, (Proposal){apply_deletion, record, &moving}, err);
+}
