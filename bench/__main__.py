@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import compaction, keys, planning, report, startup
+from bench import compaction, keys, planning, report, startup, upkeep
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -21,7 +21,10 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "index-size": keys.index_size,
     "lookup": keys.lookup,
     "planning": planning.planning,
+    "idle": upkeep.idle,
+    "stream": upkeep.stream,
 }
+ON_REQUEST = {"stream"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,8 +35,13 @@ def parse_arguments() -> argparse.Namespace:
         epilog=f"benchmarks:\n{listing}\n\nexample: scripts/bench startup lookup --quick",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="what to run (default: all but stream)"
+    )
     parser.add_argument("--quick", action="store_true", help="use a hundredth of the data")
+    parser.add_argument(
+        "--stream-seconds", type=float, default=900, metavar="N", help="default: 900"
+    )
     arguments = parser.parse_args()
     for name in arguments.names:
         if name not in BENCHMARKS:
@@ -46,8 +54,8 @@ def main() -> None:
     print(report.heading(arguments.quick), flush=True)
     seconds = {}
     with tempfile.TemporaryDirectory(prefix="frazil-bench-") as folder:
-        space = Workspace(Path(folder), arguments.quick)
-        for name in arguments.names or BENCHMARKS:
+        space = Workspace(Path(folder), arguments.quick, arguments.stream_seconds)
+        for name in arguments.names or [name for name in BENCHMARKS if name not in ON_REQUEST]:
             start = time.monotonic()
             for row in BENCHMARKS[name](space):
                 print(row, flush=True)

@@ -26,9 +26,10 @@ class Checksum(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, folder: Path, is_quick: bool) -> None:
+    def __init__(self, folder: Path, is_quick: bool, stream_seconds: float) -> None:
         self.folder = folder
         self.is_quick = is_quick
+        self.stream_seconds = stream_seconds
         self.duckdb = duck.connect("avro", "iceberg")
         self.duckdb.execute(f"set temp_directory = '{folder / 'spill'}'")
         self.duckdb.execute("set enable_progress_bar = false")

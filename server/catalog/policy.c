@@ -5,9 +5,9 @@
 
 // What only services read. Writers and engines go by the table's own properties.
 static const char *const prefixes[] = {
-    "frazil.services.",   "frazil.compact.",   "frazil.cluster.",
-    "frazil.manifests.",  "frazil.clean.",     "frazil.archive.",
-    "frazil.statistics.", "frazil.retention.", "history.expire.",
+    "frazil.services.", "frazil.compact.", "frazil.cluster.",    "frazil.manifests.",
+    "frazil.clean.",    "frazil.archive.", "frazil.statistics.", "frazil.retention.",
+    "frazil.deletes.",  "history.expire.",
 };
 
 bool policy_is_inheritable(const char *key)
