@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import compaction, keys, planning, report, startup, upkeep
+from bench import commits, compaction, keys, planning, report, startup, upkeep
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -23,6 +23,8 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "planning": planning.planning,
     "idle": upkeep.idle,
     "stream": upkeep.stream,
+    "writers": commits.writers,
+    "contention": commits.contention,
 }
 ON_REQUEST = {"stream"}
 
