@@ -73,7 +73,7 @@ static const char *const first_schema[] = {
     "  heading TEXT NOT NULL,"
     "  detail TEXT,"
     "  row_preserving BIGINT NOT NULL)",
-    "CREATE INDEX events_by_snapshot ON events (uuid, snapshot_id)",
+    "CREATE INDEX events_by_snapshot ON events (uuid, ref, snapshot_id)",
     "CREATE INDEX events_by_table ON events (uuid, ref, id)",
     "CREATE INDEX events_by_age ON events (is_retained, time_ms)",
     "CREATE INDEX events_by_action ON events (uuid, ref, origin, action, time_ms)",
