@@ -114,7 +114,7 @@ static Status read_block(AvroReader *reader, Error *err)
 Status avro_reader_next(AvroReader *reader, bool *out_more, Error *err)
 {
     while (!reader->records_left) {
-        const size_t offset = reader->file.offset;
+        const size_t offset = reader->file_start + reader->file.offset;
         if (cursor_left(&reader->record))
             return FAIL(err, ERR_CORRUPT,
                         "%zu bytes follow the last record of the block before %zu",
@@ -126,6 +126,14 @@ Status avro_reader_next(AvroReader *reader, bool *out_more, Error *err)
     *out_more = reader->records_left > 0;
     reader->records_left -= *out_more;
     return OK;
+}
+
+void avro_reader_feed(AvroReader *reader, Bytes blocks, size_t offset)
+{
+    reader->file = cursor_over(blocks);
+    reader->file_start = offset;
+    reader->record = (Cursor){0};
+    reader->records_left = 0;
 }
 
 static const char *codec_name(Codec codec)

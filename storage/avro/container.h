@@ -16,6 +16,7 @@ typedef struct AvroReader {
     Codec codec;
     Bytes sync;
     Cursor file;
+    size_t file_start; // Where in the file those bytes lie.
     Buffer block;
     int64_t records_left; // In the block.
 } AvroReader;
@@ -28,6 +29,10 @@ const Bytes *avro_reader_header(const AvroReader *reader, const char *key); // O
 // Moves to the next record; the caller must have read or skipped all of the one before. Bytes
 // borrowed from that one do not last. A file that was cut between blocks simply ends early.
 MUST_USE Status avro_reader_next(AvroReader *reader, bool *out_more, Error *err);
+
+// For a file that is read piece by piece: goes on with whole blocks, borrowed, that lie at
+// `offset`.
+void avro_reader_feed(AvroReader *reader, Bytes blocks, size_t offset);
 
 typedef struct AvroHeaderEntry {
     const char *key;

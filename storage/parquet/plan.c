@@ -26,68 +26,10 @@ static const char *child_path(const Planner *planner, const Scope *scope, const 
                        : field->name;
 }
 
-static const FieldConstant *find_constant(const Planner *planner, int32_t field_id)
-{
-    for (size_t i = 0; i < planner->projection->constant_count; i++)
-        if (planner->projection->constants[i].field_id == field_id)
-            return &planner->projection->constants[i];
-    return NULL;
-}
-
-static bool holds_constant(const Planner *planner, const Type *type)
-{
-    for (size_t i = 0; i < planner->projection->constant_count; i++) {
-        const FieldConstant *constant = &planner->projection->constants[i];
-        if (constant->value.kind != VALUE_NULL && type_find_in_structs(type, constant->field_id))
-            return true;
-    }
-    return false;
-}
-
-static Status append_absent(const Planner *planner, const Field *field, const Column *fallback,
-                            Column *out, Error *err);
-
-// The default is of the whole struct, of which the projection may have only some fields.
-static Status append_absent_struct(const Planner *planner, const Type *type, const Column *fallback,
-                                   Column *out, Error *err)
-{
-    for (size_t i = 0; i < type->field_count; i++) {
-        const Field *field = &type->fields[i];
-        const Column *given = fallback ? column_find(fallback, field->id) : NULL;
-        TRY(append_absent(planner, field,
-                          given && !column_is_null(given, 0) ? given : field->initial_default,
-                          &out->children[i], err));
-        if (field->required && column_is_null(&out->children[i], 0))
-            return FAIL(err, ERR_UNSUPPORTED, "its required field %s has no value", field->name);
-    }
-    column_end_slot(out);
-    return OK;
-}
-
-// Appends the one value of a field that the file lacks. `fallback` is its default, or NULL.
-static Status append_absent(const Planner *planner, const Field *field, const Column *fallback,
-                            Column *out, Error *err)
-{
-    const FieldConstant *constant = find_constant(planner, field->id);
-    if (fallback && column_is_null(fallback, 0))
-        fallback = NULL;
-    if (constant)
-        column_append(out, constant->value);
-    else if (field->type.kind == TYPE_STRUCT && (fallback || holds_constant(planner, &field->type)))
-        return append_absent_struct(planner, &field->type, fallback, out, err);
-    else if (!fallback)
-        column_append_nulls(out, 1);
-    else if (type_is_nested(&field->type))
-        column_append_range(out, fallback, 0, 1);
-    else
-        column_append(out, column_get(fallback, 0));
-    return OK;
-}
-
 static Status plan_absent(Planner *planner, PlanNode *node, Error *err)
 {
     Column *constant = column_in(planner->arena, &node->field->type);
-    TRY(append_absent(planner, node->field, node->field->initial_default, constant, err));
+    TRY(projection_append_absent(planner->projection, node->field, constant, err));
     node->constant = column_is_null(constant, 0) ? NULL : constant;
     planner->plan->constant_size += column_size(constant);
     return OK;
@@ -171,7 +113,7 @@ static Status match_column(const Planner *planner, const ColumnLookup *lookup, c
     const Projection *projection = planner->projection;
     const SchemaNode *named = map_get(&lookup->by_name, bytes_of(field->name));
     *out = projection->by_name ? named : map_get(&lookup->by_id, id_key(&field->id));
-    if (!*out && !find_constant(planner, field->id)) {
+    if (!*out && !projection_constant(projection, field->id)) {
         *out = map_get(&lookup->by_mapped_id, id_key(&field->id));
         // Reading such a column as null would lose it for good in a rewrite.
         if (named && !projection->mapping)
@@ -279,31 +221,12 @@ static Status plan_column(Planner *planner, const Layout *layout, const Scope *s
     return OK;
 }
 
-static const Field *find_opaque(const Type *type)
-{
-    for (size_t i = 0; i < type->field_count; i++) {
-        const Field *field = &type->fields[i];
-        const TypeKind kind = field->type.kind;
-        if (kind != TYPE_VARIANT && kind != TYPE_GEOMETRY && kind != TYPE_GEOGRAPHY)
-            field = find_opaque(&field->type);
-        if (field)
-            return field;
-    }
-    return NULL;
-}
-
 Status plan_projection(const ParquetFile *file, const Projection *projection, Arena *arena,
                        Plan *out, Error *err)
 {
     const Type *type = projection->type;
     assert(type->kind == TYPE_STRUCT);
-    if (!file->has_field_ids && !projection->mapping && !projection->by_name)
-        return FAIL(err, ERR_UNSUPPORTED,
-                    "the file has no field ids, and there is no name mapping");
-    const Field *opaque = find_opaque(type);
-    if (opaque)
-        return FAIL(err, ERR_UNSUPPORTED, "column %s: %s is not supported",
-                    type_path(type, opaque->id, arena), type_name(&opaque->type).text);
+    TRY(projection_check(projection, file->has_field_ids, err));
 
     PlanNode *fields = ARENA_ARRAY(arena, PlanNode, type->field_count);
     *out = (Plan){.fields = fields};

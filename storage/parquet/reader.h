@@ -4,8 +4,7 @@
 // A damaged file is ERR_CORRUPT; an encrypted one, or a column that cannot be read faithfully as
 // the asked type, is ERR_UNSUPPORTED. Every error names the file.
 #pragma once
-#include "storage/column/column.h"
-#include "storage/column/name_mapping.h"
+#include "storage/column/projection.h"
 #include "storage/store/store.h"
 
 // A parsed footer: a shared object (base/shared.h) that holds no descriptor, fit for a cache.
@@ -27,24 +26,6 @@ ParquetGroup parquet_group(const ParquetFile *file, size_t index);
 // The Iceberg struct that fits the file, with fresh field ids from 1, to be read `by_name`.
 // *out lives in `arena`. A column that has no Iceberg type is ERR_UNSUPPORTED.
 MUST_USE Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err);
-
-// The value of a field that the file lacks: an identity partition value.
-typedef struct FieldConstant {
-    int32_t field_id;
-    Value value;
-} FieldConstant;
-
-// Each field comes from the first of: the column with its id, a constant, the column that the
-// name mapping gives it, its initial default, null. A required field that ends as null is an
-// error, and so is a file with no field ids when there is no mapping; both are ERR_UNSUPPORTED.
-// The mapping applies only to columns that have no id.
-typedef struct Projection {
-    const Type *type;           // A struct. Values are converted to it exactly, or refused.
-    const NameMapping *mapping; // Or NULL.
-    const FieldConstant *constants;
-    size_t constant_count;
-    bool by_name; // Match fields to columns of the same name, ignoring ids and the mapping.
-} Projection;
 
 typedef struct ParquetReader ParquetReader; // Belongs to one thread at a time.
 

@@ -8,8 +8,6 @@ const char *file_scan_obstacle(const ContentFile *file)
         return "it is encrypted";
     if (file->format == FORMAT_ORC)
         return "it is an ORC file";
-    if (file->format == FORMAT_AVRO)
-        return "it is an Avro file";
     return NULL;
 }
 
@@ -70,16 +68,20 @@ Status file_scan_open(const TableView *view, const ContentFile *file, const Type
         return FAIL(err, ERR_UNSUPPORTED, "%s cannot be read: %s", file->path,
                     file_scan_obstacle(file));
     *out = (FileScan){.file = file};
-    TRY(open_footer(view, file, arena, &out->parquet, err));
-    if (parquet_row_count(out->parquet) != file->record_count)
-        return FAIL(err, ERR_CORRUPT, "%s holds %" PRId64 " rows, but its manifest says %" PRId64,
-                    file->path, parquet_row_count(out->parquet), file->record_count);
-
     Projection *projection = ARENA_NEW(arena, Projection);
     projection->type = type;
     projection->mapping =
         file->content == CONTENT_POSITION_DELETES ? position_delete_mapping() : view->mapping;
     add_constants(view, file, arena, projection);
+    if (file->format == FORMAT_AVRO) {
+        const AvroFile avro = {file->path, file->size, file->record_count};
+        return avro_rows_open(view->storage.store, avro, projection, arena, &out->avro, err);
+    }
+
+    TRY(open_footer(view, file, arena, &out->parquet, err));
+    if (parquet_row_count(out->parquet) != file->record_count)
+        return FAIL(err, ERR_CORRUPT, "%s holds %" PRId64 " rows, but its manifest says %" PRId64,
+                    file->path, parquet_row_count(out->parquet), file->record_count);
     return parquet_reader_open(view->storage.store, out->parquet, projection, arena, &out->reader,
                                err);
 }
@@ -87,7 +89,8 @@ Status file_scan_open(const TableView *view, const ContentFile *file, const Type
 Status file_scan_seek(FileScan *scan, int64_t position, Error *err)
 {
     scan->position = position;
-    return parquet_seek(scan->reader, position, err);
+    return scan->parquet ? parquet_seek(scan->reader, position, err)
+                         : avro_rows_seek(scan->avro, position, err);
 }
 
 // Gives the nulls among the last `count` slots the values first, first + step, and so on.
@@ -108,7 +111,8 @@ static void inherit(Column *column, size_t count, int64_t first, uint64_t step)
 
 Status file_scan_read(FileScan *scan, size_t max_rows, Column *batch, size_t *out_rows, Error *err)
 {
-    TRY(parquet_read(scan->reader, max_rows, batch, out_rows, err));
+    TRY(scan->parquet ? parquet_read(scan->reader, max_rows, batch, out_rows, err)
+                      : avro_rows_read(scan->avro, max_rows, batch, out_rows, err));
     const ContentFile *file = scan->file;
     for (size_t i = 0; i < batch->type->field_count; i++) {
         const int32_t id = batch->type->fields[i].id;

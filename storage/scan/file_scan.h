@@ -1,14 +1,18 @@
 // Reads one data or delete file's rows under the Column Projection rules, deleted rows included.
-// A scan belongs to one thread at a time. Every error names the file. ORC, Avro and encrypted
+// A scan belongs to one thread at a time. Every error names the file. ORC and encrypted
 // files are ERR_UNSUPPORTED.
 #pragma once
+#include "storage/avro/rows.h"
 #include "storage/parquet/reader.h"
 #include "storage/scan/view.h"
 
 typedef struct FileScan {
     const ContentFile *file;
-    const ParquetFile *parquet;
-    ParquetReader *reader;
+    const ParquetFile *parquet; // NULL for an Avro file.
+    union {
+        ParquetReader *reader;
+        AvroRows *avro;
+    };
     int64_t position; // Of the next row.
 } FileScan;
 

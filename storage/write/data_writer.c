@@ -19,6 +19,7 @@ DataWriter *data_writer_open(const Output *output, const Type *type, const Conte
     DataWriter *writer = ARENA_NEW(arena, DataWriter);
     *writer = (DataWriter){.null_counts = ARENA_ARRAY(arena, int64_t, type->field_count),
                            .sort_order_id = -1,
+                           .suffix = ".parquet",
                            .output = output,
                            .type = type,
                            .beside = beside,
@@ -33,7 +34,7 @@ Status data_writer_parquet(DataWriter *writer, ParquetWriter **out, Error *err)
         const Output *output = writer->output;
         const ParquetOptions options =
             output_parquet_options(output, CONTENT_DATA, &writer->file_arena);
-        TRY(output_new_location(output, ".parquet", writer->arena, &writer->location, err));
+        TRY(output_new_location(output, writer->suffix, writer->arena, &writer->location, err));
         TRY(parquet_writer_open(output->store, writer->location, writer->type, &options,
                                 &writer->file_arena, &writer->parquet, err));
     }

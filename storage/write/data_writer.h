@@ -7,6 +7,7 @@ typedef struct DataWriter {
     ContentFiles files;    // Those that are finished, in the order of their rows.
     int64_t *null_counts;  // In those files, for each top-level field that is primitive.
     int32_t sort_order_id; // What the files' entries will say; -1 unless the caller sets it.
+    const char *suffix;    // How their names end; ".parquet" unless the caller sets it.
 
     const Output *output;
     const Type *type;

@@ -5,6 +5,9 @@
 #define RUN_BYTES ((size_t)24 << 20)
 #define BLOCK_BYTES ((size_t)128 << 10) // What a reader holds of each run that was spilled.
 #define READ_ROWS 65536
+#define RUNS_MERGED_MAX 1024
+#define MEMORY_MIN ((size_t)2 << 20)
+#define MEMORY_MAX ((size_t)2 << 30) // Well within what a column's offsets can count.
 
 static const Type key_type = {.kind = TYPE_BINARY};
 
@@ -26,6 +29,7 @@ struct Sorter {
     int64_t row_count;
     Spool *spool;
     VEC(Run) runs;
+    size_t run_bytes, runs_merged_max, read_bytes;
 };
 
 Column *sort_keys_in(Arena *arena)
@@ -70,8 +74,20 @@ Sorter *sorter_open(const Type *type, const char *spill_folder, Arena *arena)
     sorter->arena = arena;
     sorter->rows = column_in(arena, &sorter->keyed_type);
     sorter->spool = spool_open(spill_folder, 0, arena);
+    sorter->run_bytes = RUN_BYTES;
+    sorter->runs_merged_max = RUNS_MERGED_MAX;
+    sorter->read_bytes = BATCH_BYTES;
     buffer_tie(&sorter->order, arena);
     return sorter;
+}
+
+// Buffers grow by doubling, so each may take twice what it holds.
+void sorter_limit_memory(Sorter *sorter, size_t size)
+{
+    size = MIN(MAX(size, MEMORY_MIN), MEMORY_MAX);
+    sorter->run_bytes = size / 2;
+    sorter->runs_merged_max = size / 4 / BLOCK_BYTES;
+    sorter->read_bytes = MIN(size / 8, BATCH_BYTES);
 }
 
 static int by_key(const void *a, const void *b, void *keys)
@@ -162,24 +178,33 @@ static const uint8_t *restore_column(const uint8_t *at, Column *column)
     return at;
 }
 
-static Status spill(Sorter *sorter, Error *err)
+// With no `order`, the rows are taken as they are.
+static Status spool_rows(Sorter *sorter, const Column *rows, const uint32_t *order, Error *err)
 {
-    sort_rows(sorter);
-    const size_t count = sorter->rows->count;
-    const size_t step = BLOCK_BYTES / (column_size(sorter->rows) / count + 1) + 1;
-    const int64_t start = spool_size(sorter->spool);
+    const size_t count = rows->count;
+    const size_t step = BLOCK_BYTES / (column_size(rows) / count + 1) + 1;
     SCOPED(column_free) Column block = column_of(&sorter->keyed_type);
     SCOPED(buffer_free) Buffer bytes = {0};
     for (size_t first = 0; first < count; first += step, bytes.size = 0) {
         column_clear(&block);
-        column_append_slots(&block, sorter->rows, order_of(sorter) + first,
-                            MIN(step, count - first));
+        if (order)
+            column_append_slots(&block, rows, order + first, MIN(step, count - first));
+        else
+            column_append_range(&block, rows, first, MIN(step, count - first));
         buffer_append_le64(&bytes, 0);
         dump_column(&bytes, &block);
         const uint64_t size = bytes.size - sizeof size;
         memcpy(bytes.data, &size, sizeof size);
         TRY(spool_append(sorter->spool, buffer_bytes(&bytes), err));
     }
+    return OK;
+}
+
+static Status spill(Sorter *sorter, Error *err)
+{
+    sort_rows(sorter);
+    const int64_t start = spool_size(sorter->spool);
+    TRY(spool_rows(sorter, sorter->rows, order_of(sorter), err));
     VEC_PUSH(sorter->arena, sorter->runs, (Run){start, spool_size(sorter->spool)});
     column_clear(sorter->rows);
     return OK;
@@ -194,8 +219,10 @@ Status sorter_add(Sorter *sorter, const Column *columns, const Column *keys, Err
     column_add_slots(sorter->rows, NULL, keys->count);
     sorter->row_count += (int64_t)keys->count;
     const size_t size = column_size(sorter->rows) + sorter->rows->count * 2 * sizeof(Entry);
-    return size >= RUN_BYTES ? spill(sorter, err) : OK;
+    return size >= sorter->run_bytes ? spill(sorter, err) : OK;
 }
+
+static Status merge_runs(Sorter *sorter, Error *err);
 
 Status sorter_finish(Sorter *sorter, Error *err)
 {
@@ -207,6 +234,8 @@ Status sorter_finish(Sorter *sorter, Error *err)
         TRY(spill(sorter, err));
     column_free(sorter->rows);
     buffer_free(&sorter->order);
+    while (sorter->runs.count > sorter->runs_merged_max)
+        TRY(merge_runs(sorter, err));
     return OK;
 }
 
@@ -236,6 +265,7 @@ struct SortedReader {
     const Type *type;
     VEC(Head *) heap; // The least first; ties go to the head at the lower address.
     bool started;
+    size_t read_bytes;
     Column *out;
     uint32_t *sources;
     Buffer block;
@@ -250,6 +280,7 @@ SortedReader *sorted_reader_open(Sorter *const *sorters, size_t count, Arena *ar
     }
     SortedReader *reader = ARENA_NEW(arena, SortedReader);
     *reader = (SortedReader){.type = sorters[0]->type,
+                             .read_bytes = sorters[0]->read_bytes,
                              .out = column_in(arena, &sorters[0]->keyed_type),
                              .sources = ARENA_ARRAY(arena, uint32_t, MIN(rows, READ_ROWS))};
     buffer_tie(&reader->block, arena);
@@ -354,15 +385,49 @@ Status sorted_read(SortedReader *reader, SortedRows *out, Error *err)
     }
     column_clear(reader->out);
     for (size_t size = 0;
-         reader->heap.count && reader->out->count < READ_ROWS && size < BATCH_BYTES;) {
+         reader->heap.count && reader->out->count < READ_ROWS && size < reader->read_bytes;) {
         const size_t row_size = reader->heap.items[0]->row_size + 1;
         size += row_size * take_rows(reader, MIN(READ_ROWS - reader->out->count,
-                                                 (BATCH_BYTES - size) / row_size + 1));
+                                                 (reader->read_bytes - size) / row_size + 1));
         TRY(settle(reader, 0, err));
         sift_down(reader, 0);
     }
     *out =
         (SortedRows){*reader->out, keys_of(reader->out), reader->sources, reader->heap.count > 0};
     out->rows.type = reader->type;
+    return OK;
+}
+
+// Spools one run with the rows of `count` neighbouring ones.
+static Status merge_some(Sorter *sorter, size_t first, size_t count, Run *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Sorter part = *sorter, *parts = &part;
+    part.runs.items += first;
+    part.runs.count = count;
+    SortedReader *reader = sorted_reader_open(&parts, 1, &scratch);
+    const int64_t start = spool_size(sorter->spool);
+    for (SortedRows rows = {.has_more = true}; rows.has_more;) {
+        TRY(sorted_read(reader, &rows, err));
+        TRY(spool_rows(sorter, reader->out, NULL, err));
+    }
+    *out = (Run){start, spool_size(sorter->spool)};
+    return OK;
+}
+
+// One pass over the runs, which merges no more of them than it takes for a reader to hold the rest.
+static Status merge_runs(Sorter *sorter, Error *err)
+{
+    const size_t most = sorter->runs_merged_max, total = sorter->runs.count;
+    size_t kept = 0;
+    for (size_t first = 0, count; first < total; first += count) {
+        const size_t left = total - first;
+        count = kept + left > most ? MIN(MIN(most, left), kept + left - most + 1) : 1;
+        Run run = sorter->runs.items[first];
+        if (count > 1)
+            TRY(merge_some(sorter, first, count, &run, err));
+        sorter->runs.items[kept++] = run;
+    }
+    sorter->runs.count = kept;
     return OK;
 }

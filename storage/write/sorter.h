@@ -9,6 +9,10 @@ typedef struct Sorter Sorter;
 // `type` is a struct that lasts as long as the sorter, which is closed with `arena`.
 Sorter *sorter_open(const Type *type, const char *spill_folder, Arena *arena);
 
+// Keeps the sorter and a reader of it within about this many bytes, besides the caller's batches.
+// Only before the first row.
+void sorter_limit_memory(Sorter *sorter, size_t size);
+
 // `columns` has one for each field of the type, and `keys` is a binary column with no nulls. All
 // have the same number of slots, and are borrowed for the call.
 MUST_USE Status sorter_add(Sorter *sorter, const Column *columns, const Column *keys, Error *err);
