@@ -1343,7 +1343,7 @@ components:
             type: object
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
-    Service: {type: string, enum: [index, compact, clean, orphans]}
+    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans]}
     Consumer:
       type: object
       required: [name, branch, snapshot-id, state, max-age-ms, created-ms]

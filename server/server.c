@@ -76,6 +76,7 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
         TRY(schedule_wake_all(server->catalog.db, err));
     server->workshop.window = arena_strdup(&server->arena, options->service_window);
     TRY(schedule_follow_window(server->catalog.db, server->workshop.window, err));
+    server->workshop.spill_folder = server->spool_dir;
     server->workshop.catalog = &server->catalog;
     TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
     server->coordinator = server->workshop.coordinator =

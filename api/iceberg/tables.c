@@ -3,8 +3,11 @@
 #include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
 #include "base/text.h"
+#include "server/jobs/conversion.h"
 
 #include <xxhash.h>
+
+#define CONVERSION_POLL_MS 10
 
 // The reply to a load, a create or a commit, around the metadata's own text.
 typedef struct TableReply {
@@ -153,6 +156,20 @@ Status register_table(Request *request, Error *err)
     return run_once(request, run_register_table, replay_table, err);
 }
 
+// PyIceberg cannot scan a table with equality deletes, so it waits out their conversion.
+static Status load_readable_table(Request *request, const TableName *name, Table *out, Error *err)
+{
+    const char *agent = request_header(request, "User-Agent");
+    const bool may_wait = agent && text_starts_with(agent, "PyIceberg");
+    for (const int64_t started_ms = clock_steady_ms();; clock_sleep_ms(CONVERSION_POLL_MS)) {
+        TRY(catalog_load_stored_table(api_catalog(request), name, &request->arena, out, err));
+        if (!may_wait || request_should_hurry(request) ||
+            !conversion_is_near(&api_server(request)->workshop, out,
+                                clock_steady_ms() - started_ms))
+            return OK;
+    }
+}
+
 Status load_table(Request *request, Error *err)
 {
     const char *snapshots = request_query(request, "snapshots");
@@ -163,7 +180,7 @@ Status load_table(Request *request, Error *err)
     TableName name;
     Table table;
     TRY(api_table_name(request, &name, err));
-    TRY(catalog_load_stored_table(api_catalog(request), &name, &request->arena, &table, err));
+    TRY(load_readable_table(request, &name, &table, err));
     *workshop_load_time(&api_server(request)->workshop, table.metadata->uuid) = clock_now_ms();
     reply_wanted(request, table.metadata, wanted);
     return OK;

@@ -153,6 +153,16 @@ static const char *const first_schema[] = {
     "CREATE TABLE schedule_window (times TEXT NOT NULL)",
     "INSERT INTO schedule_window (times) VALUES ('always')",
 
+    "CREATE TABLE file_faults ("
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  service TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  reason TEXT NOT NULL,"
+    "  rest_ms BIGINT NOT NULL," // Doubles with each failure.
+    "  retry_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (ref, uuid, service, location))",
+
     "CREATE TABLE jobs ("
     "  id BIGINT PRIMARY KEY,"
     "  ref BIGINT NOT NULL,"

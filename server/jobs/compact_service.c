@@ -1,195 +1,131 @@
-// Compacts a table. The work is done at once, and published so that it yields to writers.
-#include "base/text.h"
+// Compacts a table's data files, and then tidies its delete files and manifests.
+#include "server/jobs/conversion.h"
 #include "server/jobs/deferral.h"
-#include "server/reclaim/reclaim.h"
-#include "storage/services/compact.h"
-
-#include <inttypes.h>
-
-#define OUTDATED_GROUPS "outdated-groups"
-#define OVERTAKEN "overtaken-by-writers"
-#define ROUNDS_MAX 3 // Of a requested compaction that loses to writers.
-
-static int64_t count_files(const CompactPlan *plan)
-{
-    size_t files = 0;
-    for (size_t i = 0; i < plan->groups.count; i++)
-        files += plan->groups.items[i].files.count;
-    return (int64_t)files;
-}
-
-static bool reported(const Job *job, const char *quoted_key)
-{
-    return job && job->result && strstr(job->result, quoted_key);
-}
-
-// A compaction that ran ahead of a burst of commits left out its tail, which may be too short to
-// start another. So once the table is quiet, one more takes that in.
-static Settings settings_after(const Subject *subject, const Job *last)
-{
-    Settings settings = subject->settings;
-    if (reported(last, "\"" OVERTAKEN "\""))
-        settings.compact_min_files = MIN(settings.compact_min_files, 2);
-    return settings;
-}
+#include "server/jobs/instalments.h"
+#include "storage/services/delete_rewrite.h"
+#include "storage/services/manifest_plan.h"
 
 static Status assess(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err)
 {
-    const Metadata *metadata = subject->table.metadata;
+    (void)look;
     TableView view;
-    TRY(view_open(&subject->workshop->catalog->storage, metadata,
-                  metadata_head(metadata, MAIN_BRANCH), subject->arena, &view, err));
-    CompactPlan plan = compact_plan(&view, &subject->settings, COMPACT_SCHEDULED, subject->arena);
-    const Settings lenient = settings_after(subject, last);
-    const bool finishes_burst =
-        !plan.groups.count && lenient.compact_min_files < subject->settings.compact_min_files;
-    if (finishes_burst)
-        plan = compact_plan(&view, &lenient, COMPACT_SCHEDULED, subject->arena);
-    *out = (Verdict){.run_ms = NEVER_MS, .reason = plan.obstacle, .skipped = plan.skipped};
-    const int64_t wanted_ms = look->wanted_ms ? look->wanted_ms : subject->now_ms;
-    look->wanted_ms = 0;
-    if (!plan.groups.count) {
-        if (!out->reason)
-            out->reason = "no partition has enough small files or deleted rows";
-        return OK;
-    }
-    if (last && !last->requested && last->state == JOB_COMPLETED &&
-        text_equal(last->metadata_file, metadata->file)) {
-        out->reason = "rewriting the small files would not make them fewer";
-        return OK;
-    }
+    KnownFaults known;
+    CompactPolicy policy;
+    Arena *arena = subject->arena;
+    TRY(subject_open_main(subject, &view, err));
+    TRY(faults_load(subject, compact_service.name, &view, &known, err));
+    TRY(subject_policy(subject, COMPACT_SCHEDULED, false, &policy, err));
+    policy.resting = &known.resting;
+    // Two services that wanted the same files would waste each other's work.
+    const CompactPlan plan =
+        policy.ordering
+            ? (CompactPlan){.obstacle = "the table has an order, so cluster rewrites its files"}
+            : compact_plan(&view, &policy, arena);
+    const size_t files = compact_plan_file_count(&plan);
+    const size_t deletes =
+        delete_plan(&view, &subject->settings, DELETES_MERGE, &known.resting, arena).retired.count;
+    const size_t manifests = manifest_plan(&view, &subject->settings, false, arena).count;
 
-    // Where a writer replaced the files under the last one, working ahead would be wasted again.
-    int64_t quiet_ms = 0;
-    if (finishes_burst || reported(last, "\"" OUTDATED_GROUPS "\""))
-        TRY(deferral_quiet_time(subject, &quiet_ms, err));
-    out->deadline_ms = clock_after(wanted_ms, subject->settings.compact_max_delay_ms);
-    out->run_ms = MIN(quiet_ms, out->deadline_ms);
-    if (out->run_ms > subject->now_ms)
-        look->wanted_ms = wanted_ms;
+    *out = (Verdict){.run_ms = NEVER_MS, .skipped = plan.skipped};
     out->reason =
-        arena_printf(subject->arena, "files that are small or much deleted: %" PRId64 "%s",
-                     count_files(&plan), look->wanted_ms ? "; waiting for quiet" : "");
+        plan.obstacle ? plan.obstacle : "no partition has enough small files or deleted rows";
+    const char *what = files     ? "files that are small, much deleted or Avro"
+                       : deletes ? "delete files that are small or dangling"
+                                 : "fragmented manifests";
+    const size_t count = files ? files : deletes ? deletes : manifests;
+    if (count)
+        TRY(instalments_judge(subject, last, arena_printf(arena, "%s: %zu", what, count), out,
+                              err));
+    faults_judge(&known, subject, last, out);
     return OK;
 }
 
-typedef struct Round {
-    Compaction compaction;
+// A scheduled job's last step, which waits for writers as the others do.
+typedef struct Tidying {
+    Bench bench;
+    DeleteRewrite deletes;
     Publication publication;
-    size_t dropped_groups;
-    bool has_waited, head_moved;
-} Round;
+    size_t regrouped_manifests;
+} Tidying;
 
-static Status hold_file(void *context, const char *location, Error *err)
-{
-    const Run *run = context;
-    SCOPED(txn_end) Txn txn = {0};
-    TRY(txn_begin(run->workshop->catalog->db, &txn, err));
-    TRY(job_log_fence(&txn, &run->job, err));
-    TRY(reclaim_hold(&txn, run->job.uuid, run->job.id, location, err));
-    return txn_commit(&txn, err);
-}
+typedef struct Progress {
+    FaultTally tally;
+    Instalments *instalments; // NULL once they are done.
+    Tidying *tidying;
+} Progress;
 
 static Status make_change(void *context, const Output *output, const TableView *head, bool riding,
                           Arena *arena, Change *out, Error *err)
 {
-    Round *round = context;
-    round->head_moved = head->snapshot != round->compaction.view.snapshot;
-    return compact_change(&round->compaction, output, head, riding, arena, out,
-                          &round->dropped_groups, err);
+    (void)output;
+    (void)riding;
+    (void)err;
+    Tidying *tidying = context;
+    *out = (Change){.operation = "replace", .summary = tidying->deletes.change.summary};
+    if (delete_rewrite_fits(&tidying->deletes, head))
+        *out = tidying->deletes.change;
+    out->regrouped = manifest_plan(head, &tidying->bench.subject.settings, false, arena);
+    tidying->regrouped_manifests = out->regrouped.count;
+    return OK;
 }
 
-static void report(Run *run, const FileTotals *removed, const FileTotals *added)
+// Leaves `progress` with no tidying when there is nothing to publish.
+static Status prepare_tidying(Run *run, Progress *progress, Error *err)
 {
-    run_add_count(run, "rewritten-data-files", removed->data_files);
-    run_add_count(run, "removed-delete-files", removed->delete_files);
-    run_add_count(run, "removed-bytes", removed->size);
-    if (!added)
-        return;
-    run_add_count(run, "added-data-files", added->data_files);
-    run_add_count(run, "added-delete-files", added->delete_files);
-    run_add_count(run, "added-bytes", added->size);
-    run_add_count(run, "written-rows", added->records);
+    Arena *arena = &run->arena;
+    Tidying *tidying = ARENA_NEW(arena, Tidying);
+    Bench *bench = &tidying->bench;
+    KnownFaults known;
+    TRY(bench_open(run, arena, bench, err));
+    TRY(faults_load_for(run, &bench->subject, &bench->view, &known, err));
+    const Settings *settings = &bench->subject.settings;
+    const DeletePlan plan =
+        delete_plan(&bench->view, settings, DELETES_MERGE, &known.resting, arena);
+    TRY(delete_rewrite_run(&bench->output, &bench->view, run->workshop->indexes, &plan,
+                           &run->cancel, arena, &tidying->deletes, err));
+    tally_add_faults(&progress->tally, run, &tidying->deletes.faults);
+    tidying->publication = (Publication){.run = run, .make = make_change, .context = tidying};
+    if (!change_is_empty(&tidying->deletes.change) ||
+        manifest_plan(&bench->view, settings, false, arena).count)
+        progress->tidying = tidying;
+    return OK;
 }
 
-static Status publish(Run *run, Round *round, Error *err)
+static Status tidy(Run *run, Progress *progress, Error *err)
 {
-    const Compaction *compaction = &round->compaction;
-    if (compaction->groups.count || (run->job.requested && compaction->failure == OK))
-        TRY(deferral_publish(&round->publication, err));
-    round->has_waited |= run->resume_ms != 0;
+    if (!progress->tidying)
+        TRY(prepare_tidying(run, progress, err));
+    if (!progress->tidying)
+        return OK;
+    Publication *publication = &progress->tidying->publication;
+    TRY(deferral_publish(publication, err));
     if (run->resume_ms)
         return OK;
-    if (round->has_waited && round->head_moved)
-        json_put(run->result, OVERTAKEN, json_true());
-    report(run, &round->publication.removed, &round->publication.added);
-    if (round->publication.snapshot_id)
-        json_put_text(run->result, "snapshot-id",
-                      arena_printf(&run->arena, "%" PRId64, round->publication.snapshot_id));
-    if (compaction->skipped.count)
-        json_put(run->result, "skipped-files", skipped_files_to_json(&compaction->skipped));
-    if (compaction->failure != OK)
-        *err = compaction->cause;
-    return compaction->failure;
+    run_report_commit(run, publication->snapshot_id, &publication->removed, &publication->added);
+    run_add_count(run, "rewritten-manifests", (int64_t)progress->tidying->regrouped_manifests);
+    return OK;
 }
 
-static void report_plan(Run *run, const CompactPlan *plan)
+static Status go_on(Run *run, Progress *progress, Error *err)
 {
-    FileTotals totals = {0};
-    for (size_t i = 0; i < plan->groups.count; i++) {
-        for (size_t j = 0; j < plan->groups.items[i].files.count; j++)
-            file_totals_add(&totals, plan->groups.items[i].files.items[j]);
-    }
-    report(run, &totals, NULL);
-    if (plan->skipped.count)
-        json_put(run->result, "skipped-files", skipped_files_to_json(&plan->skipped));
-}
-
-// Leaves the run with no state when there is nothing to publish.
-static Status rewrite(Run *run, Error *err)
-{
-    Subject subject;
-    TableView view;
-    TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, &run->arena, &subject, err));
-    TRY(run_open_view(run, &subject, &view, err));
-    const CompactGoal goal = run->job.options.full ? COMPACT_FULL
-                             : run->job.requested  ? COMPACT_REQUESTED
-                                                   : COMPACT_SCHEDULED;
-    JobHistory history;
-    TRY(job_log_history(run->workshop->catalog->db, run->job.table.ref, run->job.uuid,
-                        run->job.service, &run->arena, &history, err));
-    const Settings settings = settings_after(&subject, history.last_ended);
-    const CompactPlan plan = compact_plan(&view, &settings, goal, &run->arena);
-    json_put_text(run->result, "note", plan.obstacle);
-    if (run->job.options.dry_run || plan.obstacle) {
-        report_plan(run, &plan);
+    if (progress->instalments)
+        TRY(instalments_run(progress->instalments, err));
+    if (run->resume_ms)
         return OK;
-    }
-    const Output output = {view.storage.store, view.metadata, subject.settings, hold_file, run};
-    Round *round = ARENA_NEW(&run->arena, Round);
-    round->publication = (Publication){.run = run, .make = make_change, .context = round};
-    run->state = round;
-    return compact_run(&output, &view, &plan, goal, &run->cancel, &run->arena, &round->compaction,
-                       err);
+    progress->instalments = NULL;
+    return run->job.requested ? conversion_run(run, DELETES_ALL, &progress->tally, err)
+                              : tidy(run, progress, err);
 }
 
 static Status run(Run *run, Error *err)
 {
-    for (int rounds = 1;; rounds++, run->state = NULL) {
-        if (!run->state)
-            TRY(rewrite(run, err));
-        Round *round = run->state;
-        if (!round)
-            return OK;
-        TRY(publish(run, round, err));
-        if (run->resume_ms || !round->dropped_groups)
-            return OK;
-        run_add_count(run, OUTDATED_GROUPS, (int64_t)round->dropped_groups);
-        if (!run->job.requested) // The next look at the table finds what is left.
-            return OK;
-        if (rounds == ROUNDS_MAX)
-            return FAIL(err, ERR_CONFLICT, "writers kept replacing the files being compacted");
+    Progress *progress = run->state;
+    if (!progress) {
+        run->state = progress = ARENA_NEW(&run->arena, Progress);
+        progress->instalments = instalments_new(run, false, &progress->tally);
     }
+    const Status status = go_on(run, progress, err);
+    return status == OK && run->resume_ms ? OK : tally_finish(&progress->tally, run, status, err);
 }
 
 const Service compact_service = {.name = "compact", .is_heavy = true, .assess = assess, .run = run};

@@ -51,7 +51,7 @@ static Status add_change(Publication *publication, Draft *draft, bool riding, Er
 
     const Snapshot *snapshot;
     const Event event = {.origin = ORIGIN_SERVICE,
-                         .row_preserving = true,
+                         .row_preserving = !publication->changes_rows,
                          .row_map = properties_get(&change.summary, ROW_MAP_KEY)};
     TRY(draft_add_to_branch(draft, branch, &change, event, &snapshot, err));
     publication->snapshot_id = snapshot->id;

@@ -18,11 +18,12 @@ MUST_USE Status deferral_quiet_time(const Subject *subject, int64_t *out_ms, Err
 typedef Status (*ChangeMaker)(void *context, const Output *output, const TableView *head,
                               bool riding, Arena *arena, Change *out, Error *err);
 
-// Zeroed but for the first three members. It must live in the run's arena.
+// Zeroed but for the first four members. It must live in the run's arena.
 typedef struct Publication {
     Run *run;
     ChangeMaker make;
     void *context;
+    bool changes_rows; // For the rare service that is not row-preserving; it must not ride.
 
     // What it came to.
     int64_t snapshot_id; // Or 0.

@@ -266,3 +266,9 @@ Status job_log_prune(Db *db, int64_t now_ms, Error *err)
                         db_int(now_ms - JOB_LIFETIME_MS)),
                     NULL, err);
 }
+
+bool job_result_has(const Job *job, const char *key)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    return job && job->result && strstr(job->result, arena_printf(&scratch, "\"%s\":", key));
+}

@@ -41,6 +41,7 @@ typedef VEC(Job) JobList;
 
 const char *job_state_name(JobState state);
 bool job_has_ended(const Job *job);
+bool job_result_has(const Job *job, const char *key); // `job` may be NULL.
 
 // Gives the job its id and its time. Fails with ERR_NO_TABLE if the table has just been dropped.
 MUST_USE Status job_log_add(Db *db, Job *job, Error *err);

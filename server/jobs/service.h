@@ -6,13 +6,14 @@
 #include "server/jobs/schedule.h"
 #include "storage/iceberg/settings.h"
 #include "storage/index/index.h"
-#include "storage/services/compact_plan.h"
+#include "storage/services/screen.h"
 
 // What services work with. Threads may share it.
 typedef struct Workshop {
     Catalog *catalog;
     Coordinator *coordinator;
     Indexes *indexes;
+    const char *spill_folder;
     const char *window; // For tables with no frazil.services.window.
     // When tables were last loaded, by the hash of their UUID. A collision only delays a
     // compaction.
@@ -42,6 +43,7 @@ typedef struct Verdict {
     const char *reason;  // Why it should, or why not.
     int64_t deadline_ms; // For the job.
     SkippedFiles skipped;
+    bool skips_back_off; // The last job failed only on files, which wait on their own.
 } Verdict;
 
 // A job on a worker. It belongs to that thread, but for the atomic members.
@@ -80,7 +82,10 @@ typedef struct Service {
 // clang-format off
 #define EACH_SERVICE(X) \
     X(index) \
+    X(deletes) \
     X(compact) \
+    X(cluster) \
+    X(retention) \
     X(orphans) \
     X(clean)
 // clang-format on

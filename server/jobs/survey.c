@@ -25,7 +25,7 @@ Job job_for(const Table *table, const Service *service, const Job *last, const c
 static void back_off(const Subject *subject, const Job *last, Verdict *verdict)
 {
     const int64_t failures = failures_through(last);
-    if (!last || !failures || verdict->run_ms == NEVER_MS)
+    if (!last || !failures || verdict->skips_back_off || verdict->run_ms == NEVER_MS)
         return;
     const int64_t retry_ms =
         last->ended_ms + MIN(BACK_OFF_MIN_MS << MIN(failures - 1, 20), BACK_OFF_MAX_MS);

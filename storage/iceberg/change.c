@@ -6,6 +6,7 @@
 #include "storage/iceberg/summary.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define ENTRY_SIZE_GUESS 200 // Bytes that a new entry adds to a manifest.
 
@@ -16,6 +17,7 @@ typedef struct Bin {
     size_t small_manifests; // Of this kind, in the parent.
     ContentFiles entries;
     int64_t size;
+    size_t entries_each; // Not 0 if it is being regrouped, and so gathers all its entries first.
 } Bin;
 
 typedef struct Builder {
@@ -24,6 +26,7 @@ typedef struct Builder {
     Settings settings;
     const char *name; // Shared by the files of this attempt.
     Map removed;      // An identity to the live entry, once that is found.
+    Map regrouped;    // Paths of manifests.
     VEC(Bin) bins;
     ManifestFiles fresh, kept;
     Arena *scratch, *arena;
@@ -92,6 +95,8 @@ static Status flush_bins(Builder *builder, Bin *bins, size_t bin_count, Error *e
 
 static Status make_room(Builder *builder, Bin *bin, int64_t size, Error *err)
 {
+    if (bin->entries_each)
+        return OK;
     if (size > builder->settings.manifest_target_size - bin->size)
         TRY(flush_bins(builder, bin, 1, err));
     bin->size += size;
@@ -145,11 +150,8 @@ static void carry_entries(Builder *builder, const Manifest *manifest, Bin *bin)
 static bool is_mergeable(const Builder *builder, const ManifestFile *listed)
 {
     const PartitionSpec *spec = metadata_spec(builder->target.metadata, listed->spec_id);
-    for (size_t i = 0; spec && i < spec->fields.count; i++) {
-        if (spec->fields.items[i].transform.kind == TRANSFORM_UNKNOWN)
-            return false;
-    }
-    return builder->settings.manifest_merge_enabled &&
+    return !(spec && spec_has_unknown_transform(spec)) &&
+           builder->settings.manifest_merge_enabled &&
            listed->size < builder->settings.manifest_target_size / 2;
 }
 
@@ -167,7 +169,8 @@ static Status carry_manifests(Builder *builder, const FileSet *files, Error *err
         const bool merges =
             is_mergeable(builder, listed) &&
             (int64_t)bin->small_manifests + 1 >= builder->settings.manifest_merge_min_count;
-        if (merges || loses_a_file(builder, manifest)) {
+        if (merges || map_has(&builder->regrouped, bytes_of(listed->path)) ||
+            loses_a_file(builder, manifest)) {
             TRY(make_room(builder, bin, listed->size, err));
             carry_entries(builder, manifest, bin);
         } else if (manifest->files.count) {
@@ -177,12 +180,61 @@ static Status carry_manifests(Builder *builder, const FileSet *files, Error *err
     return OK;
 }
 
+static void note_regrouped(Builder *builder, const FileSet *files, const Regrouping *regrouped)
+{
+    for (size_t i = 0; i < regrouped->count; i++)
+        map_put(&builder->regrouped, bytes_of(regrouped->items[i].path), &regrouped->items[i],
+                builder->scratch);
+    for (size_t i = 0; regrouped->count && i < files->list.count; i++) {
+        const ManifestFile *listed = &files->list.items[i];
+        const Regrouped *wanted = map_get(&builder->regrouped, bytes_of(listed->path));
+        if (wanted)
+            bin_for(builder, listed->spec_id, listed->holds_deletes)->entries_each =
+                wanted->entries_each;
+    }
+}
+
+static int by_partition(const void *a, const void *b, void *spec)
+{
+    const ContentFile *x = a, *y = b;
+    for (size_t i = 0; i < ((const PartitionSpec *)spec)->fields.count; i++) {
+        const int order = value_compare(x->partition[i], y->partition[i]);
+        if (order)
+            return order;
+    }
+    // Readers that keep the order of files then give older rows first. Those being added inherit
+    // -1.
+    const uint64_t p = (uint64_t)x->sequence_number, q = (uint64_t)y->sequence_number;
+    return p != q ? (p > q) - (p < q) : strcmp(x->path, y->path);
+}
+
+// Writes the bin as manifests that each end with a partition, unless that would take half as many
+// entries again.
+static Status flush_regrouped(Builder *builder, Bin *bin, Error *err)
+{
+    ContentFile *entries = bin->entries.items;
+    const size_t count = bin->entries.count, each = bin->entries_each;
+    qsort_r(entries, count, sizeof *entries, by_partition,
+            (void *)metadata_spec(builder->target.metadata, bin->spec_id));
+    VEC(Bin) pieces = {0};
+    for (size_t first = 0, end; first < count; first = end) {
+        end = first + MIN(each, count - first);
+        while (end < count && end - first < each + each / 2 &&
+               bytes_equal(entries[end].partition_key, entries[end - 1].partition_key))
+            end++;
+        VEC_PUSH(builder->scratch, pieces, (Bin){.entries = {entries + first, end - first, 0}});
+    }
+    bin->entries.count = 0;
+    return flush_bins(builder, pieces.items, pieces.count, err);
+}
+
 static Status write_manifests(Builder *builder, const FileSet *files, const Change *change,
                               Error *err)
 {
     for (size_t i = 0; i < change->removed.count; i++)
         map_entry(&builder->removed, file_identity(change->removed.items[i], builder->scratch),
                   builder->scratch);
+    note_regrouped(builder, files, &change->regrouped);
     TRY(add_files(builder, &change->added, err));
     TRY(carry_manifests(builder, files, err));
     for (size_t i = 0; i < builder->removed.entries.count; i++) {
@@ -190,6 +242,10 @@ static Status write_manifests(Builder *builder, const FileSet *files, const Chan
         if (!entry->value)
             return FAIL(err, ERR_CONFLICT, "%.*s is no longer in the table",
                         BYTES_SHOWN(entry->key));
+    }
+    for (size_t i = 0; i < builder->bins.count; i++) {
+        if (builder->bins.items[i].entries_each && builder->bins.items[i].entries.count)
+            TRY(flush_regrouped(builder, &builder->bins.items[i], err));
     }
     return flush_bins(builder, builder->bins.items, builder->bins.count, err);
 }

@@ -7,6 +7,14 @@
 // deletes. The writer meant those rows to be gone, so their files are compacted next.
 #define COMPACT_NEXT_KEY "frazil.compact-next"
 
+// A manifest of the parent whose entries are to be sorted by partition with others of their kind.
+typedef struct Regrouped {
+    const char *path;
+    size_t entries_each; // About how many each of the new manifests should hold.
+} Regrouped;
+
+typedef VEC(Regrouped) Regrouping;
+
 typedef struct Change {
     const char *operation;    // append, replace, overwrite or delete.
     int64_t snapshot_id;      // 0: a new one.
@@ -14,11 +22,12 @@ typedef struct Change {
     Properties summary;       // Keys besides the counts, which are worked out.
     ContentFiles added;       // Data and delete files. A sequence number that is set is kept.
     FileList removed;
+    Regrouping regrouped;
 } Change;
 
 static inline bool change_is_empty(const Change *change)
 {
-    return !change->added.count && !change->removed.count;
+    return !change->added.count && !change->removed.count && !change->regrouped.count;
 }
 
 // Writes the manifests and the list of a snapshot that makes the change to `parent` (or NULL),

@@ -278,6 +278,16 @@ FileList fileset_delete_files(const FileSet *set, Arena *arena)
     return all_files(set, true, arena);
 }
 
+FileList files_of_kind(FileList files, FileContent content, Arena *arena)
+{
+    FileList some = {0};
+    for (size_t i = 0; i < files.count; i++) {
+        if (files.items[i]->content == content)
+            VEC_PUSH(arena, some, files.items[i]);
+    }
+    return some;
+}
+
 static const ContentFile *find(const FileSet *set, bool deletes, Bytes identity)
 {
     for (size_t i = 0; i < set->list.count; i++) {

@@ -64,6 +64,7 @@ void file_totals_add(FileTotals *totals, const ContentFile *file);
 // Entries in these results are borrowed from the set.
 FileList fileset_data_files(const FileSet *set, Arena *arena);
 FileList fileset_delete_files(const FileSet *set, Arena *arena);
+FileList files_of_kind(FileList files, FileContent content, Arena *arena);
 const ContentFile *fileset_find(const FileSet *set, const char *data_path); // Or NULL.
 
 const ContentFile *fileset_find_same(const FileSet *set, const ContentFile *file); // Or NULL.

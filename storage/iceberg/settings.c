@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/windows.h"
 #include "storage/column/value_text.h"
+#include "storage/iceberg/cluster_by.h"
 #include "storage/iceberg/expression_text.h"
 
 #include <inttypes.h>
@@ -54,6 +55,11 @@ static const Definition definitions[] = {
     {"frazil.compact.load-quiet-ms", AT(compact_load_quiet_ms), 10 * MINUTE_MS, 0, NULL},
     {"frazil.compact.max-delay-ms", AT(compact_max_delay_ms), HOUR_MS, 0, NULL},
     {"frazil.compact.verify", AT(compact_verify), 0, 0, booleans},
+    {"frazil.manifests.min-count", AT(manifests_min_count), 20, 2, NULL},
+    {"frazil.deletes.convert", AT(deletes_convert), 1, 0, booleans},
+    {"frazil.deletes.load-wait-ms", AT(deletes_load_wait_ms), 10 * SECOND_MS, 0, NULL},
+    {"frazil.retention.max-age-ms", AT(retention_max_age_ms), -1, 1, NULL},
+    {"frazil.retention.interval-ms", AT(retention_interval_ms), -1, 0, NULL},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
     {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},
     {"frazil.clean.orphan-age-ms", AT(clean_orphan_age_ms), 3 * DAY_MS, 0, NULL},
@@ -167,6 +173,12 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
         TRY_WITH(windows_next(text, 0, &(int64_t){0}, err), err, "property %s", key);
         return OK;
     }
+    if (text_equal(key, CLUSTER_BY_PROPERTY)) {
+        SCOPED(arena_release) Arena scratch = {0};
+        return cluster_by_parse(text, &scratch, &(ClusterBy){0}, err);
+    }
+    if (text_equal(key, RETENTION_COLUMN_PROPERTY))
+        return OK;
     if (text_starts_with(key, AGGREGATE_PREFIX))
         return aggregate_parse(key, text, &(Aggregate){0}, err);
     *out_known = text_equal(key, ORDER_BY_PROPERTY);

@@ -36,6 +36,9 @@ typedef struct Settings {
     double compact_delete_ratio;
     int64_t compact_quiet_ms, compact_load_quiet_ms, compact_max_delay_ms;
     int64_t compact_verify;
+    int64_t manifests_min_count;
+    int64_t deletes_convert, deletes_load_wait_ms;
+    int64_t retention_max_age_ms, retention_interval_ms; // -1: not set.
 
     int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
     int64_t clean_orphan_age_ms, clean_orphan_interval_ms;
@@ -61,6 +64,8 @@ MUST_USE Status settings_check(const char *key, const char *value, Error *err);
 MUST_USE Status settings_read(const Properties *properties, Settings *out, Error *err);
 
 #define WINDOW_PROPERTY "frazil.services.window" // As base/windows.h reads it.
+
+#define RETENTION_COLUMN_PROPERTY "frazil.retention.column"
 
 // How much of a column's metrics goes into manifests (write.metadata.metrics.*).
 typedef struct MetricsMode {

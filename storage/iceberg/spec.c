@@ -145,6 +145,15 @@ bool spec_is_unpartitioned(const PartitionSpec *spec)
     return true;
 }
 
+bool spec_has_unknown_transform(const PartitionSpec *spec)
+{
+    for (size_t i = 0; i < spec->fields.count; i++) {
+        if (spec->fields.items[i].transform.kind == TRANSFORM_UNKNOWN)
+            return true;
+    }
+    return false;
+}
+
 int32_t spec_highest_field_id(const PartitionSpec *spec)
 {
     int32_t highest = PARTITION_FIELD_ID_FIRST - 1;

@@ -39,7 +39,8 @@ MUST_USE Status spec_from_json(const json_t *json, Arena *arena, const Partition
 MUST_USE Status sort_order_from_json(const json_t *json, Arena *arena, const SortOrder **out,
                                      Error *err);
 
-bool spec_is_unpartitioned(const PartitionSpec *spec);    // No fields, or only void ones.
+bool spec_is_unpartitioned(const PartitionSpec *spec); // No fields, or only void ones.
+bool spec_has_unknown_transform(const PartitionSpec *spec);
 int32_t spec_highest_field_id(const PartitionSpec *spec); // At least the one before the first.
 
 // ERR_INVALID unless every field suits its source among `columns`, a schema's struct.

@@ -111,7 +111,7 @@ Status deletes_load_some(const TableView *view, const ContentFile *data, FileLis
         TRY(load_positions(view, deletes.items[i], &scratch, &positions, err));
         rowset_add_all(rows, map_get(&positions->by_data_file, bytes_of(data->path)));
     }
-    if (by_value.count)
+    if (by_value.count && !view->ignores_equality_deletes)
         TRY(equality_find_rows(view, data, by_value, rows, err));
     *out = rows;
     return OK;

@@ -1,5 +1,6 @@
 #include "storage/scan/equality.h"
 
+#include "storage/iceberg/expression_prune.h"
 #include "storage/scan/file_scan.h"
 
 #include <inttypes.h>
@@ -195,4 +196,24 @@ Status equality_find_rows(const TableView *view, const ContentFile *data, FileLi
     cache_put(view->storage.cache, key, found);
     rowset_add_all(out, found->rows);
     return OK;
+}
+
+Status equality_try_reading(const TableView *view, const ContentFile *deletes, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const KeySet *set;
+    return load_key_set(view, (FileList){.items = &deletes, .count = 1}, &scratch, &set, err);
+}
+
+bool equality_may_reach(const Metadata *metadata, const ContentFile *deletes,
+                        const ContentFile *data)
+{
+    if (deletes->content != CONTENT_EQUALITY_DELETES)
+        return true;
+    for (size_t i = 0; i < deletes->equality_ids.count; i++) {
+        const Field *field = metadata_field(metadata, deletes->equality_ids.items[i]);
+        if (field && !files_may_share_value(deletes, data, field))
+            return false;
+    }
+    return true;
 }

@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "storage/iceberg/expression_prune.h"
 #include "storage/iceberg/packed_manifest.h"
+#include "storage/scan/equality.h"
 
 #define PAGE_FILES_MAX 5000
 #define PAGE_BYTES_MAX ((size_t)8 << 20)
@@ -199,19 +200,6 @@ static Status find_data_files(Planner *planner, bool has_deletes, Error *err)
     return OK;
 }
 
-static bool may_delete_from(const Metadata *metadata, const ContentFile *deletes,
-                            const ContentFile *data)
-{
-    if (deletes->content != CONTENT_EQUALITY_DELETES)
-        return true;
-    for (size_t i = 0; i < deletes->equality_ids.count; i++) {
-        const Field *field = metadata_field(metadata, deletes->equality_ids.items[i]);
-        if (field && !files_may_share_value(deletes, data, field))
-            return false;
-    }
-    return true;
-}
-
 static const ContentFile *keep_delete_file(Planner *planner, const ContentFile *file)
 {
     SCOPED(arena_release) Arena scratch = {0};
@@ -244,7 +232,7 @@ static void attach_deletes(Planner *planner, const Manifest *manifest)
         found.count = 0;
         manifest_add_deletes_for(manifest, task->file, &scratch, &found);
         for (size_t j = 0; j < found.count; j++) {
-            if (!may_delete_from(planner->scan->metadata, found.items[j], task->file))
+            if (!equality_may_reach(planner->scan->metadata, found.items[j], task->file))
                 continue;
             const ContentFile *kept = keep_delete_file(planner, found.items[j]);
             VEC_PUSH(planner->arena, task->deletes, kept);

@@ -11,7 +11,8 @@ typedef struct TableView {
     const Snapshot *snapshot; // NULL for a table with no rows yet.
     const Schema *schema;     // The current one, unless the caller travels in time.
     const FileSet *files;
-    const NameMapping *mapping; // Or NULL.
+    const NameMapping *mapping;    // Or NULL.
+    bool ignores_equality_deletes; // For finding the rows that they delete.
 } TableView;
 
 // All that *out points to is held by `arena`.

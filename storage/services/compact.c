@@ -1,6 +1,5 @@
 #include "storage/services/compact.h"
 
-#include "base/text.h"
 #include "storage/scan/deletes.h"
 #include "storage/write/delete_writer.h"
 
@@ -8,83 +7,115 @@
 #define QUICK_DELETE_FILES 64
 #define QUICK_ORDER_BLOCKS 4
 
-static void note_failure(Compaction *compaction, Status status, const Error *err)
+void compact_begin(const RewriteTools *tools, const Ordering *ordering, Arena *arena,
+                   Compaction *out)
 {
-    if (compaction->failure != OK)
-        return;
-    compaction->failure = status;
-    compaction->cause = *err;
+    *out = (Compaction){.view = *tools->view,
+                        .tools = tools,
+                        .ordering = ordering,
+                        .map_writer = row_map_writer_open(tools->output, arena),
+                        .arena = arena};
 }
 
-static void remove_input(Rewrite *rewrite, const ContentFile *file)
+// The trouble that a group has met.
+typedef struct Trouble {
+    Compaction *compaction;
+    bool is_fatal; // Some file is damaged or missing, rather than of a kind that we cannot carry.
+} Trouble;
+
+static Status note_trouble(Trouble *trouble, const ContentFile *file, Status status,
+                           const Error *err)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < rewrite->inputs.count; i++) {
-        if (rewrite->inputs.items[i].file != file)
-            rewrite->inputs.items[kept++] = rewrite->inputs.items[i];
-    }
-    rewrite->inputs.count = kept;
+    trouble->is_fatal |= status != OK && status != ERR_UNSUPPORTED;
+    return faults_add(&trouble->compaction->faults, file, status, trouble->compaction->arena, err);
 }
 
-static Status run_group(const Output *output, const CompactGroup *group, const atomic_bool *cancel,
-                        RowMapWriter *row_map, Arena *arena, Compaction *compaction, Error *err)
+static Status load_inputs(Trouble *trouble, const CompactGroup *group, Rewrite *out, Error *err)
 {
-    const TableView *view = &compaction->view;
-    Rewrite rewrite = {0};
+    Compaction *compaction = trouble->compaction;
     for (size_t i = 0; i < group->files.count; i++) {
-        RewriteInput input = {.file = group->files.items[i]};
-        TRY(deletes_load(view, input.file, arena, &input.dropped, err));
-        VEC_PUSH(arena, rewrite.inputs, input);
-    }
-    for (;;) {
-        if (rewrite.inputs.count < (group->for_deletes ? 1U : 2U))
-            return OK;
-        const ContentFile *refused = NULL;
-        const Status status = rewrite_files(output, view, cancel, arena, &rewrite, &refused, err);
+        RewriteInput input = {
+            .file = fileset_find(compaction->view.files, group->files.items[i]->path)};
+        if (!input.file)
+            continue;
+        const Status status =
+            deletes_load(&compaction->view, input.file, compaction->arena, &input.dropped, err);
+        TRY(note_trouble(trouble, input.file, status, err));
         if (status == OK)
-            break;
-        if (!refused)
-            return status;
-        note_failure(compaction, status, err);
-        VEC_PUSH(arena, compaction->skipped,
-                 (SkippedFile){refused->path, arena_strdup(arena, err->message)});
-        remove_input(&rewrite, refused);
+            VEC_PUSH(compaction->arena, out->inputs, input);
     }
-    for (size_t i = 0; i < rewrite.outputs.count; i++)
-        rewrite.outputs.items[i].sequence_number = view->snapshot->sequence_number;
-    // Files that only look small, because they compress badly, would be rewritten for ever.
-    if (!group->for_deletes && rewrite.outputs.count >= rewrite.inputs.count)
-        return OK;
-    TRY(row_map_add_group(row_map, &rewrite, err));
-    VEC_PUSH(arena, compaction->groups, rewrite);
     return OK;
 }
 
-Status compact_run(const Output *output, const TableView *view, const CompactPlan *plan,
-                   CompactGoal goal, const atomic_bool *cancel, Arena *arena, Compaction *out,
-                   Error *err)
+// Takes out the input that failed, and every other that would. Finding them one attempt at a time
+// would rewrite the good ones again and again.
+static Status weed_inputs(Trouble *trouble, Rewrite *rewrite, const ContentFile *failed, Error *err)
 {
-    *out = (Compaction){.view = *view, .goal = goal, .skipped = plan->skipped};
-    RowMapWriter *row_map = row_map_writer_open(output, arena);
-    for (size_t i = 0; i < plan->groups.count; i++) {
-        const Status status =
-            run_group(output, &plan->groups.items[i], cancel, row_map, arena, out, err);
-        row_map_forget_group(row_map);
-        if (status == ERR_CANCELLED)
-            return status;
-        if (status != OK)
-            note_failure(out, status, err);
+    size_t kept = 0;
+    for (size_t i = 0; i < rewrite->inputs.count; i++) {
+        const RewriteInput input = rewrite->inputs.items[i];
+        if (input.file == failed)
+            continue;
+        const Status status = rewrite_try_reading(trouble->compaction->tools, input.file, err);
+        TRY(note_trouble(trouble, input.file, status, err));
+        if (status == OK)
+            rewrite->inputs.items[kept++] = input;
     }
-    return row_map_finish(row_map, &out->row_map, err);
+    rewrite->inputs.count = kept;
+    return OK;
 }
 
-// Whether the inputs would still be read as they were.
-static bool reads_the_same(const TableView *base, const TableView *head)
+static Status keep_group(Compaction *compaction, const CompactGroup *group, Rewrite *rewrite,
+                         Error *err)
 {
-    return base->metadata->format_version == head->metadata->format_version &&
-           base->schema->id == head->schema->id &&
-           text_equal(properties_get(&base->metadata->properties, NAME_MAPPING_PROPERTY),
-                      properties_get(&head->metadata->properties, NAME_MAPPING_PROPERTY));
+    // Files that only look small, because they compress badly, would be rewritten for ever.
+    if (group->only_merges && rewrite->outputs.count >= rewrite->inputs.count)
+        return OK;
+    for (size_t i = 0; i < rewrite->outputs.count; i++)
+        rewrite->outputs.items[i].sequence_number = compaction->view.snapshot->sequence_number;
+    TRY(row_map_add_group(compaction->map_writer, rewrite, err));
+    VEC_PUSH(compaction->arena, compaction->groups, *rewrite);
+    return OK;
+}
+
+// No one input is known to be at fault, so all rest; unless it was the disk or the store.
+static Status blame_all(Trouble *trouble, const Rewrite *rewrite, Status status, const Error *err)
+{
+    if (status != ERR_CORRUPT && status != ERR_UNSUPPORTED && status != ERR_INVALID &&
+        status != ERR_TOO_LARGE)
+        return status;
+    for (size_t i = 0; i < rewrite->inputs.count; i++)
+        TRY(note_trouble(trouble, rewrite->inputs.items[i].file, status, err));
+    return OK;
+}
+
+Status compact_add_group(Compaction *compaction, const CompactGroup *group, Error *err)
+{
+    Trouble trouble = {.compaction = compaction};
+    Rewrite rewrite = {.ordering = group->sorts ? compaction->ordering : NULL,
+                       .row_map = compaction->map_writer};
+    TRY(load_inputs(&trouble, group, &rewrite, err));
+    for (int attempts = 0;
+         attempts < 2 && !trouble.is_fatal && rewrite.inputs.count > group->only_merges;
+         attempts++) {
+        const ContentFile *unread;
+        row_map_forget_group(compaction->map_writer);
+        const Status status =
+            rewrite_files(compaction->tools, compaction->arena, &rewrite, &unread, err);
+        if (status == OK)
+            return keep_group(compaction, group, &rewrite, err);
+        if (!unread)
+            return blame_all(&trouble, &rewrite, status, err);
+        TRY(note_trouble(&trouble, unread, status, err));
+        TRY(weed_inputs(&trouble, &rewrite, unread, err));
+    }
+    return OK;
+}
+
+Status compact_finish(Compaction *compaction, Error *err)
+{
+    row_map_forget_group(compaction->map_writer);
+    return row_map_finish(compaction->map_writer, &compaction->row_map, err);
 }
 
 // A change in the making.
@@ -114,6 +145,25 @@ static Status load_deletes(Fitting *fitting, const ContentFile *data, FileList d
     return deletes_load_some(fitting->head, data, deletes, arena, out, err);
 }
 
+// Position deletes usually settle it, which spares reading the data file.
+static Status check_still_deleted(Fitting *fitting, const ContentFile *data, FileList deletes,
+                                  const RowSet *dropped, bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    RowSet *revived = rowset_new(&scratch);
+    rowset_add_all(revived, dropped);
+    for (FileContent kind = CONTENT_POSITION_DELETES;
+         kind <= CONTENT_EQUALITY_DELETES && rowset_count_below(revived, data->record_count);
+         kind++) {
+        const RowSet *deleted;
+        TRY(load_deletes(fitting, data, files_of_kind(deletes, kind, &scratch), &scratch, &deleted,
+                         err));
+        rowset_remove_all(revived, deleted);
+    }
+    *out = !rowset_count_below(revived, data->record_count);
+    return OK;
+}
+
 // The input's rows that were deleted since it was read, in `arena`.
 static Status find_new_deletes(Fitting *fitting, const RewriteInput *input, Arena *arena,
                                const RowSet **out, bool *out_fits, Error *err)
@@ -128,14 +178,8 @@ static Status find_new_deletes(Fitting *fitting, const RewriteInput *input, Aren
     const FileList then = fileset_deletes_for(base->files, input->file, &scratch);
     const FileList now = fileset_deletes_for(fitting->head->files, live, &scratch);
 
-    if (files_without(then, now, &scratch).count) { // Replaced, or rolled back.
-        const RowSet *deleted;
-        TRY(load_deletes(fitting, live, now, &scratch, &deleted, err));
-        RowSet *revived = rowset_new(&scratch);
-        rowset_add_all(revived, input->dropped);
-        rowset_remove_all(revived, deleted);
-        *out_fits = !rowset_count_below(revived, live->record_count);
-    }
+    if (files_without(then, now, &scratch).count) // Replaced, or rolled back.
+        TRY(check_still_deleted(fitting, live, now, input->dropped, out_fits, err));
 
     const FileList fresh = files_without(now, then, &scratch);
     FileList carried = {0};
@@ -187,7 +231,7 @@ Status compact_change(const Compaction *compaction, const Output *output, const 
     *out = (Change){.operation = "replace"};
     properties_set(&out->summary, "engine-name", "frazil", arena);
     *out_dropped = compaction->groups.count;
-    if (!reads_the_same(&compaction->view, head))
+    if (!views_read_alike(&compaction->view, head))
         return OK;
     Fitting fitting = {
         .compaction = compaction, .head = head, .quick = quick, .arena = arena, .change = *out};
@@ -197,10 +241,10 @@ Status compact_change(const Compaction *compaction, const Output *output, const 
         *out_dropped -= fits;
     }
     *out = fitting.change;
-    if (out->removed.count)
-        properties_set(&out->summary, ROW_MAP_KEY, compaction->row_map.location, arena);
-    if (out->removed.count || compaction->goal != COMPACT_SCHEDULED)
-        change_drop_idle_deletes(out, head->files, arena);
+    if (!out->removed.count)
+        return OK;
+    properties_set(&out->summary, ROW_MAP_KEY, compaction->row_map.location, arena);
+    change_drop_idle_deletes(out, head->files, arena);
     return deletions_write(output, head, fitting.deletions.items, fitting.deletions.count, arena,
                            out, err);
 }

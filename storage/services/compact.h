@@ -1,5 +1,5 @@
-// Compaction: rewrites groups of data files, and later makes a row-preserving Change of them for
-// whatever the head has become.
+// Compaction and clustering: rewrites groups of data files, and later makes a row-preserving Change
+// of them for whatever the head has become.
 //
 // 1. A group stays within one spec and partition, and every delete that its snapshot shows is
 //    applied.
@@ -11,21 +11,28 @@
 #include "storage/services/compact_plan.h"
 #include "storage/write/row_map.h"
 
+// It belongs to one thread at a time, and lives in the arena that it was begun with.
 typedef struct Compaction {
-    TableView view; // What it read.
-    CompactGoal goal;
+    TableView view;      // What it read.
     VEC(Rewrite) groups; // The finished ones.
-    RowMap row_map;      // With the same groups.
-    SkippedFiles skipped;
-    Status failure; // The first reason that a group or a file was left out, or OK.
-    Error cause;
+    RowMap row_map;      // With the same groups, once it is finished.
+    Faults faults;
+
+    const RewriteTools *tools;
+    const Ordering *ordering;
+    RowMapWriter *map_writer;
+    Arena *arena;
 } Compaction;
 
-// A group that fails is left out, and the others go on. *out lives in `arena`, and borrows from
-// the view and the plan. Fails only if it is cancelled, or cannot write the row map.
-MUST_USE Status compact_run(const Output *output, const TableView *view, const CompactPlan *plan,
-                            CompactGoal goal, const atomic_bool *cancel, Arena *arena,
-                            Compaction *out, Error *err);
+// Borrows the tools and the ordering, which may be NULL if no group sorts.
+void compact_begin(const RewriteTools *tools, const Ordering *ordering, Arena *arena,
+                   Compaction *out);
+
+// Rewrites those of the group's files that the view still has. A damaged or missing file fails the
+// group, and one that cannot be carried faithfully is left out of it; both are noted as faults.
+// The call fails only for what is no file's doing, such as a full disk.
+MUST_USE Status compact_add_group(Compaction *compaction, const CompactGroup *group, Error *err);
+MUST_USE Status compact_finish(Compaction *compaction, Error *err);
 
 // The Change for `head`, which also removes the delete files that no longer apply to anything.
 // It may write delete files, and may be empty. *out_dropped counts the groups that no longer fit.

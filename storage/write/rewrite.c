@@ -2,6 +2,8 @@
 
 #include "storage/scan/table_scan.h"
 #include "storage/write/data_writer.h"
+#include "storage/write/reorder.h"
+#include "storage/write/row_map.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -11,13 +13,21 @@
 #define COPY_SIZE_MIN (INT64_C(8) << 20)
 // Row lineage for a copied group is held in memory.
 #define COPY_LINEAGE_ROWS_MAX (INT64_C(2) << 20)
+// Shares of the memory. The rest is for batches, pages and what the allocator keeps.
+#define SORT_SHARE 3
+#define ROW_GROUP_SHARE 8
+#define BATCH_SHARE 64
+#define FIRST_BATCH_ROWS 256
 
 typedef struct Rewriter {
+    const RewriteTools *tools;
     const TableView *view;
     const Settings *settings;
-    const atomic_bool *cancel;
     Type type;
     DataWriter *writer;
+    Reorder *reorder; // Or NULL.
+    size_t batch_rows;
+    const ContentFile *unread;
     Column *read, *kept;
     int64_t *expected_nulls; // For each top-level field; -1 when some manifest does not say.
     uint64_t checksum;
@@ -29,12 +39,14 @@ Type rewrite_type(const TableView *view, Arena *arena)
                                               : view->schema->type;
 }
 
-static void add_to_checksum(uint64_t *checksum, const Column *batch)
+// Unless the rows are sorted, their order counts.
+static void add_to_checksum(const Rewriter *rewriter, uint64_t *checksum, const Column *batch)
 {
     SCOPED(buffer_free) Buffer row = {0};
     for (size_t slot = 0; slot < batch->count; slot++, row.size = 0) {
         column_append_key(&row, batch, slot);
-        *checksum = XXH3_64bits_withSeed(row.data, row.size, *checksum);
+        *checksum = rewriter->reorder ? *checksum + XXH3_64bits(row.data, row.size)
+                                      : XXH3_64bits_withSeed(row.data, row.size, *checksum);
     }
 }
 
@@ -75,38 +87,63 @@ static const Column *drop_rows(Rewriter *rewriter, const RowSet *dropped, int64_
     return kept;
 }
 
-static Status check_cancel(const Rewriter *rewriter, Error *err)
+static Status check_cancel(const RewriteTools *tools, Error *err)
 {
-    return rewriter->cancel && atomic_load(rewriter->cancel)
+    return tools->cancel && atomic_load(tools->cancel)
                ? FAIL(err, ERR_CANCELLED, "the rewrite was stopped")
                : OK;
 }
 
-static Status read_some(FileScan *scan, int64_t end, Column *batch, Error *err)
+static void advance(const Rewriter *rewriter, double size)
 {
+    const RewriteTools *tools = rewriter->tools;
+    if (tools->advance) // A sort goes over the rows twice.
+        tools->advance(tools->context, rewriter->reorder ? size / 2 : size);
+}
+
+static double size_of_rows(const ContentFile *file, int64_t rows)
+{
+    return (double)file->size * (double)rows / (double)file->record_count;
+}
+
+static Status blame(Rewriter *rewriter, const ContentFile *file, Status status)
+{
+    if (status != OK && status != ERR_CANCELLED)
+        rewriter->unread = file;
+    return status;
+}
+
+static Status read_some(Rewriter *rewriter, FileScan *scan, int64_t end, Column *batch, Error *err)
+{
+    TRY(check_cancel(rewriter->tools, err));
     size_t rows;
-    TRY(file_scan_read(scan, (size_t)MIN(end - scan->position, BATCH_ROWS), batch, &rows, err));
-    return rows ? OK : FAIL(err, ERR_CORRUPT, "%s ends before its last row", scan->file->path);
+    TRY(file_scan_read(scan, MIN((size_t)(end - scan->position), rewriter->batch_rows), batch,
+                       &rows, err));
+    if (!rows)
+        return FAIL(err, ERR_CORRUPT, "%s ends before its last row", scan->file->path);
+    const size_t memory = rewriter->tools->memory;
+    const size_t fitting = memory / BATCH_SHARE / (column_size(batch) / batch->count + 1) + 1;
+    rewriter->batch_rows = memory ? MIN(fitting, BATCH_ROWS) : BATCH_ROWS;
+    return OK;
 }
 
 static Status encode_group(Rewriter *rewriter, const RewriteInput *input, FileScan *scan,
-                           ParquetGroup group, bool *out_unreadable, Error *err)
+                           ParquetGroup group, Error *err)
 {
+    const int64_t end = group.first_row + group.row_count;
     if (scan->position != group.first_row)
-        TRY(file_scan_seek(scan, group.first_row, err));
-    while (scan->position < group.first_row + group.row_count) {
-        TRY(check_cancel(rewriter, err));
+        TRY(blame(rewriter, input->file, file_scan_seek(scan, group.first_row, err)));
+    while (scan->position < end) {
         const int64_t first = scan->position;
         column_clear(rewriter->read);
-        const Status status =
-            read_some(scan, group.first_row + group.row_count, rewriter->read, err);
-        *out_unreadable = status == ERR_UNSUPPORTED;
-        TRY(status);
+        TRY(blame(rewriter, input->file, read_some(rewriter, scan, end, rewriter->read, err)));
         const Column *kept = drop_rows(rewriter, input->dropped, first);
         if (rewriter->settings->compact_verify)
-            add_to_checksum(&rewriter->checksum, kept);
-        TRY_WITH(data_writer_write(rewriter->writer, kept, err), err, "rewriting %s",
-                 input->file->path);
+            add_to_checksum(rewriter, &rewriter->checksum, kept);
+        TRY_WITH(rewriter->reorder ? reorder_add(rewriter->reorder, kept, err)
+                                   : data_writer_write(rewriter->writer, kept, err),
+                 err, "rewriting %s", input->file->path);
+        advance(rewriter, size_of_rows(input->file, scan->position - first));
     }
     return OK;
 }
@@ -117,7 +154,7 @@ static bool is_worth_copying(const Rewriter *rewriter, const RewriteInput *input
     const Settings *settings = rewriter->settings;
     const int64_t largest = MIN(settings->parquet_group_size, settings->target_file_size);
     const bool has_lineage = rewriter->type.field_count > rewriter->view->schema->type.field_count;
-    return !settings->compact_verify &&
+    return !settings->compact_verify && !rewriter->reorder &&
            (group.row_count >= COPY_ROWS_MIN || group.size >= COPY_SIZE_MIN) &&
            group.size - group.size / 4 <= largest &&
            (!has_lineage || group.row_count <= COPY_LINEAGE_ROWS_MAX) &&
@@ -146,32 +183,92 @@ static Status try_copy_group(Rewriter *rewriter, const FileScan *scan, size_t in
         TRY(file_scan_open(rewriter->view, scan->file, &lineage, &scratch, &lineage_scan, err));
         TRY(file_scan_seek(&lineage_scan, group.first_row, err));
         while ((int64_t)rest->count < group.row_count)
-            TRY(read_some(&lineage_scan, group.first_row + group.row_count, rest, err));
+            TRY(read_some(rewriter, &lineage_scan, group.first_row + group.row_count, rest, err));
     }
     TRY(parquet_copy_group(parquet, scan->parquet, index, copied, rest, err));
+    advance(rewriter, size_of_rows(scan->file, parquet_group(scan->parquet, index).row_count));
     return data_writer_roll(rewriter->writer, err);
 }
 
-static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, bool *out_unreadable,
-                            Error *err)
+static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
+    const ContentFile *file = input->file;
     FileScan scan;
-    const Status opened =
-        file_scan_open(rewriter->view, input->file, &rewriter->type, &scratch, &scan, err);
-    *out_unreadable = opened == ERR_UNSUPPORTED;
-    TRY(opened);
-    TRY(expect_counts(rewriter, input->file, err));
+    TRY(blame(rewriter, file,
+              file_scan_open(rewriter->view, file, &rewriter->type, &scratch, &scan, err)));
+    TRY(blame(rewriter, file, expect_counts(rewriter, file, err)));
+    if (!scan.parquet)
+        return encode_group(rewriter, input, &scan, (ParquetGroup){.row_count = file->record_count},
+                            err);
     for (size_t i = 0; i < parquet_group_count(scan.parquet); i++) {
         const ParquetGroup group = parquet_group(scan.parquet, i);
         bool copied = false;
-        TRY(check_cancel(rewriter, err));
-        if (group.row_count && is_worth_copying(rewriter, input, group))
-            TRY(try_copy_group(rewriter, &scan, i, &copied, err));
+        TRY(check_cancel(rewriter->tools, err));
+        if (group.row_count && is_worth_copying(rewriter, input, group)) {
+            // Copying both reads and writes, so only some failures are the input's.
+            const Status status = try_copy_group(rewriter, &scan, i, &copied, err);
+            TRY(status == ERR_CORRUPT || status == ERR_NOT_FOUND ? blame(rewriter, file, status)
+                                                                 : status);
+        }
         if (group.row_count && !copied)
-            TRY(encode_group(rewriter, input, &scan, group, out_unreadable, err));
+            TRY(encode_group(rewriter, input, &scan, group, err));
     }
     return OK;
+}
+
+typedef void (*BatchVisitor)(Rewriter *rewriter, const Column *batch);
+
+// `visit` may be NULL.
+static Status read_through(Rewriter *rewriter, const RewriteInput *input, const Type *type,
+                           BatchVisitor visit, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    FileScan scan;
+    TRY(file_scan_open(rewriter->view, input->file, type, &scratch, &scan, err));
+    Column *batch = column_in(&scratch, type), *kept = column_in(&scratch, type);
+    for (; scan.position < input->file->record_count; column_clear(batch)) {
+        const int64_t first = scan.position;
+        TRY(read_some(rewriter, &scan, input->file->record_count, batch, err));
+        if (visit)
+            visit(rewriter, batch_without(batch, first, input->dropped, kept));
+    }
+    return OK;
+}
+
+static void sample_batch(Rewriter *rewriter, const Column *batch)
+{
+    reorder_sample(rewriter->reorder, batch);
+}
+
+static Status take_sample(Rewriter *rewriter, const Rewrite *rewrite, Error *err)
+{
+    const Type *type = reorder_sample_type(rewriter->reorder);
+    for (size_t i = 0; type && i < rewrite->inputs.count; i++) {
+        const RewriteInput *input = &rewrite->inputs.items[i];
+        TRY(blame(rewriter, input->file, read_through(rewriter, input, type, sample_batch, err)));
+    }
+    rewriter->batch_rows = FIRST_BATCH_ROWS;
+    return OK;
+}
+
+static Status write_sorted(Rewriter *rewriter, const Rewrite *rewrite, int64_t live_rows,
+                           Error *err)
+{
+    double size = 0;
+    for (size_t i = 0; i < rewrite->inputs.count; i++)
+        size += (double)rewrite->inputs.items[i].file->size;
+    for (;;) {
+        Column batch;
+        const int64_t *ordinals;
+        TRY(check_cancel(rewriter->tools, err));
+        TRY(reorder_read(rewriter->reorder, &batch, &ordinals, err));
+        if (!batch.count)
+            return OK;
+        TRY(data_writer_write(rewriter->writer, &batch, err));
+        TRY(row_map_add_order(rewrite->row_map, ordinals, batch.count, err));
+        advance(rewriter, size * (double)batch.count / (double)live_rows);
+    }
 }
 
 static Status check_counts(const Rewriter *rewriter, const Rewrite *rewrite, int64_t live_rows,
@@ -193,39 +290,32 @@ static Status check_counts(const Rewriter *rewriter, const Rewrite *rewrite, int
     return OK;
 }
 
-static Status read_back(const Rewriter *rewriter, const ContentFiles *outputs, Error *err)
+static void check_batch(Rewriter *rewriter, const Column *batch)
 {
-    uint64_t checksum = 0;
-    for (size_t i = 0; i < outputs->count; i++) {
-        SCOPED(arena_release) Arena scratch = {0};
-        FileScan scan;
-        TRY(file_scan_open(rewriter->view, &outputs->items[i], &rewriter->type, &scratch, &scan,
-                           err));
-        while (scan.position < scan.file->record_count) {
-            column_clear(rewriter->read);
-            TRY(read_some(&scan, scan.file->record_count, rewriter->read, err));
-            add_to_checksum(&checksum, rewriter->read);
-        }
-    }
-    if (checksum != rewriter->checksum)
+    add_to_checksum(rewriter, &rewriter->checksum, batch);
+}
+
+static Status read_back(Rewriter *rewriter, const ContentFiles *outputs, Error *err)
+{
+    const uint64_t expected = rewriter->checksum;
+    rewriter->checksum = 0;
+    for (size_t i = 0; i < outputs->count; i++)
+        TRY(read_through(rewriter, &(RewriteInput){.file = &outputs->items[i]}, &rewriter->type,
+                         check_batch, err));
+    if (rewriter->checksum != expected)
         return FAIL(err, ERR_CORRUPT,
                     "the new files do not read back as the rows that were written");
     return OK;
 }
 
-static Status rewrite_all(Rewriter *rewriter, Rewrite *rewrite, const ContentFile **out_refused,
-                          Error *err)
+static Status rewrite_all(Rewriter *rewriter, Rewrite *rewrite, int64_t live_rows, Error *err)
 {
-    int64_t live_rows = 0;
-    for (size_t i = 0; i < rewrite->inputs.count; i++) {
-        const RewriteInput *input = &rewrite->inputs.items[i];
-        bool unreadable = false;
-        const Status status = rewrite_input(rewriter, input, &unreadable, err);
-        *out_refused = unreadable ? input->file : NULL;
-        TRY(status);
-        live_rows += input->file->record_count -
-                     rowset_count_below(input->dropped, input->file->record_count);
-    }
+    if (rewriter->reorder)
+        TRY(take_sample(rewriter, rewrite, err));
+    for (size_t i = 0; i < rewrite->inputs.count; i++)
+        TRY(rewrite_input(rewriter, &rewrite->inputs.items[i], err));
+    if (rewriter->reorder)
+        TRY(write_sorted(rewriter, rewrite, live_rows, err));
     TRY(data_writer_finish(rewriter->writer, err));
     rewrite->outputs = rewriter->writer->files;
 
@@ -237,20 +327,66 @@ static Status rewrite_all(Rewriter *rewriter, Rewrite *rewrite, const ContentFil
     return OK;
 }
 
-Status rewrite_files(const Output *output, const TableView *view, const atomic_bool *cancel,
-                     Arena *arena, Rewrite *rewrite, const ContentFile **out_refused, Error *err)
+static Rewriter rewriter_with(const RewriteTools *tools, Arena *arena)
 {
-    Rewriter rewriter = {.view = view,
-                         .settings = &output->settings,
-                         .cancel = cancel,
-                         .type = rewrite_type(view, arena)};
+    return (Rewriter){.tools = tools,
+                      .view = tools->view,
+                      .type = rewrite_type(tools->view, arena),
+                      .batch_rows = tools->memory ? FIRST_BATCH_ROWS : BATCH_ROWS};
+}
+
+// `output` is the rewrite's own copy.
+static DataWriter *open_writer(const Rewriter *rewriter, const Rewrite *rewrite, Output *output,
+                               Arena *arena)
+{
+    const ContentFile *first = rewrite->inputs.items[0].file;
+    Settings *settings = &output->settings;
+    DataWriter *writer = data_writer_open(output, &rewriter->type, first, arena);
+    if (rewrite->ordering) {
+        writer->sort_order_id = rewrite->ordering->placement.sort_order_id;
+        writer->suffix = ordering_new_mark(rewrite->ordering, arena);
+    } else if (rewrite->inputs.count == 1) {
+        writer->sort_order_id = first->sort_order_id;
+        if (file_run_mark(first)) { // It is of about the target size, and must not shed a sliver.
+            writer->suffix = file_run_mark(first);
+            settings->target_file_size = MIN(settings->target_file_size, INT64_MAX / 2) * 2;
+        }
+    }
+    const int64_t memory = (int64_t)rewriter->tools->memory;
+    if (memory && rewrite->ordering)
+        settings->parquet_group_size = MIN(settings->parquet_group_size, memory / ROW_GROUP_SHARE);
+    return writer;
+}
+
+Status rewrite_files(const RewriteTools *tools, Arena *arena, Rewrite *rewrite,
+                     const ContentFile **out_unread, Error *err)
+{
+    Output output = *tools->output;
+    Rewriter rewriter = rewriter_with(tools, arena);
     SCOPED(arena_release) Arena scratch = {0};
-    rewriter.writer =
-        data_writer_open(output, &rewriter.type, rewrite->inputs.items[0].file, arena);
+    rewriter.settings = &output.settings;
+    rewriter.writer = open_writer(&rewriter, rewrite, &output, arena);
     rewriter.read = column_in(&scratch, &rewriter.type);
     rewriter.kept = column_in(&scratch, &rewriter.type);
     rewriter.expected_nulls = ARENA_ARRAY(&scratch, int64_t, rewriter.type.field_count);
-    const Status status = rewrite_all(&rewriter, rewrite, out_refused, err);
+    int64_t live_rows = 0;
+    for (size_t i = 0; i < rewrite->inputs.count; i++) {
+        const RewriteInput *input = &rewrite->inputs.items[i];
+        live_rows += input->file->record_count -
+                     rowset_count_below(input->dropped, input->file->record_count);
+    }
+    if (rewrite->ordering)
+        rewriter.reorder = reorder_open(rewrite->ordering, &rewriter.type, live_rows,
+                                        tools->spill_folder, tools->memory / SORT_SHARE, &scratch);
+    const Status status = rewrite_all(&rewriter, rewrite, live_rows, err);
     data_writer_abandon(rewriter.writer);
+    *out_unread = rewriter.unread;
     return status;
+}
+
+Status rewrite_try_reading(const RewriteTools *tools, const ContentFile *file, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Rewriter rewriter = rewriter_with(tools, &scratch);
+    return read_through(&rewriter, &(RewriteInput){.file = file}, &rewriter.type, NULL, err);
 }

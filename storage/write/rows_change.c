@@ -165,11 +165,10 @@ static Status rewrite_without(Maker *maker, const RowDeletion *deletion, Error *
     Rewrite rewrite = {0};
     const ContentFile *refused;
     VEC_PUSH(arena, rewrite.inputs, (RewriteInput){deletion->data, dropped});
-    TRY(rewrite_files(&maker->output, maker->view, NULL, arena, &rewrite, &refused, err));
-    for (size_t i = 0; i < rewrite.outputs.count; i++) {
-        rewrite.outputs.items[i].sort_order_id = deletion->data->sort_order_id;
+    const RewriteTools tools = {.output = &maker->output, .view = maker->view};
+    TRY(rewrite_files(&tools, arena, &rewrite, &refused, err));
+    for (size_t i = 0; i < rewrite.outputs.count; i++)
         VEC_PUSH(arena, change->added, rewrite.outputs.items[i]);
-    }
     return OK;
 }
 

@@ -23,6 +23,9 @@ SCHEDULED = {
 }
 
 
+UNCONVERTED = {"frazil.deletes.convert": "false"}
+
+
 def paths(files):
     return {file["file_path"] for file in files}
 
@@ -132,7 +135,7 @@ def test_a_global_equality_delete_goes_with_the_last_file_that_it_reaches(server
     repartition(engine, (2, 1000, "identity"))
     for key, partition in [(1, "p"), (3, "p"), (5, "q")]:
         engine.append(keyed_rows(key, key + 1, v=partition), [partition])
-    engine.subject.set_properties({"frazil.compact.delete-ratio": "1"})
+    engine.subject.set_properties({"frazil.compact.delete-ratio": "1"} | UNCONVERTED)
     engine.commit(engine.equality_deletes([{"id": 1}, {"id": 5}], spec_id=0))
     rows = keyed_rows(2, 3, 4, v="p") + keyed_rows(6, v="q")
     for deletes_left in (1, 0):
@@ -335,16 +338,16 @@ def test_a_branch_is_compacted_alone_and_keeps_its_retention(server):
 def test_files_in_other_formats_are_left_alone_and_shown(server):
     engine = new_table(server, properties={"frazil.compact.min-files": "2"}, schema=struct(ID))
     hidden = engine.append([{"id": 0}])
-    engine.commit(engine.file(b"?", 1, file_format="AVRO", content=2, equality_ids=[1]))
-    others = [engine.file(b"?", 1, file_format=kind) for kind in ("ORC", "AVRO")]
+    engine.commit(engine.file(b"?", 1, file_format="ORC", content=2, equality_ids=[1]))
+    others = [engine.file(b"?", 1, file_format="ORC")]
     others.append(engine.file(parquet_bytes(pa.table({"id": [1]})), 1, key_metadata=b"k"))
     engine.commit(*others, engine.data_file([{"id": 1}]), engine.data_file([{"id": 2}]))
     engine.subject.set_properties(SCHEDULED)
-    eventually(lambda: len(engine.files()) == 5)
+    eventually(lambda: len(engine.files()) == 4)
     assert paths([hidden, *others]) < paths(engine.files()) and engine.delete_files()
     skipped = engine.subject.status()["services"]["compact"]["skipped-files"]
     reasons = {item["file"]: item["reason"] for item in skipped}
-    for file, words in zip([hidden, *others], ["delete", "ORC", "Avro", "encrypted"], strict=True):
+    for file, words in zip([hidden, *others], ["delete", "ORC", "encrypted"], strict=True):
         assert words in reasons.pop(file["file_path"])
     assert not reasons
 

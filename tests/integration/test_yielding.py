@@ -22,6 +22,8 @@ BUSY = {"frazil.compact.quiet-ms": str(HOUR_MS)}
 ON = {"frazil.services.enabled": "true"}
 EAGER = QUIET | {"frazil.compact.min-files": "2", "frazil.compact.load-quiet-ms": "0"}
 
+UNCONVERTED = {"frazil.deletes.convert": "false"}  # Equality deletes stay, to meet the compaction.
+
 
 @pytest.fixture(scope="module")
 def gated(tmp_path_factory):
@@ -40,7 +42,9 @@ class Case:
         self.server, self.s3 = gated
         if Case.earlier:  # Or a later compaction of that table might walk into this one's gate.
             self.server.http.delete(Case.earlier.iceberg_path)
-        self.engine = engine = new_table(self.server, version, EAGER | (properties or {}), UNKEYED)
+        self.engine = engine = new_table(
+            self.server, version, EAGER | UNCONVERTED | (properties or {}), UNKEYED
+        )
         self.subject = Case.earlier = engine.subject
         self.first = engine.append(keyed_rows(*range(5)))
         file = engine.data_file(keyed_rows(*range(5, 10)))

@@ -1,0 +1,50 @@
+// Keeps the rows of a table that has an order in that order, sorting only what is new.
+#include "server/jobs/instalments.h"
+
+static Status assess(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err)
+{
+    (void)look;
+    *out = (Verdict){.run_ms = NEVER_MS, .reason = NO_ORDERING};
+    CompactPolicy policy;
+    // Only a change to the table or its policy can mend this, and that brings another look.
+    if (subject_policy(subject, COMPACT_SCHEDULED, true, &policy, err) != OK)
+        out->reason = arena_strdup(subject->arena, err->message);
+    if (!policy.ordering)
+        return OK;
+
+    TableView view;
+    KnownFaults known;
+    TRY(subject_open_main(subject, &view, err));
+    TRY(faults_load(subject, cluster_service.name, &view, &known, err));
+    policy.resting = &known.resting;
+    const CompactPlan plan = compact_plan(&view, &policy, subject->arena);
+    out->skipped = plan.skipped;
+    out->reason =
+        plan.obstacle ? plan.obstacle : "no partition has enough that is out of order or deleted";
+    const size_t files = compact_plan_file_count(&plan);
+    if (files)
+        TRY(instalments_judge(
+            subject, last,
+            arena_printf(subject->arena, "files that are out of order or much deleted: %zu", files),
+            out, err));
+    faults_judge(&known, subject, last, out);
+    return OK;
+}
+
+typedef struct Progress {
+    FaultTally tally;
+    Instalments *instalments;
+} Progress;
+
+static Status run(Run *run, Error *err)
+{
+    Progress *progress = run->state;
+    if (!progress) {
+        run->state = progress = ARENA_NEW(&run->arena, Progress);
+        progress->instalments = instalments_new(run, true, &progress->tally);
+    }
+    const Status status = instalments_run(progress->instalments, err);
+    return status == OK && run->resume_ms ? OK : tally_finish(&progress->tally, run, status, err);
+}
+
+const Service cluster_service = {.name = "cluster", .is_heavy = true, .assess = assess, .run = run};
