@@ -146,6 +146,8 @@ static sigset_t prepare_process(void)
     sigaddset(&stops, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ,
+           SIG_IGN); // A limit on the size of files then fails a write, as a full disk does.
 
     // By default the allocator hands a page's worth of buffers back to the kernel after every
     // lookup, and faulting them in again takes a third of the next one's time.

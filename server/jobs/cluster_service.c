@@ -17,16 +17,7 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     TRY(subject_open_main(subject, &view, err));
     TRY(faults_load(subject, cluster_service.name, &view, &known, err));
     policy.resting = &known.resting;
-    const CompactPlan plan = compact_plan(&view, &policy, subject->arena);
-    out->skipped = plan.skipped;
-    out->reason =
-        plan.obstacle ? plan.obstacle : "no partition has enough that is out of order or deleted";
-    const size_t files = compact_plan_file_count(&plan);
-    if (files)
-        TRY(instalments_judge(
-            subject, last,
-            arena_printf(subject->arena, "files that are out of order or much deleted: %zu", files),
-            out, err));
+    TRY(instalments_assess(subject, last, &view, &policy, (Chore){0}, out, err));
     faults_judge(&known, subject, last, out);
     return OK;
 }

@@ -16,26 +16,13 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     TRY(faults_load(subject, compact_service.name, &view, &known, err));
     TRY(subject_policy(subject, COMPACT_SCHEDULED, false, &policy, err));
     policy.resting = &known.resting;
-    // Two services that wanted the same files would waste each other's work.
-    const CompactPlan plan =
-        policy.ordering
-            ? (CompactPlan){.obstacle = "the table has an order, so cluster rewrites its files"}
-            : compact_plan(&view, &policy, arena);
-    const size_t files = compact_plan_file_count(&plan);
-    const size_t deletes =
-        delete_plan(&view, &subject->settings, DELETES_MERGE, &known.resting, arena).retired.count;
-    const size_t manifests = manifest_plan(&view, &subject->settings, false, arena).count;
-
-    *out = (Verdict){.run_ms = NEVER_MS, .skipped = plan.skipped};
-    out->reason =
-        plan.obstacle ? plan.obstacle : "no partition has enough small files or deleted rows";
-    const char *what = files     ? "files that are small, much deleted or Avro"
-                       : deletes ? "delete files that are small or dangling"
-                                 : "fragmented manifests";
-    const size_t count = files ? files : deletes ? deletes : manifests;
-    if (count)
-        TRY(instalments_judge(subject, last, arena_printf(arena, "%s: %zu", what, count), out,
-                              err));
+    const DeletePlan deletes =
+        delete_plan(&view, &subject->settings, DELETES_MERGE, &known.resting, arena);
+    Chore chore = {"delete files that are small or dangling", deletes.retired.count};
+    if (!chore.count)
+        chore = (Chore){"fragmented manifests",
+                        manifest_plan(&view, &subject->settings, false, arena).count};
+    TRY(instalments_assess(subject, last, &view, &policy, chore, out, err));
     faults_judge(&known, subject, last, out);
     return OK;
 }

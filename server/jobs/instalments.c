@@ -7,6 +7,7 @@
 #include "storage/services/manifest_plan.h"
 
 #define OUTDATED_GROUPS "outdated-groups"
+#define OVERTAKEN "overtaken-by-writers"
 #define ROUNDS_MAX 3 // Of a requested job that loses to writers.
 // An instalment ends after this many files' worth of the target size, or this long.
 #define INSTALMENT_TARGET_FILES 16
@@ -20,6 +21,7 @@ typedef struct Instalment {
     Compaction compaction;
     Publication publication;
     size_t dropped_groups, regrouped_manifests;
+    bool has_waited, head_moved;
 } Instalment;
 
 struct Instalments {
@@ -50,9 +52,46 @@ Status subject_policy(const Subject *subject, CompactGoal goal, bool clusters, C
     return clusters ? status : OK;
 }
 
-Status instalments_judge(const Subject *subject, const Job *last, const char *reason, Verdict *out,
-                         Error *err)
+// A job that ran ahead of a burst of commits left out its tail, which may be too short to start
+// another. So once the table is quiet, one more takes that in.
+static bool may_finish_burst(const Job *last, const CompactPolicy *policy)
 {
+    return job_result_has(last, OVERTAKEN) && policy->settings->compact_min_files > 2;
+}
+
+static CompactPlan plan_for(const TableView *view, CompactPolicy policy, bool finishes_burst,
+                            Arena *arena)
+{
+    if (policy.clusters && !policy.ordering)
+        return (CompactPlan){.obstacle = NO_ORDERING};
+    // Two services that wanted the same files would waste each other's work.
+    if (!policy.clusters && policy.ordering && policy.goal == COMPACT_SCHEDULED)
+        return (CompactPlan){.obstacle = "the table has an order, so cluster rewrites its files"};
+    Settings settings = *policy.settings;
+    if (finishes_burst)
+        settings.compact_min_files = 2;
+    policy.settings = &settings;
+    return compact_plan(view, &policy, arena);
+}
+
+Status instalments_assess(const Subject *subject, const Job *last, const TableView *view,
+                          const CompactPolicy *policy, Chore chore, Verdict *out, Error *err)
+{
+    CompactPlan plan = plan_for(view, *policy, false, subject->arena);
+    const bool finishes_burst =
+        !plan.groups.count && !chore.count && may_finish_burst(last, policy);
+    if (finishes_burst)
+        plan = plan_for(view, *policy, true, subject->arena);
+    if (plan.groups.count)
+        chore = (Chore){policy->clusters ? "files that are out of order or much deleted"
+                                         : "files that are small, much deleted or Avro",
+                        compact_plan_file_count(&plan)};
+    *out = (Verdict){.run_ms = NEVER_MS, .reason = plan.obstacle, .skipped = plan.skipped};
+    if (!out->reason)
+        out->reason = policy->clusters ? "no partition has enough that is out of order or deleted"
+                                       : "no partition has enough small files or deleted rows";
+    if (!chore.count)
+        return OK;
     if (last && !last->requested && last->state == JOB_COMPLETED &&
         text_equal(last->metadata_file, subject->table.metadata->file) &&
         !job_result_has(last, "snapshot-id")) {
@@ -62,13 +101,13 @@ Status instalments_judge(const Subject *subject, const Job *last, const char *re
     // Where a writer replaced the files under the last one, working ahead would be wasted again.
     const int64_t max_delay_ms = subject->settings.compact_max_delay_ms;
     int64_t quiet_ms = 0;
-    if (last && job_result_has(last, OUTDATED_GROUPS)) {
+    if (last && (finishes_burst || job_result_has(last, OUTDATED_GROUPS))) {
         TRY(deferral_quiet_time(subject, &quiet_ms, err));
         quiet_ms = MIN(quiet_ms, clock_after(last->ended_ms, max_delay_ms));
     }
     out->deadline_ms = clock_after(subject->now_ms, max_delay_ms);
     out->run_ms = quiet_ms;
-    out->reason = arena_printf(subject->arena, "%s%s", reason,
+    out->reason = arena_printf(subject->arena, "%s: %zu%s", chore.what, chore.count,
                                out->run_ms > subject->now_ms ? "; waiting for quiet" : "");
     return OK;
 }
@@ -105,11 +144,11 @@ static Status make_plan(Instalments *all, Error *err)
     TRY(subject_policy(&bench->subject, goal, all->clusters, &all->policy, err));
     CompactPolicy policy = all->policy;
     policy.resting = &known.resting;
-    all->plan = (CompactPlan){0};
-    if (all->clusters && !policy.ordering)
-        all->plan.obstacle = NO_ORDERING;
-    else if (all->clusters || !policy.ordering || run->job.requested)
-        all->plan = compact_plan(&bench->view, &policy, arena);
+    JobHistory history;
+    TRY(job_log_history(run->workshop->catalog->db, run->job.table.ref, run->job.uuid,
+                        run->job.service, arena, &history, err));
+    all->plan =
+        plan_for(&bench->view, policy, may_finish_burst(history.last_ended, &policy), arena);
 
     all->next_group = 0;
     all->is_outdated = false;
@@ -135,6 +174,7 @@ static Status make_change(void *context, const Output *output, const TableView *
 {
     Instalment *instalment = context;
     const Instalments *all = instalment->all;
+    instalment->head_moved = head->snapshot != instalment->bench.view.snapshot;
     const Status status = compact_change(&instalment->compaction, output, head, riding, arena, out,
                                          &instalment->dropped_groups, err);
     // Flink's sink refers to no older file, so nothing is gained by waiting until it is quiet.
@@ -198,8 +238,11 @@ static Status run_instalment(Instalments *all, Error *err)
     const Publication *publication = &instalment->publication;
     if (instalment->compaction.groups.count)
         TRY(deferral_publish(&instalment->publication, err));
+    instalment->has_waited |= run->resume_ms != 0;
     if (run->resume_ms)
         return OK;
+    if (instalment->has_waited && instalment->head_moved)
+        json_put(run->result, OVERTAKEN, json_true());
     run_report_commit(run, publication->snapshot_id, &publication->removed, &publication->added);
     run_add_count(run, "rewritten-data-files", publication->removed.data_files);
     run_add_count(run, "rewritten-manifests", (int64_t)instalment->regrouped_manifests);

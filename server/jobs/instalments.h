@@ -11,9 +11,17 @@
 MUST_USE Status subject_policy(const Subject *subject, CompactGoal goal, bool clusters,
                                CompactPolicy *out, Error *err);
 
-// Fills in when work that is wanted should start, and why. `reason` says what the work is.
-MUST_USE Status instalments_judge(const Subject *subject, const Job *last, const char *reason,
-                                  Verdict *out, Error *err);
+// Work that a table wants besides the rewriting of data files.
+typedef struct Chore {
+    const char *what;
+    size_t count;
+} Chore;
+
+// Plans by the policy, and says when a job should start and why. `chore` counts if nothing is to be
+// rewritten. `last` is the service's last job, or NULL.
+MUST_USE Status instalments_assess(const Subject *subject, const Job *last, const TableView *view,
+                                   const CompactPolicy *policy, Chore chore, Verdict *out,
+                                   Error *err);
 
 typedef struct Instalments Instalments;
 

@@ -107,9 +107,15 @@ DeletePlan delete_plan(const TableView *view, const Settings *settings, DeleteGo
     Map seen = {0};
     for (size_t i = 0; i < deletes.count; i++) {
         const ContentFile *file = deletes.items[i];
-        if (!should_retire(&planner, file) || entry_set_has(&seen, file))
+        if (entry_set_has(&seen, file))
             continue;
         entry_set_add(&seen, file, arena);
+        if (!should_retire(&planner, file)) {
+            if (goal == DELETES_ALL && file->content == CONTENT_POSITION_DELETES &&
+                !file_target(file).size && !entry_set_has(&planner.blocked, file))
+                VEC_PUSH(arena, plan.doubtful, file);
+            continue;
+        }
         VEC_PUSH(arena, plan.retired, file);
         plan.equality_files += file->content == CONTENT_EQUALITY_DELETES;
         if (entry_set_has(&planner.in_use, file))

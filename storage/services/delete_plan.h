@@ -14,7 +14,9 @@ typedef struct DeletePlan {
     FileList retired;
     FileList needed;       // Those of them that may delete a row,
     size_t equality_files; // and how many are equality deletes.
-    SkippedFiles skipped;  // Files that keep equality deletes in the table.
+    // Position delete files that name no one data file, and so may prove idle when they are read.
+    FileList doubtful;
+    SkippedFiles skipped; // Files that keep equality deletes in the table.
 } DeletePlan;
 
 // `resting` is as in Screen. The plan lives in `arena`, and borrows from the view.

@@ -10,8 +10,9 @@ typedef struct Worker {
     const atomic_bool *cancel;
     Arena *arena;
     Map retired, staying; // Entry sets; the second overrules the first.
-    Map indexed;          // An entry set of equality deletes,
-    Map indexed_rows;     // and what keyed_deletes_find() made of them.
+    Map doubtful;
+    Map indexed;      // An entry set of equality deletes,
+    Map indexed_rows; // and what keyed_deletes_find() made of them.
     VEC(RowDeletion) deletions;
     DeleteRewrite *out;
 } Worker;
@@ -79,13 +80,31 @@ static Status find_rows(Worker *worker, const ContentFile *data, FileList delete
     return OK;
 }
 
+static Status settle_doubts(Worker *worker, const ContentFile *data, FileList deletes, Error *err)
+{
+    for (size_t i = 0; worker->doubtful.entries.count && i < deletes.count; i++) {
+        if (!entry_set_has(&worker->doubtful, deletes.items[i]) ||
+            !is_leaving(worker, deletes.items[i]))
+            continue;
+        SCOPED(arena_release) Arena scratch = {0};
+        const RowSet *rows;
+        TRY(deletes_load_some(worker->view, data, (FileList){&deletes.items[i], 1, 1}, &scratch,
+                              &rows, err));
+        if (rowset_count(rows))
+            entry_set_add(&worker->staying, deletes.items[i], worker->arena);
+    }
+    return OK;
+}
+
 static Status visit_data_file(Worker *worker, const ContentFile *data, Error *err)
 {
     if (worker->cancel && atomic_load(worker->cancel))
         return FAIL(err, ERR_CANCELLED, "the rewrite of deletes was stopped");
     SCOPED(arena_release) Arena scratch = {0};
     const FileList deletes = deletes_that_may_reach(worker->view, data, &scratch);
-    const Status status = find_rows(worker, data, deletes, err);
+    Status status = settle_doubts(worker, data, deletes, err);
+    if (status == OK)
+        status = find_rows(worker, data, deletes, err);
     for (size_t i = 0; status != OK && i < deletes.count; i++)
         entry_set_add(&worker->staying, deletes.items[i], worker->arena);
     return faults_add(&worker->out->faults, data, status, worker->arena, err);
@@ -123,17 +142,23 @@ Status delete_rewrite_run(const Output *output, const TableView *view, Indexes *
 {
     *out = (DeleteRewrite){.view = *view, .change.operation = "replace"};
     properties_set(&out->change.summary, "engine-name", "frazil", arena);
-    if (!plan->retired.count)
-        return OK;
     Worker worker = {.view = view, .cancel = cancel, .arena = arena, .out = out};
-    for (size_t i = 0; i < plan->retired.count; i++)
-        entry_set_add(&worker.retired, plan->retired.items[i], arena);
+    FileList retired = plan->retired;
+    retired.capacity = retired.count; // So that adding to it leaves the plan's as it is.
+    for (size_t i = 0; i < plan->doubtful.count; i++) {
+        entry_set_add(&worker.doubtful, plan->doubtful.items[i], arena);
+        VEC_PUSH(arena, retired, plan->doubtful.items[i]);
+    }
+    if (!retired.count)
+        return OK;
+    for (size_t i = 0; i < retired.count; i++)
+        entry_set_add(&worker.retired, retired.items[i], arena);
     TRY(ask_index(&worker, indexes, plan->needed, err));
     TRY(weed_equality_deletes(&worker, plan->needed, err));
     const FileList data = fileset_data_files(view->files, arena);
     for (size_t i = 0; i < data.count; i++)
         TRY(visit_data_file(&worker, data.items[i], err));
-    return make_change(&worker, output, plan->retired, err);
+    return make_change(&worker, output, retired, err);
 }
 
 static bool descends_from(const TableView *head, const Snapshot *base)

@@ -7,22 +7,38 @@
 #define ENTRY_SIZE_GUESS 100
 #define METRICS_SIZE_GUESS 30
 
+typedef struct Candidate {
+    const char *path;
+    size_t entries;
+    Value lower, upper; // Of the first partition field.
+} Candidate;
+
 // The manifests of one spec that hold data, or deletes.
 typedef struct Kind {
-    const PartitionSpec *spec;
-    Pieces small, large; // Of ManifestFile.
+    bool weighs_ranges;
+    Pieces small, large; // Of Candidate.
     double entry_size;
 } Kind;
 
-static double live_entries(const ManifestFile *listed)
+static const Candidate *candidate_of(const Kind *kind, const ManifestFile *listed, FileList files,
+                                     Arena *arena)
 {
-    return (double)listed->added_files + (double)listed->existing_files;
+    Candidate *candidate = ARENA_NEW(arena, Candidate);
+    *candidate = (Candidate){.path = listed->path, .entries = files.count};
+    for (size_t i = 0; kind->weighs_ranges && i < files.count; i++) {
+        const Value value = files.items[i]->partition[0];
+        if (!i || value_compare(value, candidate->lower) < 0)
+            candidate->lower = value;
+        if (!i || value_compare(value, candidate->upper) > 0)
+            candidate->upper = value;
+    }
+    return candidate;
 }
 
 static void add_manifest(Kind *kind, const ManifestFile *listed, const Manifest *manifest,
                          int64_t target_size, Arena *arena)
 {
-    const Piece piece = {(double)listed->size, listed};
+    const Piece piece = {(double)listed->size, candidate_of(kind, listed, manifest->files, arena)};
     if (listed->size < target_size / 2)
         VEC_PUSH(arena, kind->small, piece);
     else
@@ -34,32 +50,21 @@ static void add_manifest(Kind *kind, const ManifestFile *listed, const Manifest 
     kind->entry_size = kind->entry_size > 0 ? MIN(kind->entry_size, size) : size;
 }
 
-static bool starts_before_end(const Type *type, const ManifestFile *a, const ManifestFile *b)
+// Those that merely meet in one value do not.
+static bool interleaves(const Pieces *manifests, size_t index)
 {
-    Value start, end;
-    Error ignored;
-    return a->partitions.count && b->partitions.count && a->partitions.items[0].lower.data &&
-           b->partitions.items[0].upper.data &&
-           value_from_binary(type, a->partitions.items[0].lower, &start, &ignored) == OK &&
-           value_from_binary(type, b->partitions.items[0].upper, &end, &ignored) == OK &&
-           value_compare(start, end) < 0;
-}
-
-// By the first partition field. Those that merely meet in one value do not.
-static bool interleaves(const Type *type, const Pieces *manifests, size_t index)
-{
-    const ManifestFile *ours = manifests->items[index].item;
+    const Candidate *ours = manifests->items[index].item;
     for (size_t i = 0; i < manifests->count; i++) {
-        const ManifestFile *other = manifests->items[i].item;
-        if (i != index && starts_before_end(type, ours, other) &&
-            starts_before_end(type, other, ours))
+        const Candidate *other = manifests->items[i].item;
+        if (i != index && value_compare(ours->lower, other->upper) < 0 &&
+            value_compare(other->lower, ours->upper) < 0)
             return true;
     }
     return false;
 }
 
-static void plan_kind(const Metadata *metadata, const Settings *settings, bool requested,
-                      Kind *kind, Arena *arena, Regrouping *out)
+static void plan_kind(const Settings *settings, bool requested, Kind *kind, Arena *arena,
+                      Regrouping *out)
 {
     Pieces chosen = kind->small;
     if (!requested)
@@ -67,21 +72,20 @@ static void plan_kind(const Metadata *metadata, const Settings *settings, bool r
     const double each = MAX((double)settings->manifest_target_size / kind->entry_size, 1);
     double entries = 0;
     for (size_t i = 0; i < chosen.count; i++)
-        entries += live_entries(chosen.items[i].item);
+        entries += (double)((const Candidate *)chosen.items[i].item)->entries;
     // They must become fewer, or they would be rewritten for ever.
     const size_t entries_each = (size_t)MIN(each, INT32_MAX);
     if ((int64_t)chosen.count < (requested ? 2 : settings->manifests_min_count) ||
         entries > (double)entries_each * ((double)chosen.count - 1))
         chosen.count = 0;
 
-    const Type partition = metadata_partition_type(metadata, kind->spec, arena);
-    for (size_t i = 0; requested && partition.field_count && i < kind->large.count; i++) {
-        if (interleaves(&partition.fields[0].type, &kind->large, i))
+    for (size_t i = 0; kind->weighs_ranges && i < kind->large.count; i++) {
+        if (interleaves(&kind->large, i))
             VEC_PUSH(arena, chosen, kind->large.items[i]);
     }
     for (size_t i = 0; i < chosen.count; i++)
         VEC_PUSH(arena, *out,
-                 (Regrouped){((const ManifestFile *)chosen.items[i].item)->path, entries_each});
+                 (Regrouped){((const Candidate *)chosen.items[i].item)->path, entries_each});
 }
 
 Regrouping manifest_plan(const TableView *view, const Settings *settings, bool requested,
@@ -98,11 +102,11 @@ Regrouping manifest_plan(const TableView *view, const Settings *settings, bool r
         const char *key = arena_printf(arena, "%d %d", listed->spec_id, listed->holds_deletes);
         MapEntry *entry = map_entry(&kinds, bytes_of(key), arena);
         Kind *kind = entry->value = entry->value ? entry->value : ARENA_NEW(arena, Kind);
-        kind->spec = spec;
+        kind->weighs_ranges = requested && spec->fields.count;
         add_manifest(kind, listed, files->manifests[i], settings->manifest_target_size, arena);
     }
     Regrouping plan = {0};
     for (size_t i = 0; i < kinds.entries.count; i++)
-        plan_kind(view->metadata, settings, requested, kinds.entries.items[i].value, arena, &plan);
+        plan_kind(settings, requested, kinds.entries.items[i].value, arena, &plan);
     return plan;
 }

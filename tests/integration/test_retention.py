@@ -1,0 +1,155 @@
+"""Rows go when they are too old, and no others do."""
+
+import datetime
+import time
+
+import pyarrow as pa
+import pytest
+
+from tests.integration.test_compaction import ID, SCHEDULED, paths
+from tests.support.handmade_tables import Engine, new_table
+from tests.support.judges import duckdb_scan, lineage
+from tests.support.random_tables import arrow_schema
+from tests.support.rest import field, local_path, ok, set_ref, struct
+from tests.support.tables import eventually
+
+DAY_MS = 86_400_000
+TEN_DAYS = {"frazil.retention.column": "at", "frazil.retention.max-age-ms": str(10 * DAY_MS)}
+UNITS_A_DAY = {"date": 1, "timestamp": DAY_MS * 10**3, "timestamptz_ns": DAY_MS * 10**6}
+
+
+def table(server, version=2, properties=None, kind="timestamptz", **members):
+    schema = struct(ID, field(2, "at", kind), key=(1,))
+    return new_table(server, version, TEN_DAYS | (properties or {}), schema, **members)
+
+
+def rows(**ages):
+    """`k3=2` is the key 3, two days ago."""
+    now = datetime.datetime.now(datetime.UTC)
+    return [
+        {"id": int(name[1:]), "at": None if days is None else now - datetime.timedelta(days)}
+        for name, days in ages.items()
+    ]
+
+
+def write(engine, **ages):
+    """Through frazil, so that the file has metrics."""
+    engine.subject.write(
+        [row | {"at": row["at"] and row["at"].isoformat()} for row in rows(**ages)]
+    )
+
+
+def keys(engine):
+    found = duckdb_scan(engine, "id")["id"].to_pylist()
+    assert sorted(engine.subject.load().scan().to_arrow()["id"].to_pylist()) == found
+    return found
+
+
+def jobs(engine):
+    ours = {"table-uuid": engine.metadata["table-uuid"], "service": "retention"}
+    return ok(engine.subject.server.http.get("/frazil/v1/jobs", params=ours))["jobs"]
+
+
+def standing(engine):
+    return engine.subject.status()["services"]["retention"]
+
+
+@pytest.mark.parametrize(
+    ("version", "mode"),
+    [(1, "merge-on-read"), (2, "merge-on-read"), (3, "merge-on-read"), (3, "copy-on-write")],
+)
+def test_old_rows_go_as_the_write_mode_says(server, version, mode):
+    engine = table(server, version, {"frazil.write.mode": mode})
+    write(engine, k1=30, k2=11)
+    (old,) = engine.files()
+    write(engine, k3=12, k4=9, k5=None)
+    write(engine, k6=20, k7=None)
+    write(engine, k8=1)
+    engine.append(rows(k9=15, k10=16))  # With no metrics.
+    ids = version == 3 and lineage(engine)
+    local_path(old["file_path"]).unlink()  # It need not be opened.
+
+    assert engine.subject.run("retention", dry_run=True)["result"]["removed-rows"] == 6
+    assert len(engine.files()) == 5
+    result = engine.subject.run("retention")["result"]
+    rewrites = version == 1 or mode == "copy-on-write"
+    assert (result["removed-rows"], result["dropped-data-files"]) == (6, 2)
+    assert (result["rewritten-data-files"], len(engine.delete_files())) == (
+        (2, 0) if rewrites else (0, 2)
+    )
+    assert keys(engine) == [4, 5, 7, 8] and engine.subject.get(3) is None
+    assert not ids or lineage(engine) == {key: ids[key] for key in (4, 5, 7, 8)}
+    assert "snapshot-id" not in engine.subject.run("retention")["result"]
+
+
+@pytest.mark.parametrize("kind", UNITS_A_DAY)
+@pytest.mark.parametrize("transform", ["identity", "day", "year"])
+def test_a_partition_alone_proves_a_file_old_or_young(server, kind, transform):
+    engine = table(server, 3, kind=kind, partition_by=[(2, transform)])
+    values = {"identity": [0, 40_000 * UNITS_A_DAY[kind]], "day": [0, 40_000], "year": [-1, 110]}
+    files = [
+        engine.file(b"?", 1, [value], file_format="ORC") for value in [*values[transform], None]
+    ]
+    engine.commit(*files)
+    result = engine.subject.run("retention")["result"]
+    assert paths(engine.files()) == paths(files[1:]) and "skipped-files" not in result
+
+
+def test_a_date_lasts_to_the_end_of_its_day(server):
+    engine = table(server, properties={"frazil.retention.max-age-ms": "1"}, kind="date")
+    today = int(time.time() + 60) // 86_400  # Or about to be.
+    days = pa.array([today - 2, today], pa.date32())
+    engine.append(pa.table([[1, 2], days], schema=arrow_schema(engine.schema)))
+    engine.subject.run("retention")
+    assert keys(engine) == [2]
+
+
+@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+def test_it_runs_when_a_row_falls_due_and_not_otherwise(server, mode):
+    policy = {"frazil.retention.interval-ms": "0", "frazil.compact.delete-ratio": "1"}
+    engine = table(server, properties=SCHEDULED | policy | {"frazil.write.mode": mode})
+    write(engine, k1=10 - 3 / 86_400, k2=5)
+    eventually(lambda: engine.subject.get(1) is None and "current-job" not in standing(engine))
+    write(engine, k3=1)
+    assert 4.9 < (standing(engine)["next-run-ms"] - time.time() * 1000) / DAY_MS <= 5
+    assert len(jobs(engine)) == 1 and keys(engine) == [2, 3]
+
+
+def test_rows_that_a_rollback_revives_go_again(server):
+    policy = {"frazil.retention.interval-ms": "0", "frazil.compact.delete-ratio": "1"}
+    engine = table(server, properties=policy)
+    write(engine, k1=11, k2=5)
+    written = engine.refresh().head
+    engine.subject.run("retention")
+    engine.subject.commit(set_ref("main", written))
+    assert keys(engine) == [1, 2]
+    engine.subject.set_properties(SCHEDULED)
+    eventually(lambda: engine.subject.get(1) is None)
+
+
+def test_it_changes_rows_so_no_stale_commit_is_rebased_over_it(server):
+    engine = table(server)
+    write(engine, k1=11, k2=5)
+    stale = Engine(engine.subject)
+    stale.stage(remove=stale.files())
+    engine.subject.run("retention")
+    assert stale.send().status_code == 409
+
+
+def test_a_file_that_cannot_be_read_holds_up_no_other(server):
+    engine = table(server)
+    broken = engine.append(rows(k1=11, k2=5))
+    write(engine, k3=11, k4=5)
+    local_path(broken["file_path"]).write_bytes(b"PAR1")
+    job = engine.subject.run("retention", "failed")
+    assert broken["file_path"] in job["error"] and job["result"]["removed-rows"] == 1
+    assert broken["file_path"] in paths(engine.files())
+
+
+def test_it_is_off_by_default_and_says_what_is_wrong(server):
+    engine = new_table(server, properties=SCHEDULED)
+    assert "not both set" in standing(engine)["reason"]
+    for column, words in [("at", "at"), ("id", "date or timestamp")]:
+        engine.subject.set_properties(TEN_DAYS | {"frazil.retention.column": column})
+        assert words in standing(engine)["reason"] and "next-run-ms" not in standing(engine)
+        assert words in engine.subject.run("retention", "failed")["error"]
