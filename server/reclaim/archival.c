@@ -22,7 +22,8 @@ static Status find_pins(Reach *newest, const char *table_location, Batch batch, 
                         Error *err)
 {
     Arena *arena = newest->arena;
-    Reach older = {.store = newest->store, .ignored = newest, .cancel = newest->cancel, .arena = arena};
+    Reach older = {
+        .store = newest->store, .ignored = newest, .cancel = newest->cancel, .arena = arena};
     VEC(int64_t) positions = {0}; // Of each of its files.
     TRY(reach_add_snapshot(newest, batch.items[batch.count - 1].snapshot, err));
     for (size_t i = batch.count - 1; i-- > 0;) {
@@ -53,7 +54,7 @@ static Status store_batch(Db *db, const Table *table, Archived last, Batch batch
     TRY(txn_begin(db, &txn, err));
     TRY(catalog_need_table(&txn, table, err));
     TRY(archive_newest_within(&txn, table, &scratch, &now, err));
-    if (now.position != last.position || (now.snapshot && last.snapshot && now.snapshot->id != last.snapshot->id))
+    if (now.position != last.position)
         return FAIL(err, ERR_CONFLICT, "another server has just changed the archive");
     for (size_t i = 0; i < batch.count; i++) {
         if (batch.items[i].position > last.position)
@@ -73,14 +74,16 @@ Status archival_add(Catalog *catalog, const Table *table, const Snapshot *const 
     TRY(archive_newest(catalog->db, table, &scratch, &last, err));
     if (last.snapshot)
         VEC_PUSH(&scratch, batch, last);
-    int64_t position = last.position;
+    // An archive that has emptied goes on from a later number, since a job may still hold old ones.
+    const int64_t start = last.snapshot ? last.position : clock_now_ms() * 1000;
+    int64_t position = start;
     for (size_t i = 0; i < count; i++) {
         bool is_there;
         TRY(archive_has(catalog->db, table, snapshots[i]->id, &is_there, err));
         if (!is_there)
             VEC_PUSH(&scratch, batch, (Archived){++position, snapshots[i]});
     }
-    if (position == last.position)
+    if (position == start)
         return OK;
     Reach newest = {.store = catalog->storage.store, .cancel = cancel, .arena = &scratch};
     Pins pins = {0};
@@ -132,9 +135,10 @@ static Status has_lost_list(Catalog *catalog, const Table *table, int64_t positi
     Archived archived;
     ManifestFiles list;
     TRY(archive_next(catalog->db, table, position, INT64_MIN, &scratch, &archived, err));
-    const Status status = archived.snapshot ? manifest_list_read(catalog->storage.store,
-                                                                 archived.snapshot, &scratch, &list, err)
-                                            : OK;
+    const Status status =
+        archived.snapshot
+            ? manifest_list_read(catalog->storage.store, archived.snapshot, &scratch, &list, err)
+            : OK;
     *out = status == ERR_NOT_FOUND;
     // A damaged one is no obstacle: the pins know what it named.
     return *out || status == ERR_CORRUPT ? OK : status;

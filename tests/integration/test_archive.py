@@ -277,6 +277,37 @@ def test_snapshots_whose_files_an_engine_removed_are_expired(server, lost, servi
     assert not any(exist(files[: lost - 1]))
 
 
+def test_the_resend_of_an_archived_commit_changes_nothing(server):
+    engine = new_table(server, properties=KEEP_TWO)
+    engine.stage(engine.data_file(keyed_rows(9)))
+    request = engine.request
+    ok(engine.send())
+    overwrite(engine, [0] * 3)
+    assert clean(engine.subject)["archived-snapshots"] == 2
+    before = engine.subject.metadata()
+    assert ok(server.http.post(engine.subject.iceberg_path, json=request))["metadata"] == before
+
+
+def test_a_raised_minimum_keeps_archived_snapshots(server):
+    engine = new_table(server, properties=KEEP_TWO)
+    ids, _ = overwrite(engine, days(4, 3, 2, 1, 0.5))
+    clean(engine.subject)
+    engine.subject.set_properties({AGE: "0", "history.expire.min-snapshots-to-keep": "4"})
+    clean(engine.subject)
+    assert readable(engine.subject, ids) == [False] + [True] * 4
+
+
+def test_a_row_map_goes_when_its_parent_is_archived(server):
+    subject = Subject.create(server, properties=MANUAL | KEEP_TWO)
+    subject.write(keyed_rows(1))
+    subject.write(keyed_rows(2))
+    subject.run("compact")
+    folder = subject.metadata()["location"] + "/_frazil/row-maps"
+    assert clean(subject)["archived-snapshots"] == 1 and stored_files(folder)
+    subject.write(keyed_rows(3))
+    assert clean(subject)["archived-snapshots"] == 1 and not stored_files(folder)
+
+
 def test_a_purge_covers_the_archive(server, namespace):
     engine = new_table(server, 2, KEEP_TWO, location=f"file://{server.warehouse}/{namespace}/t")
     overwrite(engine, days(4, 3, 2, 1, 0))
