@@ -83,7 +83,10 @@ size_t coordinator_queue_max(const Coordinator *coordinator)
 
 Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena)
 {
-    return (Draft){.catalog = coordinator->catalog,
+    Catalog *catalog = ARENA_NEW(arena, Catalog);
+    *catalog = *coordinator->catalog;
+    catalog->storage.store = store_batching(catalog->storage.store, arena);
+    return (Draft){.catalog = catalog,
                    .indexes = coordinator->indexes,
                    .table = table,
                    .metadata = table->metadata,
@@ -93,6 +96,8 @@ Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table
 
 void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep)
 {
+    for (size_t i = keep; i < draft->written.count; i++)
+        store_forget(draft->catalog->storage.store, draft->written.items[i]);
     if (draft->written.count > keep && coordinator->waste.discard)
         coordinator->waste.discard(
             coordinator->waste.context, draft->table->metadata->uuid,

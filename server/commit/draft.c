@@ -185,8 +185,10 @@ Status draft_store(Draft *draft, Error *err)
         return OK;
     draft->metadata = metadata_seal(draft->metadata, draft->table->metadata, draft->arena);
     VEC_PUSH(draft->arena, draft->written, draft->metadata->file);
-    const Status status = metadata_save(draft->catalog->storage.store, draft->metadata, err);
-    // Whatever became of the file, the pointer has not moved.
+    Status status = metadata_save(draft->catalog->storage.store, draft->metadata, err);
+    if (status == OK)
+        status = store_flush(draft->catalog->storage.store, err);
+    // Whatever became of the files, the pointer has not moved.
     return status == ERR_OUTCOME_UNKNOWN || status == ERR_EXISTS ? ERR_IO : status;
 }
 

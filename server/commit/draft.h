@@ -9,7 +9,7 @@
 #include "storage/write/output.h"
 
 typedef struct Draft {
-    Catalog *catalog;
+    Catalog *catalog; // With a batching store, so that a group's manifests are written at once.
     Indexes *indexes;
     const Table *table;       // As stored.
     const Metadata *metadata; // With the proposals so far.
@@ -50,7 +50,7 @@ MUST_USE Status draft_find_event(const Draft *draft, int64_t snapshot_id, const 
 MUST_USE Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **out,
                                    Error *err);
 
-// Seals the draft's version and durably writes its file, unless nothing has changed.
+// Seals the draft's version and durably writes it and its manifests, unless nothing has changed.
 MUST_USE Status draft_store(Draft *draft, Error *err);
 // Writes the events and receipts, in the transaction that will move the pointer.
 MUST_USE Status draft_record(const Draft *draft, Txn *txn, Error *err);

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "server/commit/omissions.h"
-#include "server/commit/rebase.h"
 #include "server/commit/validate.h"
 #include "storage/iceberg/update.h"
 #include "storage/write/merge_rules.h"
@@ -12,6 +11,7 @@
 
 typedef struct Submission {
     const EngineCommit *commit;
+    const ReadAhead *read_ahead;
     const Draft *draft; // That it was last applied to.
 } Submission;
 
@@ -51,7 +51,7 @@ Status engine_check_sent(const Draft *draft, const EngineCommit *commit, Sent *o
     return OK;
 }
 
-static Status apply_as_sent(Draft *draft, const EngineCommit *commit, Error *err)
+static Status apply_as_sent(Draft *draft, const TableCommit *commit, Error *err)
 {
     TRY(requirements_check(draft->metadata, commit->requirements, err));
     const Metadata *before = draft->metadata;
@@ -59,14 +59,14 @@ static Status apply_as_sent(Draft *draft, const EngineCommit *commit, Error *err
     return omissions_check_branches(before, draft->metadata, commit->requirements, err);
 }
 
-static Status apply_or_rebase(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err)
+static Status apply_or_rebase(Draft *draft, const TableCommit *commit, Error *err)
 {
     const Metadata *before = draft->metadata;
     const Status status = apply_as_sent(draft, commit, err);
     if (status != ERR_CONFLICT || draft->metadata != before)
         return status;
     Error why_not;
-    if (rebase_commit(draft, commit->requirements, commit->updates, is_alone, &why_not) == OK)
+    if (rebase_commit(draft, commit, &why_not) == OK)
         return OK;
     return *why_not.message
                ? FAIL(err, ERR_CONFLICT, "%s (not rebased: %s)", err->message, why_not.message)
@@ -80,11 +80,11 @@ Status engine_check_sender(const EngineCommit *commit, Error *err)
     return OK;
 }
 
-Status engine_apply(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err)
+Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
 {
     const Metadata *before = draft->metadata;
     const size_t first_event = draft->events.count;
-    TRY(apply_or_rebase(draft, commit, is_alone, err));
+    TRY(apply_or_rebase(draft, commit, err));
     for (size_t i = first_event; i < draft->events.count; i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
     TRY(merge_rules_check(before, draft->metadata, err));
@@ -105,7 +105,9 @@ static Status apply(void *context, Draft *draft, Error *err)
     Sent sent;
     TRY(engine_check_sent(draft, commit, &sent, err));
     if (sent != SENT_BEFORE) {
-        TRY(engine_apply(draft, commit, true, err));
+        const TableCommit own = {commit->requirements, commit->updates, submission->read_ahead,
+                                 .is_alone = true};
+        TRY(engine_apply(draft, &own, err));
         TRY(engine_check_sender(commit, err));
     }
     submission->draft = draft;
@@ -157,7 +159,9 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
         return status;
     }
 
-    Submission submission = {.commit = commit};
+    Submission submission = {.commit = commit,
+                             .read_ahead = rebase_read_ahead(catalog->storage.store, table.metadata,
+                                                             commit->updates, arena)};
     return coordinator_submit(coordinator, &table, (Proposal){apply, record, &submission}, arena,
                               out, err);
 }

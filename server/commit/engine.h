@@ -2,6 +2,7 @@
 // Only server/commit uses this.
 #pragma once
 #include "server/commit/coordinator.h"
+#include "server/commit/rebase.h"
 
 typedef enum Sent {
     SENT_NO_SNAPSHOT,
@@ -13,8 +14,7 @@ MUST_USE Status engine_check_sent(const Draft *draft, const EngineCommit *commit
                                   Error *err);
 
 // Checks the requirements and applies the updates, rebasing them where that is allowed.
-// `is_alone`: the request changes no other table.
-MUST_USE Status engine_apply(Draft *draft, const EngineCommit *commit, bool is_alone, Error *err);
+MUST_USE Status engine_apply(Draft *draft, const TableCommit *commit, Error *err);
 
 // The first version of the table that a commit with assert-create makes, held by `arena`.
 MUST_USE Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *commit,

@@ -12,6 +12,7 @@
 
 typedef struct Rebase {
     Draft *draft;
+    const ReadAhead *read_ahead;
     VEC(const Snapshot *) chain; // As the client sent them.
     const json_t *last_move;     // The update that sets the branch.
     json_t *other_updates;       // Those before the first snapshot, in a replace.
@@ -119,16 +120,48 @@ typedef struct Link {
     FileList added, removed;
 } Link;
 
+struct ReadAhead {
+    const Metadata *metadata;
+    Link link; // The first.
+};
+
+const ReadAhead *rebase_read_ahead(Store *store, const Metadata *metadata, const json_t *updates,
+                                   Arena *arena)
+{
+    const json_t *first = json_array_get(updates, 0);
+    ReadAhead *ahead = ARENA_NEW(arena, ReadAhead);
+    Link *link = &ahead->link;
+    Settings settings;
+    Error ignored;
+    if (settings_read(&metadata->properties, &settings, &ignored) != OK ||
+        settings.rebase != REBASE_APPENDS || !update_is(first, "add-snapshot") ||
+        snapshot_from_json(json_object_get(first, "snapshot"), arena, &link->sent, &ignored) != OK)
+        return NULL;
+    ahead->metadata = metadata;
+    link->parent = metadata_snapshot(metadata, link->sent->parent_id);
+    return link->parent && link->sent->sequence_number <= metadata->last_sequence_number &&
+                   link->sent->manifest_list && text_equal(link->sent->operation, "append") &&
+                   fileset_diff(store, metadata, link->parent, link->sent, arena, &link->added,
+                                &link->removed, &ignored) == OK
+               ? ahead
+               : NULL;
+}
+
 static Status read_links(const Rebase *rebase, Link *links, Error *err)
 {
     const Draft *draft = rebase->draft;
+    const ReadAhead *ahead = rebase->read_ahead;
     for (size_t i = 0; i < rebase->chain.count; i++) {
         Link *link = &links[i];
         link->parent = i ? links[i - 1].sent : rebase->interval.base;
         link->sent = rebase->chain.items[i];
         TRY(check_snapshot(rebase, link->sent, err));
-        TRY(fileset_diff(draft->catalog->storage.store, draft->metadata, link->parent, link->sent,
-                         draft->arena, &link->added, &link->removed, err));
+        if (!i && ahead && ahead->metadata->schema == draft->metadata->schema &&
+            ahead->metadata->format_version == draft->metadata->format_version)
+            *link = ahead->link;
+        else
+            TRY(fileset_diff(draft->catalog->storage.store, draft->metadata, link->parent,
+                             link->sent, draft->arena, &link->added, &link->removed, err));
     }
     return OK;
 }
@@ -285,19 +318,20 @@ static bool is_replace(const Rebase *rebase)
            json_array_size(rebase->other_updates);
 }
 
-Status rebase_commit(Draft *draft, const json_t *requirements, const json_t *updates, bool is_alone,
-                     Error *err)
+Status rebase_commit(Draft *draft, const TableCommit *commit, Error *err)
 {
+    const json_t *requirements = commit->requirements;
     Settings settings;
     TRY(settings_read(&draft->metadata->properties, &settings, err));
     if (settings.rebase == REBASE_OFF)
         return NOT_IN_QUESTION(err);
 
     Rebase rebase = {.draft = draft,
+                     .read_ahead = commit->read_ahead,
                      .deadline_ms = clock_steady_ms() + REBASE_TIME_MAX_MS,
                      .other_updates = json_give(json_array(), draft->arena),
                      .later_updates = json_give(json_array(), draft->arena)};
-    TRY(read_shape(&rebase, updates, err));
+    TRY(read_shape(&rebase, commit->updates, err));
     const bool starts_branch = rebase.chain.items[0]->parent_id == NO_SNAPSHOT &&
                                !metadata_ref(draft->metadata, rebase.branch);
     if (!is_replace(&rebase) && !starts_branch) {
@@ -309,7 +343,7 @@ Status rebase_commit(Draft *draft, const json_t *requirements, const json_t *upd
                metadata_ref(draft->metadata, rebase.branch)) {
         return NOT_IN_QUESTION(err);
     }
-    TRY(replay_chain(&rebase, is_alone && settings.rebase == REBASE_APPENDS, err));
+    TRY(replay_chain(&rebase, commit->is_alone && settings.rebase == REBASE_APPENDS, err));
 
     json_array_insert(rebase.later_updates, 0, (json_t *)rebase.last_move);
     return metadata_update(draft->metadata, rebase.later_updates, draft->now_ms, draft->arena,

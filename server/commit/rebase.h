@@ -13,8 +13,21 @@
 #pragma once
 #include "server/commit/draft.h"
 
+// What an engine's snapshots change does not depend on the head, so it can be read while other
+// commits have the table's turn.
+typedef struct ReadAhead ReadAhead;
+
+// For a commit that is already stale and could pass other writers; otherwise NULL, as it is after
+// any failure. It lives in `arena`, and borrows the table.
+const ReadAhead *rebase_read_ahead(Store *store, const Metadata *metadata, const json_t *updates,
+                                   Arena *arena);
+
+typedef struct TableCommit {
+    const json_t *requirements, *updates;
+    const ReadAhead *read_ahead; // Or NULL.
+    bool is_alone;               // The request changes no other table.
+} TableCommit;
+
 // Any failure means that the commit is a conflict after all, and that the draft must be rolled
 // back. The message then says why, or is empty when rebasing was never in question.
-// `is_alone`: the request changes no other table.
-MUST_USE Status rebase_commit(Draft *draft, const json_t *requirements, const json_t *updates,
-                              bool is_alone, Error *err);
+MUST_USE Status rebase_commit(Draft *draft, const TableCommit *commit, Error *err);

@@ -91,9 +91,10 @@ static bool is_resend(const Attempt *attempt)
 
 static Status apply_part(const Attempt *attempt, Part *part, Error *err)
 {
+    const TableCommit own = {.requirements = part->commit->requirements,
+                             .updates = part->commit->updates};
     if (part->exists)
-        return part->sent == SENT_BEFORE ? OK
-                                         : engine_apply(&part->draft, part->commit, false, err);
+        return part->sent == SENT_BEFORE ? OK : engine_apply(&part->draft, &own, err);
     if (!requirements_assert_create(part->commit->requirements))
         return FAIL(err, ERR_NO_TABLE, "Table does not exist: %s",
                     table_name_shown(&part->commit->name, attempt->arena));

@@ -115,15 +115,15 @@ typedef struct ManifestTarget {
     int64_t first_row_id; // -1 before format v3.
 } ManifestTarget;
 
-// Durably writes a manifest. The entries, at least one, share a spec and are all data or all
-// deletes. ADDED and DELETED ones get the target's snapshot id, and only ADDED ones may inherit
-// their sequence number. *out lives in `arena`, and has no first row id yet. A partition value of
-// unknown type is ERR_UNSUPPORTED, and what the format version cannot hold is ERR_INVALID.
+// Writes a manifest, with store_create_soon(). The entries, at least one, share a spec and are all
+// data or all deletes. ADDED and DELETED ones get the target's snapshot id, and only ADDED ones may
+// inherit their sequence number. *out lives in `arena`, and has no first row id yet. A partition
+// value of unknown type is ERR_UNSUPPORTED, and what the format version cannot hold is ERR_INVALID.
 MUST_USE Status manifest_write(Store *store, const char *location, const ManifestTarget *target,
                                const ContentFile *entries, size_t count, Arena *arena,
                                ManifestFile *out, Error *err);
 
-// Durably writes a list of exactly these entries. From format v2 on they must have their counts.
+// Likewise writes a list of exactly these entries. From format v2 on they must have their counts.
 MUST_USE Status manifest_list_write(Store *store, const char *location,
                                     const ManifestTarget *target, const ManifestFile *manifests,
                                     size_t count, Error *err);

@@ -348,7 +348,7 @@ Status manifest_write(Store *store, const char *location, const ManifestTarget *
     *out = summarize(target, &partition, entries, count, arena);
     out->path = arena_strdup(arena, location);
     out->size = (int64_t)body.size;
-    return store_create(store, location, body, err);
+    return store_create_soon(store, location, body, err);
 }
 
 static void append_summaries(Buffer *out, const ManifestFile *manifest)
@@ -425,5 +425,5 @@ Status manifest_list_write(Store *store, const char *location, const ManifestTar
             err, "manifest list %s: %s", location, manifests[i].path);
         avro_writer_end_record(writer);
     }
-    return store_create(store, location, avro_writer_finish(writer), err);
+    return store_create_soon(store, location, avro_writer_finish(writer), err);
 }

@@ -80,7 +80,7 @@ MUST_USE Status metadata_load(Store *store, const char *file, Arena *arena, cons
 // The same for the contents of `file`. An old v1 table with no UUID gets one from its location.
 MUST_USE Status metadata_parse(Bytes contents, const char *file, Arena *arena, const Metadata **out,
                                Error *err);
-// Durably writes a sealed version to its file, failing as store_create() does.
+// Writes a sealed version to its file, with store_create_soon().
 MUST_USE Status metadata_save(Store *store, const Metadata *metadata, Error *err);
 
 // The text with only the snapshots that refs point at, as three pieces to send in a row. They are

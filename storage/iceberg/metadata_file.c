@@ -45,10 +45,10 @@ Status metadata_file_write(Store *store, const char *file, Bytes text, Error *er
         return FAIL(err, ERR_TOO_LARGE, "table metadata would pass the limit of %zu MB",
                     METADATA_BYTES_MAX / 2 >> 20);
     if (!text_ends_with(file, GZIP_SUFFIX))
-        return store_create(store, file, text, err);
+        return store_create_soon(store, file, text, err);
     SCOPED(buffer_free) Buffer packed = {0};
     compress_append(CODEC_GZIP, 1, text, &packed); // A commit waits for this.
-    return store_create(store, file, buffer_bytes(&packed), err);
+    return store_create_soon(store, file, buffer_bytes(&packed), err);
 }
 
 Status metadata_file_parse(Bytes contents, Arena *arena, json_t **out, Error *err)

@@ -10,7 +10,7 @@ const char *metadata_file_folder(const char *location, const Properties *propert
 const char *metadata_file_next(const char *location, const Properties *properties,
                                const char *previous, Arena *arena);
 
-// Durably writes the text, gzipped if the name says so. Fails as store_create() does.
+// Writes the text with store_create_soon(), gzipped if the name says so.
 MUST_USE Status metadata_file_write(Store *store, const char *file, Bytes text, Error *err);
 
 // Parses a file's contents, gzipped or not.

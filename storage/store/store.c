@@ -2,6 +2,7 @@
 #include "storage/store/store.h"
 
 #include "base/text.h"
+#include "storage/store/batch.h"
 #include "storage/store/local.h"
 #include "storage/store/location.h"
 #include "storage/store/s3.h"
@@ -14,6 +15,7 @@ struct Store {
     Strings roots;
     StoreBackend *local, *s3; // `s3` is NULL without an S3 root.
     StoreS3Address s3_address;
+    Batch *batch; // In a batching handle, which borrows the rest.
 };
 
 static bool is_s3(const char *canonical)
@@ -150,6 +152,8 @@ Status store_stat(Store *store, const char *location, Arena *arena, ObjectInfo *
 
 Status store_get(Store *store, const char *location, Arena *arena, Bytes *out, Error *err)
 {
+    if (store->batch && batch_get(store->batch, location, arena, out))
+        return OK;
     Route to;
     TRY(route_object(store, location, arena, &to, err));
     TRY_WITH(to.operations->get(to.backend, to.path, arena, out, err), err, "reading %s", location);
@@ -190,6 +194,35 @@ Status store_create(Store *store, const char *location, Bytes body, Error *err)
     TRY(store_writer_open(store, location, &scratch, &writer, err));
     TRY(store_write(writer, body, err));
     return store_writer_finish(writer, err);
+}
+
+Store *store_batching(Store *store, Arena *arena)
+{
+    Store *handle = ARENA_NEW(arena, Store);
+    *handle = *store;
+    handle->batch = batch_new(arena);
+    return handle;
+}
+
+Status store_create_soon(Store *store, const char *location, Bytes body, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Route to;
+    TRY(route_object(store, location, &scratch, &to, err));
+    return store->batch && batch_add(store->batch, location, body)
+               ? OK
+               : store_create(store, location, body, err);
+}
+
+void store_forget(Store *store, const char *location)
+{
+    if (store->batch)
+        batch_remove(store->batch, location);
+}
+
+Status store_flush(Store *store, Error *err)
+{
+    return store->batch ? batch_flush(store->batch, store, err) : OK;
 }
 
 Status store_writer_open(Store *store, const char *location, Arena *arena, StoreWriter **out,

@@ -61,7 +61,16 @@ bool store_reader_is_remote(const StoreReader *reader);
 // After ERR_OUTCOME_UNKNOWN the object may exist.
 MUST_USE Status store_create(Store *store, const char *location, Bytes body, Error *err);
 
-// The same, streamed, in bounded memory. Releasing `arena` abandons an unfinished object.
+// A batching handle on the same store, which lives in `arena`. Through it, store_create_soon() may
+// only keep the object, where store_get() finds it, until store_flush() writes them all at once and
+// fails as store_create() does. Through any other handle it is store_create().
+Store *store_batching(Store *store, Arena *arena);
+MUST_USE Status store_create_soon(Store *store, const char *location, Bytes body, Error *err);
+void store_forget(Store *store, const char *location); // If it is only kept, it is never written.
+MUST_USE Status store_flush(Store *store, Error *err);
+
+// As store_create(), but streamed, in bounded memory. Releasing `arena` abandons an unfinished
+// object.
 MUST_USE Status store_writer_open(Store *store, const char *location, Arena *arena,
                                   StoreWriter **out, Error *err);
 MUST_USE Status store_write(StoreWriter *writer, Bytes bytes, Error *err);
