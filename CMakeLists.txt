@@ -31,7 +31,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl
+                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl rdkafka
                   libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
 # Debian's CRoaring and libcsv have no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)

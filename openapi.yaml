@@ -27,6 +27,17 @@ paths:
         "200": {$ref: "#/components/responses/Health"}
         "503": {$ref: "#/components/responses/Error"}
 
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Figures for Prometheus
+      responses:
+        "200":
+          description: Prometheus's text format
+          content:
+            text/plain: {}
+        default: {$ref: "#/components/responses/Error"}
+
   /openapi.yaml:
     get:
       operationId: getOpenApi
@@ -682,6 +693,10 @@ paths:
           in: query
           description: Add and widen columns as the batch needs
           schema: {type: boolean, default: false}
+        - name: format
+          in: query
+          description: The body holds change events; docs/debezium.md lists their options
+          schema: {type: string, enum: [debezium]}
         - $ref: "#/components/parameters/idempotencyKey"
       requestBody: {$ref: "#/components/requestBodies/Rows"}
       responses:
@@ -1152,8 +1167,79 @@ paths:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/streams:
+    get:
+      operationId: listStreams
+      summary: All streams, by name
+      responses:
+        "200":
+          description: The streams
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [streams]
+                properties:
+                  streams: {type: array, items: {$ref: "#/components/schemas/Stream"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createStream
+      summary: Feed a table from Kafka, or from another table's changes
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Stream"}
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/streams/{stream}:
+    parameters:
+      - $ref: "#/components/parameters/stream"
+    get:
+      operationId: getStream
+      summary: A stream and its status
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteStream
+      summary: Delete a stream. Its tables keep their rows and its offsets
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/streams/{stream}/pause:
+    parameters:
+      - $ref: "#/components/parameters/stream"
+    post:
+      operationId: pauseStream
+      summary: Stop a stream until it is resumed
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/streams/{stream}/resume:
+    parameters:
+      - $ref: "#/components/parameters/stream"
+    post:
+      operationId: resumeStream
+      summary: Run a stream that is paused or has failed, perhaps from another place
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                start: {$ref: "#/components/schemas/StreamStart"}
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        default: {$ref: "#/components/responses/Error"}
+
 components:
   parameters:
+    stream: {name: stream, in: path, required: true, schema: {type: string}}
     prefix:
       name: prefix
       in: path
@@ -1226,6 +1312,11 @@ components:
         application/vnd.apache.parquet: {}
 
   responses:
+    Stream:
+      description: The stream, without its secrets
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Stream"}
     ScanTasks:
       description: A page of a plan
       content:
@@ -1304,6 +1395,76 @@ components:
               metadata: {type: object, description: Iceberg view or UDF metadata}
 
   schemas:
+    Stream:
+      type: object
+      description: docs/streams.md describes each member
+      required: [name, table]
+      properties:
+        name: {type: string}
+        kafka: {type: object, additionalProperties: {type: string}}
+        topic: {type: string}
+        topic-pattern: {type: string}
+        format: {type: string, enum: [json, debezium, avro], default: json}
+        schema-registry: {type: object, additionalProperties: {type: string}}
+        source-table: {$ref: "#/components/schemas/StreamTable"}
+        source-branch: {type: string, default: main}
+        hold-ms: {type: integer, default: 604800000}
+        table: {$ref: "#/components/schemas/StreamTable"}
+        branch: {type: string, default: main}
+        create: {type: boolean, default: true}
+        evolve: {type: boolean, default: true}
+        key: {type: array, items: {type: string}}
+        op: {type: string, enum: [upsert, append]}
+        options: {type: object, additionalProperties: {type: string}}
+        dead-letter: {$ref: "#/components/schemas/StreamTable"}
+        start: {$ref: "#/components/schemas/StreamStart"}
+        batch-ms: {type: integer, default: 1000}
+        batch-bytes: {type: integer, default: 16777216}
+        status:
+          type: object
+          readOnly: true
+          required: [state, lag, records, dead-letters, created-ms]
+          properties:
+            state: {type: string, enum: [running, waiting, paused, failed]}
+            reason: {type: string}
+            lag: {type: [integer, "null"]}
+            records: {type: integer}
+            dead-letters: {type: integer}
+            created-ms: {type: integer}
+            committed-ms: {type: integer}
+            snapshot-id: {type: [string, "null"], description: The source table's last one applied}
+            partitions:
+              type: array
+              items:
+                type: object
+                properties:
+                  topic: {type: string}
+                  partition: {type: integer}
+                  offset: {type: integer}
+                  end-offset: {type: integer}
+                  lag: {type: integer}
+    StreamTable:
+      type: object
+      required: [namespace, name]
+      properties:
+        namespace: {type: array, items: {type: string}}
+        name: {type: string}
+    StreamStart:
+      oneOf:
+        - {type: string, enum: [earliest, latest]}
+        - type: object
+          properties:
+            timestamp-ms: {type: integer}
+            snapshot-id: {type: string}
+            offsets:
+              type: array
+              items:
+                type: object
+                required: [partition, offset]
+                properties:
+                  topic: {type: string}
+                  partition: {type: integer}
+                  offset: {type: integer}
     Strings: {type: array, items: {type: string}}
     Properties: {type: object, additionalProperties: {type: string}}
     Namespace: {type: array, minItems: 1, items: {type: string, minLength: 1}}

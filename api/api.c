@@ -76,7 +76,7 @@ Status api_identifier(Request *request, const json_t *object, const char *key, T
     json_t *identifier;
     TRY(api_ref(request, &out->ref, err));
     TRY(json_need_object(object, key, &identifier, err));
-    TRY_WITH(api_namespace_from_json(identifier, &request->arena, &out->namespace, err), err, "%s",
+    TRY_WITH(namespace_from_json(identifier, &request->arena, &out->namespace, err), err, "%s",
              key);
     TRY_WITH(json_need_string(identifier, "name", &out->name, err), err, "%s", key);
     return OK;
@@ -127,25 +127,4 @@ json_t *api_namespace_to_json(const char *namespace)
         level = *end ? end + 1 : end;
     }
     return levels;
-}
-
-Status api_namespace_from_json(const json_t *object, Arena *arena, const char **out, Error *err)
-{
-    json_t *levels;
-    TRY(json_need_array(object, "namespace", &levels, err));
-    if (!json_array_size(levels))
-        return FAIL(err, ERR_INVALID, "Invalid namespace: it needs at least one level");
-    SCOPED(buffer_free) Buffer joined = {0};
-    for (size_t i = 0; i < json_array_size(levels); i++) {
-        const char *level = json_string_value(json_array_get(levels, i));
-        if (!level || !*level || strchr(level, NAMESPACE_SEPARATOR))
-            return FAIL(err, ERR_INVALID,
-                        "Invalid namespace: each level must be a string that is not empty and "
-                        "holds no control character");
-        if (i)
-            buffer_append_byte(&joined, NAMESPACE_SEPARATOR);
-        buffer_append_text(&joined, level);
-    }
-    *out = arena_string(arena, buffer_bytes(&joined));
-    return OK;
 }

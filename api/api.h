@@ -40,5 +40,3 @@ MUST_USE Status api_query_int(const Request *request, const char *name, int64_t 
 
 // A namespace as JSON has it, an array of levels. The caller owns the array.
 json_t *api_namespace_to_json(const char *namespace);
-MUST_USE Status api_namespace_from_json(const json_t *object, Arena *arena, const char **out,
-                                        Error *err); // From the member "namespace".

@@ -1,5 +1,7 @@
 #include "api/health.h"
 
+#include "base/metrics.h"
+
 Status get_health(Request *request, Error *err)
 {
     (void)err;
@@ -12,6 +14,16 @@ Status get_readiness(Request *request, Error *err)
     if (server_probe(api_server(request), err) != OK)
         return ERR_UNAVAILABLE;
     reply_json(request, 200, json_pack("{ss}", "status", "ready"));
+    return OK;
+}
+
+Status get_metrics(Request *request, Error *err)
+{
+    SCOPED(buffer_free) Buffer text = {0};
+    metrics_write_counters(&text);
+    TRY(streams_write_metrics(api_server(request)->streams, &text, err));
+    reply_start(request, 200, "text/plain; version=0.0.4; charset=utf-8");
+    reply_add(request, buffer_move(&text, &request->arena));
     return OK;
 }
 

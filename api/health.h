@@ -2,7 +2,7 @@
 #pragma once
 #include "api/api.h"
 
-Handler get_health, get_readiness, get_openapi;
+Handler get_health, get_readiness, get_metrics, get_openapi;
 
 // The text of openapi.yaml, which the build embeds.
 extern const uint8_t openapi_text[];

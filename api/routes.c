@@ -19,6 +19,7 @@
 static const Route routes[] = {
     {"GET",    "/healthz",      get_health,    NO_BODY},
     {"GET",    "/readyz",       get_readiness, NO_BODY},
+    {"GET",    "/metrics",      get_metrics,   NO_BODY},
     {"GET",    "/openapi.yaml", get_openapi,   NO_BODY},
 
     {"GET",    "/v1/config",                                         get_config,        NO_BODY},
@@ -80,6 +81,13 @@ static const Route routes[] = {
     {"POST",   "/frazil/v1/jobs",      create_job, SMALL_BODY},
     {"GET",    "/frazil/v1/jobs/{id}", get_job,    NO_BODY},
     {"DELETE", "/frazil/v1/jobs/{id}", delete_job, NO_BODY},
+
+    {"GET",    "/frazil/v1/streams",                 list_streams,  NO_BODY},
+    {"POST",   "/frazil/v1/streams",                 create_stream, SMALL_BODY},
+    {"GET",    "/frazil/v1/streams/{stream}",        get_stream,    NO_BODY},
+    {"DELETE", "/frazil/v1/streams/{stream}",        delete_stream, NO_BODY},
+    {"POST",   "/frazil/v1/streams/{stream}/pause",  pause_stream,  NO_BODY},
+    {"POST",   "/frazil/v1/streams/{stream}/resume", resume_stream, SMALL_BODY},
 };
 // clang-format on
 

@@ -226,3 +226,37 @@ bool percent_decode(Bytes text, bool plus_is_space, Buffer *out)
     }
     return true;
 }
+
+static const char base64_digits[] =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+void base64_append(Buffer *out, Bytes bytes)
+{
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        const size_t count = MIN(bytes.size - at, 3);
+        uint32_t group = 0;
+        for (size_t i = 0; i < 3; i++)
+            group = group << 8 | (i < count ? bytes.data[at + i] : 0);
+        for (size_t i = 0; i < 4; i++)
+            buffer_append_byte(out, i > count ? '='
+                                              : (uint8_t)base64_digits[group >> (18 - 6 * i) & 63]);
+    }
+}
+
+bool base64_decode(Bytes text, Buffer *out)
+{
+    if (text.size % 4)
+        return false;
+    for (int pads = 0; pads < 2 && text.size && text.data[text.size - 1] == '='; pads++)
+        text.size--;
+    uint32_t bits = 0;
+    for (size_t at = 0; at < text.size; at++) {
+        const char *digit = memchr(base64_digits, text.data[at], 64);
+        if (!digit)
+            return false;
+        bits = bits << 6 | (uint32_t)(digit - base64_digits);
+        if (at % 4)
+            buffer_append_byte(out, (uint8_t)(bits >> (6 - 2 * (at % 4))));
+    }
+    return true;
+}

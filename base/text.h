@@ -23,6 +23,9 @@ Bytes utf8_prefix(Bytes text, size_t characters);
 void hex_append(Buffer *out, Bytes bytes); // Lower case.
 bool hex_decode(Bytes text, Buffer *out);  // Appends. False unless all of it is pairs of digits.
 
+void base64_append(Buffer *out, Bytes bytes);
+bool base64_decode(Bytes text, Buffer *out); // Appends. False unless it is standard, with padding.
+
 void uuid_append(Buffer *out, const uint8_t uuid[16]);
 bool uuid_decode(Bytes text, uint8_t out[16]); // The 8-4-4-4-12 form, in any case.
 

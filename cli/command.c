@@ -16,7 +16,7 @@ static const char *variable_of(const Flag *flag, Arena *arena)
 static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *options, Error *err)
 {
     void *member = (char *)options + flag->offset;
-    if (flag->kind == FLAG_TEXT)
+    if (flag->kind == FLAG_TEXT || flag->kind == FLAG_OPERAND)
         *(const char **)member = value;
     else if (flag->kind == FLAG_LIST)
         VEC_PUSH(arena, *(Strings *)member, value);
@@ -29,6 +29,8 @@ static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *
 
 static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Error *err)
 {
+    if (flag->kind == FLAG_OPERAND)
+        return FAIL(err, ERR_INVALID, "%s is missing", flag->value_name);
     const char *value = getenv(variable_of(flag, arena));
     if (!value || !*value)
         value = flag->fallback;
@@ -42,14 +44,21 @@ static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Er
     return OK;
 }
 
-static Status find_flag(const Command *command, const char *argument, const Flag **out, Error *err)
+static Status find_flag(const Command *command, const char *argument, const bool *named,
+                        const Flag **out, Error *err)
 {
-    if (!text_starts_with(argument, "--"))
+    if (!text_starts_with(argument, "--")) {
+        for (size_t i = 0; i < command->flag_count; i++) {
+            *out = &command->flags[i];
+            if ((*out)->kind == FLAG_OPERAND && !named[i])
+                return OK;
+        }
         return FAIL(err, ERR_INVALID, "unexpected argument \"%s\"", argument);
+    }
     const Bytes name = bytes_at(argument + 2, strcspn(argument + 2, "="));
     for (size_t i = 0; i < command->flag_count; i++) {
         *out = &command->flags[i];
-        if (bytes_equal(name, bytes_of((*out)->name)))
+        if ((*out)->kind != FLAG_OPERAND && bytes_equal(name, bytes_of((*out)->name)))
             return OK;
     }
     return FAIL(err, ERR_INVALID, "unknown flag --%.*s", BYTES_SHOWN(name));
@@ -61,9 +70,11 @@ Status command_parse(const Command *command, char *const *arguments, Arena *aren
     bool *named = ARENA_ARRAY(arena, bool, command->flag_count);
     while (*arguments) {
         const Flag *flag;
-        TRY(find_flag(command, *arguments, &flag, err));
+        TRY(find_flag(command, *arguments, named, &flag, err));
         const char *value = strchr(*arguments++, '=');
-        if (value)
+        if (flag->kind == FLAG_OPERAND)
+            value = arguments[-1];
+        else if (value)
             value++;
         else if (flag->kind == FLAG_SWITCH)
             value = "true";
@@ -83,9 +94,16 @@ Status command_parse(const Command *command, char *const *arguments, Arena *aren
 void command_print_help(const Command *command, FILE *out)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    fprintf(out, "Usage: frazil %s [flags]\n\n%s.\n\nFlags:\n", command->name, command->summary);
+    fprintf(out, "Usage: frazil %s", command->name);
+    for (size_t i = 0; i < command->flag_count; i++) {
+        if (command->flags[i].kind == FLAG_OPERAND)
+            fprintf(out, " %s", command->flags[i].value_name);
+    }
+    fprintf(out, " [flags]\n\n%s.\n\nFlags:\n", command->summary);
     for (size_t i = 0; i < command->flag_count; i++) {
         const Flag *flag = &command->flags[i];
+        if (flag->kind == FLAG_OPERAND)
+            continue;
         fprintf(out, "  --%s%s%s  (%s)\n      %s", flag->name, flag->value_name ? " " : "",
                 flag->value_name ? flag->value_name : "", variable_of(flag, &scratch), flag->help);
         if (flag->fallback)

@@ -8,9 +8,10 @@
 #define EXIT_USAGE 2
 
 typedef enum FlagKind {
-    FLAG_TEXT,   // const char *, NULL when it is not given and has no default.
-    FLAG_LIST,   // Strings. Repeatable; its variable holds the values with `;` between them.
-    FLAG_SWITCH, // bool.
+    FLAG_TEXT,    // const char *, NULL when it is not given and has no default.
+    FLAG_LIST,    // Strings. Repeatable; its variable holds the values with `;` between them.
+    FLAG_SWITCH,  // bool.
+    FLAG_OPERAND, // const char *. It must be given, in its turn and with no dashes.
 } FlagKind;
 
 typedef struct Flag {
@@ -30,7 +31,8 @@ typedef struct Command {
     Status (*run)(const void *options, Error *err);
 } Command;
 
-extern const Command serve_command;
+// Each list ends with a NULL name. A name may be two words.
+extern const Command serve_commands[], stream_commands[];
 
 // Fills zeroed options from the arguments, then the environment, then the defaults. They borrow
 // from those and from `arena`. Fails with ERR_INVALID.

@@ -201,12 +201,14 @@ static Status serve(const void *opaque, Error *err)
     return status;
 }
 
-const Command serve_command = {
-    .name = "serve",
-    .summary = "Run the catalog server",
-    .example = "frazil serve --data-dir /var/lib/frazil --warehouse s3://lake/tables",
-    .flags = flags,
-    .flag_count = COUNT_OF(flags),
-    .options_size = sizeof(ServeOptions),
-    .run = serve,
-};
+const Command serve_commands[] = {
+    {
+        .name = "serve",
+        .summary = "Run the catalog server",
+        .example = "frazil serve --data-dir /var/lib/frazil --warehouse s3://lake/tables",
+        .flags = flags,
+        .flag_count = COUNT_OF(flags),
+        .options_size = sizeof(ServeOptions),
+        .run = serve,
+    },
+    {0}};

@@ -83,6 +83,7 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
         coordinator_open(&server->catalog, server->workshop.indexes, options->commit_queue);
     reclaim_subscribe(server->coordinator);
     server->ingest = ingest_open(server->coordinator, server->workshop.indexes, server->spool_dir);
+    TRY(streams_open(&server->catalog, server->ingest, server->spool_dir, &server->streams, err));
     return jobs_open(&server->workshop, options->job_limits, &server->jobs, err);
 }
 
@@ -115,6 +116,7 @@ void server_close(Server *server)
 {
     if (!server)
         return;
+    streams_close(server->streams);
     ingest_close(server->ingest);
     jobs_close(server->jobs);
     indexes_close(server->workshop.indexes);

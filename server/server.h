@@ -1,7 +1,7 @@
 // The parts of a running server, opened in order and closed in reverse. Threads may share it.
 #pragma once
 #include "base/turns.h"
-#include "server/ingest/ingest.h"
+#include "server/ingest/streams.h"
 #include "server/jobs/jobs.h"
 #include "server/timeline/watch.h"
 
@@ -33,6 +33,7 @@ typedef struct Server {
     Workshop workshop; // With the record index.
     Jobs *jobs;
     Ingest *ingest;
+    Streams *streams;
     Turns *keyed_requests; // By Idempotency-Key, so that a duplicate waits for the first.
 } Server;
 

@@ -109,7 +109,7 @@ Status create_job(Request *request, Error *err)
     JobOptions options = {.branch = MAIN_BRANCH};
     TRY(check_query(request, KNOWN("wait"), false, err));
     TRY(api_json_body(request, &body, err));
-    TRY(api_namespace_from_json(body, &request->arena, &name.namespace, err));
+    TRY(namespace_from_json(body, &request->arena, &name.namespace, err));
     TRY(json_need_string(body, "table", &name.name, err));
     TRY(json_need_string(body, "service", &service_name, err));
     TRY(json_maybe_string(body, "branch", &options.branch, err));

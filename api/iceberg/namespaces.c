@@ -46,7 +46,7 @@ static Status read_new_namespace(Request *request, const char **namespace, Prope
 {
     json_t *body;
     TRY(api_json_body(request, &body, err));
-    TRY(api_namespace_from_json(body, &request->arena, namespace, err));
+    TRY(namespace_from_json(body, &request->arena, namespace, err));
     return properties_from_json(json_member(body, "properties"), &request->arena, properties, err);
 }
 

@@ -37,3 +37,24 @@ const char *table_name_shown(const TableName *name, Arena *arena)
 {
     return arena_printf(arena, "%s.%s", namespace_shown(name->namespace, arena), name->name);
 }
+
+Status namespace_from_json(const json_t *object, Arena *arena, const char **out, Error *err)
+{
+    json_t *levels;
+    TRY(json_need_array(object, "namespace", &levels, err));
+    if (!json_array_size(levels))
+        return FAIL(err, ERR_INVALID, "Invalid namespace: it needs at least one level");
+    SCOPED(buffer_free) Buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(levels); i++) {
+        const char *level = json_string_value(json_array_get(levels, i));
+        if (!level || !*level || strchr(level, NAMESPACE_SEPARATOR))
+            return FAIL(err, ERR_INVALID,
+                        "Invalid namespace: each level must be a string that is not empty and "
+                        "holds no control character");
+        if (i)
+            buffer_append_byte(&joined, NAMESPACE_SEPARATOR);
+        buffer_append_text(&joined, level);
+    }
+    *out = arena_string(arena, buffer_bytes(&joined));
+    return OK;
+}

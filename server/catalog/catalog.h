@@ -94,6 +94,10 @@ typedef struct Page {
     int64_t size;      // 0: no limit.
 } Page;
 
+// From the object's member "namespace", an array of levels; or ERR_INVALID. *out lives in `arena`.
+MUST_USE Status namespace_from_json(const json_t *object, Arena *arena, const char **out,
+                                    Error *err);
+
 // Names as messages show them, with dots between the parts.
 const char *namespace_shown(const char *namespace, Arena *arena);
 const char *table_name_shown(const TableName *name, Arena *arena);

@@ -141,6 +141,18 @@ static const char *const first_schema[] = {
     "  started BIGINT NOT NULL)",
     "CREATE INDEX purges_by_time ON purges (due_ms)",
 
+    // server/ingest; stream_log.h explains the columns.
+    "CREATE TABLE streams ("
+    "  name TEXT PRIMARY KEY,"
+    "  version BIGINT NOT NULL,"
+    "  definition TEXT NOT NULL,"
+    "  state TEXT NOT NULL,"
+    "  error TEXT,"
+    "  pins TEXT NOT NULL,"
+    "  start TEXT,"
+    "  epoch BIGINT NOT NULL,"
+    "  created_ms BIGINT NOT NULL)",
+
     // server/jobs
     "CREATE TABLE schedule ("
     "  ref BIGINT NOT NULL,"

@@ -1,5 +1,6 @@
 #include "server/ingest/ingest.h"
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "base/turns.h"
 #include "server/catalog/namespaces.h"
@@ -10,6 +11,9 @@
 #include <stdlib.h>
 
 #define STAGINGS_MAX 20 // Of one body, for a table whose schema keeps changing.
+
+COUNTER(batches, "frazil_row_batches_total",
+        "Batches of rows, from requests and streams, that landed.");
 
 struct Ingest {
     Landing landing;
@@ -37,6 +41,10 @@ static Status stage(const Ingest *ingest, const RowWrite *write, const Metadata 
                     Pending *pending, Error *err)
 {
     const WriteOp usual = metadata->schema->key_ids.count ? WRITE_UPSERT : WRITE_APPEND;
+    if (!write->op && usual == WRITE_APPEND && row_source_events(write->source))
+        return FAIL(err, ERR_INVALID,
+                    "change events need a table with a key: name its columns with key=, or pass "
+                    "op=append if the source only inserts");
     return rows_stage(write->source, metadata, write->op ? *write->op : usual,
                       ingest->landing.spill_folder, pending->arena, &pending->staged, err);
 }
@@ -95,9 +103,8 @@ static Status evolve_and_stage(const Ingest *ingest, const RowWrite *write,
 {
     json_t *schema = NULL;
     TRY(check_key(metadata->schema, write->key, pending->arena, err));
-    if (write->evolve)
-        TRY(row_source_evolve_schema(write->source, metadata->schema, metadata->last_column_id,
-                                     pending->arena, &schema, err));
+    TRY(row_source_evolve_schema(write->source, metadata->schema, metadata->last_column_id,
+                                 write->evolve, pending->arena, &schema, err));
     if (schema) {
         pending->unevolved = metadata;
         pending->updates =
@@ -132,6 +139,8 @@ static Status try_write(Ingest *ingest, const RowWrite *write, Pending *pending,
         }
         TRY(evolve_and_stage(ingest, write, table.metadata, pending, err));
     }
+    if (write->before_landing)
+        TRY(write->before_landing(write->context, err));
     const char *line = arena_printf(pending->arena, "%" PRId64 " %s %s", pending->ref,
                                     pending->staged.metadata->uuid, write->branch);
     return turns_take(ingest->turns, bytes_of(line),
@@ -149,10 +158,12 @@ Status ingest_write(Ingest *ingest, const RowWrite *write, Arena *arena, const c
                            .branch = write->branch,
                            .idempotency_key = write->idempotency_key,
                            .fingerprint = write->fingerprint,
+                           .progress = write->progress,
                            .err = err,
                            .arena = arena};
         const Status status = try_write(ingest, write, &pending, err);
         *out_reply = pending.reply;
+        counter_add(&batches, status == OK && pending.is_settled && !pending.is_outdated);
         if (!pending.is_outdated)
             return status;
     }

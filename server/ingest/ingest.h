@@ -4,12 +4,12 @@
 // 2. Batches for one branch take effect in the order in which they finish staging. Those that wait
 //    together are merged into one snapshot, and one that is at fault fails alone.
 // 3. A small write is made in the table's turn at the coordinator, so it races with nothing. A
-// large
-//    or slow one is made beforehand, and made again if the branch has moved meanwhile; its last try
-//    is in the turn.
+//    large or slow one is made beforehand, and made again if the branch has moved meanwhile; its
+//    last try is in the turn.
 #pragma once
 #include "server/commit/coordinator.h"
 #include "storage/index/index.h"
+#include "storage/write/offsets.h"
 #include "storage/write/staging.h"
 
 typedef struct Ingest Ingest;
@@ -28,6 +28,12 @@ typedef struct RowWrite {
     bool evolve;
     RowSource *source;
     const char *idempotency_key, *fingerprint; // Or NULL.
+    // A stream's, or NULL. It lands in the rows' snapshot, and is checked in the table's turn: if
+    // the table is not where it starts from, the write is ERR_CONFLICT.
+    const Progress *progress;
+    // May be NULL. Called once the rows are staged, and before they can land.
+    Status (*before_landing)(void *context, Error *err);
+    void *context;
 } RowWrite;
 
 // *out_reply, in `arena`, is the JSON of the snapshot's id and the counts; a resend gets the first

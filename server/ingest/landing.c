@@ -32,7 +32,8 @@ typedef struct Attempt {
 
 static bool goes_alone(const Pending *pending)
 {
-    return pending->updates || write_op_overwrites(pending->staged.op) ||
+    return pending->updates || pending->progress || pending->staged.truncation.is_given ||
+           write_op_overwrites(pending->staged.op) ||
            sorter_size(pending->staged.sorter) > GROUP_BYTES_MAX;
 }
 
@@ -40,6 +41,7 @@ bool landing_joins(void *const *items, size_t count, const void *next_item)
 {
     const Pending *first = items[0], *next = next_item;
     if (goes_alone(first) || goes_alone(next) || first->staged.keyed != next->staged.keyed ||
+        first->staged.has_events != next->staged.has_events ||
         !staging_is_alike(first->staged.metadata, next->staged.metadata))
         return false;
     size_t size = sorter_size(next->staged.sorter);
@@ -152,6 +154,7 @@ static bool is_quick(const Attempt *attempt, const Settings *settings)
         size += MIN(sorter_size(attempt->batches[i]->sorter), GROUP_BYTES_MAX);
     const StagedRows *first = attempt->batches[0];
     return size <= IN_TURN_BYTES_MAX && !write_op_overwrites(first->op) &&
+           !first->truncation.is_given &&
            !(first->keyed && rewrites_on_write(attempt->view.metadata, settings));
 }
 
@@ -167,6 +170,9 @@ static Status prepare(Attempt *attempt, bool may_make, Error *err)
     TRY(evolve(attempt, table.metadata, attempt->arena, &output.metadata, err));
     TRY(settings_read(&output.metadata->properties, &output.settings, err));
     TRY(open_head(attempt, output.metadata, attempt->arena, &attempt->view, err));
+    if (first->progress) // So that an old consumer's rows are not judged against later ones.
+        TRY(offsets_advance(&catalog->storage, &output, attempt->view.snapshot, first->progress,
+                            attempt->arena, NULL, err));
     attempt->is_made = may_make && !is_quick(attempt, &output.settings);
     if (attempt->is_made) {
         TRY(settle_resends(attempt, err));
@@ -207,6 +213,17 @@ static void make_replies(Attempt *attempt, Draft *draft, const Snapshot *snapsho
     }
 }
 
+static Status add_progress(Draft *draft, const Pending *pending, Change *change, Error *err)
+{
+    Output output;
+    TRY(draft_output(draft, &output, err));
+    change->summary = properties_copy(&change->summary, draft->arena);
+    properties_set(&change->summary, "frazil.stream", pending->progress->stream, draft->arena);
+    return offsets_advance(&draft->catalog->storage, &output,
+                           metadata_head(draft->metadata, pending->branch), pending->progress,
+                           draft->arena, change, err);
+}
+
 static Status apply(void *context, Draft *draft, Error *err)
 {
     Attempt *attempt = context;
@@ -228,9 +245,12 @@ static Status apply(void *context, Draft *draft, Error *err)
         TRY(make_change(attempt, &output, draft->arena, err));
     }
     const Snapshot *snapshot = metadata_head(draft->metadata, first->branch);
-    if (!attempt->rows.is_empty)
-        TRY(draft_add_to_branch(draft, first->branch, &attempt->rows.change,
-                                (Event){.origin = ORIGIN_ROWS}, &snapshot, err));
+    Change change = attempt->rows.change;
+    if (first->progress)
+        TRY(add_progress(draft, first, &change, err));
+    if (!attempt->rows.is_empty || first->progress)
+        TRY(draft_add_to_branch(draft, first->branch, &change, (Event){.origin = ORIGIN_ROWS},
+                                &snapshot, err));
     TRY(validate_constraints(draft, before, first->staged.keyed, err));
     make_replies(attempt, draft, snapshot);
     return OK;

@@ -11,6 +11,7 @@ typedef struct Pending {
     const json_t *updates;
     const Metadata *unevolved;
     const char *idempotency_key, *fingerprint;
+    const Progress *progress; // Or NULL.
 
     // The outcome.
     bool is_settled;

@@ -182,6 +182,8 @@ static Status parse_object(Parser *parser, const json_t *json, Bytes space, cons
     *type = (AvroType){
         .kind = kind,
         .logical_type = arena_strdup(parser->arena, logical_type),
+        .connect_name =
+            arena_strdup(parser->arena, json_string_value(json_member(json, "connect.name"))),
         .precision = number_attribute(json, "precision", 0),
         .scale = number_attribute(json, "scale", 0),
         .adjust_to_utc = json_is_true(adjusts) || text_equal(json_string_value(adjusts), "true"),

@@ -37,6 +37,7 @@ struct AvroType {
     const char *name;   // Record, enum and fixed: the full name.
 
     const char *logical_type; // Or NULL.
+    const char *connect_name; // Kafka Connect's logical type, or NULL.
     int32_t precision, scale; // Of a decimal.
 
     size_t size;                    // Fixed.

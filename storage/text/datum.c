@@ -52,7 +52,7 @@ DatumShown datum_show(const Datum *datum)
     return shown;
 }
 
-static size_t count_members(const Datum *parent)
+size_t datum_count(const Datum *parent)
 {
     size_t count = 0;
     for (const Datum *member = parent + 1; member < datum_end(parent); member = datum_end(member))
@@ -60,11 +60,31 @@ static size_t count_members(const Datum *parent)
     return count;
 }
 
+const Datum *datum_find_named(const Datum *object, Bytes name)
+{
+    if (!object || object->kind != DATUM_OBJECT)
+        return NULL;
+    for (const Datum *member = object + 1; member < datum_end(object); member = datum_end(member)) {
+        if (bytes_equal(member->name, name))
+            return member;
+    }
+    return NULL;
+}
+
+bool datum_to_int64(const Datum *datum, int64_t *out)
+{
+    if (!datum || datum->kind != DATUM_STORED)
+        return text_to_int64(datum_text(datum), out);
+    const TypeKind kind = datum->column->type->kind;
+    *out = kind == TYPE_LONG ? column_get(datum->column, datum->slot).integer : 0;
+    return kind == TYPE_LONG;
+}
+
 // The members of an array of two, or of an object that has just these two names.
 static bool split_pair(const Datum *pair, const char *first_name, const char *second_name,
                        const Datum **first, const Datum **second)
 {
-    if (count_members(pair) != 2)
+    if (datum_count(pair) != 2)
         return false;
     const Datum *left = pair + 1, *right = datum_end(left);
     const bool named = pair->kind == DATUM_OBJECT;
@@ -83,7 +103,7 @@ bool datum_entries_open(const Datum *map, DatumEntries *out)
     if (out->named && split_pair(map, "keys", "values", &keys, &values) &&
         keys->kind == DATUM_ARRAY && values->kind == DATUM_ARRAY) {
         *out = (DatumEntries){.next = keys + 1, .end = datum_end(keys), .next_value = values + 1};
-        return count_members(keys) == count_members(values);
+        return datum_count(keys) == datum_count(values);
     }
     for (const Datum *pair = out->next; !out->named && pair < out->end; pair = datum_end(pair)) {
         if (!split_pair(pair, "key", "value", &keys, &values))
@@ -119,6 +139,16 @@ void datum_tree_free(DatumTree *tree)
     *tree = (DatumTree){0};
 }
 
+static void free_tree(void *tree)
+{
+    datum_tree_free(tree);
+}
+
+void datum_tree_tie(DatumTree *tree, Arena *arena)
+{
+    arena_defer(arena, free_tree, tree);
+}
+
 void datum_tree_grow(DatumTree *tree, size_t text_size)
 {
     tree->block_size = MAX(2 * tree->block_size, text_size + 1024);
@@ -134,4 +164,47 @@ Status datum_tree_check(const DatumTree *tree, size_t size, Error *err)
     if (datum_tree_count(tree) > ROW_VALUES_MAX)
         return FAIL(err, ERR_TOO_LARGE, "a row has more than %d values", ROW_VALUES_MAX);
     return OK;
+}
+
+static void add_elements(DatumTree *tree, const Column *column, size_t slot)
+{
+    const bool is_map = column->type->kind == TYPE_MAP;
+    const uint32_t *offsets = column_offsets(column) + slot;
+    for (size_t i = offsets[0]; i < offsets[1] && datum_tree_count(tree) <= ROW_VALUES_MAX; i++) {
+        const size_t pair = datum_tree_count(tree);
+        if (is_map)
+            datum_tree_add(tree, DATUM_ARRAY, bytes_of(""));
+        datum_tree_add_slot(tree, &column->children[0], i, bytes_of(""));
+        if (is_map) {
+            datum_tree_add_slot(tree, &column->children[1], i, bytes_of(""));
+            datum_tree_end(tree, pair);
+        }
+    }
+}
+
+void datum_tree_add_slot(DatumTree *tree, const Column *column, size_t slot, Bytes name)
+{
+    const Type *type = column->type;
+    const size_t index = datum_tree_count(tree);
+    Datum *datum = datum_tree_add(tree, DATUM_NULL, name);
+    if (type->kind == TYPE_UNKNOWN || column_is_null(column, slot))
+        return;
+    if (type_is_nested(type)) {
+        datum->kind = type->kind == TYPE_STRUCT ? DATUM_OBJECT : DATUM_ARRAY;
+        for (size_t i = 0; type->kind == TYPE_STRUCT && i < type->field_count; i++)
+            datum_tree_add_slot(tree, &column->children[i], slot, bytes_of(type->fields[i].name));
+        if (type->kind != TYPE_STRUCT)
+            add_elements(tree, column, slot);
+        datum_tree_end(tree, index);
+        return;
+    }
+    const Value text = type->kind == TYPE_STRING ? column_get(column, slot) : value_null();
+    if (text.kind == VALUE_BYTES && utf8_valid(text.bytes)) {
+        datum->kind = DATUM_STRING;
+        datum->text = text.bytes;
+    } else {
+        datum->kind = DATUM_STORED;
+        datum->column = column;
+        datum->slot = slot;
+    }
 }

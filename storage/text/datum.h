@@ -12,8 +12,9 @@ typedef enum DatumKind {
     DATUM_BOOLEAN, // These three are JSON's, with their text.
     DATUM_NUMBER,
     DATUM_STRING,
-    DATUM_CELL,   // CSV's text, which may be of any type.
-    DATUM_STORED, // A slot of a primitive column, not null.
+    DATUM_CELL,      // CSV's text, which may be of any type.
+    DATUM_STORED,    // A slot of a primitive column, not null.
+    DATUM_UNCHANGED, // In place of a row's column: the value that the key's row has.
     DATUM_OBJECT,
     DATUM_ARRAY,
 } DatumKind;
@@ -22,7 +23,7 @@ typedef enum DatumKind {
 typedef struct Datum {
     DatumKind kind;
     uint32_t span; // Itself and all within it.
-    Bytes name;    // In an object.
+    Bytes name;    // In an object. A row's own, if not empty, stands for its `_op`.
     union {
         Bytes text;
         struct {
@@ -46,6 +47,28 @@ static inline bool datum_is_nested(const Datum *datum)
 {
     return datum->kind >= DATUM_OBJECT;
 }
+
+static inline Bytes datum_text(const Datum *datum) // Empty for NULL, and where there is none.
+{
+    return datum && datum->kind > DATUM_NULL && datum->kind <= DATUM_CELL ? datum->text
+                                                                          : bytes_of("");
+}
+
+size_t datum_count(const Datum *parent); // Of its members.
+// These give NULL unless `object`, which may be NULL, is one and has the member.
+const Datum *datum_find_named(const Datum *object, Bytes name);
+static inline const Datum *datum_find(const Datum *object, const char *name)
+{
+    return datum_find_named(object, bytes_of(name));
+}
+
+static inline const Datum *datum_member(const Datum *object, const char *name) // Nor if it is null.
+{
+    const Datum *member = datum_find(object, name);
+    return member && member->kind != DATUM_NULL ? member : NULL;
+}
+
+bool datum_to_int64(const Datum *datum, int64_t *out); // Also from a string. Accepts NULL.
 
 typedef struct DatumShown {
     char text[104];
@@ -72,6 +95,7 @@ typedef struct DatumTree {
 } DatumTree;
 
 void datum_tree_free(DatumTree *tree);
+void datum_tree_tie(DatumTree *tree, Arena *arena); // Frees it with the arena.
 void datum_tree_grow(DatumTree *tree, size_t text_size);
 
 static inline void datum_tree_clear(DatumTree *tree)
@@ -104,6 +128,17 @@ static inline Datum *datum_tree_add(DatumTree *tree, DatumKind kind, Bytes name)
     *datum = (Datum){.kind = kind, .span = 1, .name = name};
     return datum;
 }
+
+// Adds a datum of another tree, with all within it, and borrows what those point to.
+static inline void datum_tree_copy(DatumTree *tree, const Datum *datum, Bytes name)
+{
+    const size_t index = datum_tree_count(tree);
+    buffer_append(&tree->datums, datum, datum->span * sizeof *datum);
+    datum_tree_root(tree)[index].name = name;
+}
+
+// Adds a column's slot, and borrows from the column. A map becomes a list of pairs.
+void datum_tree_add_slot(DatumTree *tree, const Column *column, size_t slot, Bytes name);
 
 // Ends the object or array at `index`, after its members.
 static inline void datum_tree_end(DatumTree *tree, size_t index)

@@ -25,6 +25,7 @@ struct JsonParser {
     uint32_t open[ROW_DEPTH_MAX];
     size_t depth;
     bool in_array; // Of rows.
+    bool takes_any_value;
     size_t value_count, row_size;
 
     Bytes slice;    // What yajl is working on,
@@ -67,7 +68,7 @@ static Status send_value(JsonParser *parser)
     parser->row_size = 0;
     if (!parser->stream)
         return OK;
-    if (row->kind != DATUM_OBJECT)
+    if (row->kind != DATUM_OBJECT && !parser->takes_any_value)
         return FAIL(parser->err, ERR_INVALID, "line %" PRId64 ": a row must be an object, not %s",
                     parser->row_line, datum_show(row).text);
     return sink->take(sink->context, row, parser->row_line, parser->err);
@@ -315,6 +316,18 @@ static Status read_value(JsonParser *parser, Bytes text, Error *err)
     return parser->value_count == 1 ? OK : FAIL(err, ERR_INVALID, "not one JSON value");
 }
 
+Status json_read_value(JsonParser **parser, Bytes text, Arena *arena, const Datum **out, Error *err)
+{
+    if (!*parser)
+        *parser = json_parser_open(arena);
+    TRY(datum_tree_check(&(DatumTree){0}, text.size, err));
+    if (!utf8_valid(text))
+        return FAIL(err, ERR_INVALID, "the text is not UTF-8");
+    TRY(read_value(*parser, text, err));
+    *out = datum_tree_root(&(*parser)->tree);
+    return OK;
+}
+
 Status json_unwrap(JsonParser **parser, const Spelling *spelling, Arena *arena, const Datum **datum,
                    Error *err)
 {
@@ -338,4 +351,11 @@ RowReader *json_rows_open(TextBody *body, RowSink sink, Arena *arena)
     parser->reader = (RowReader){.step = step, .sink = sink};
     parser->stream = text_stream_open(body, arena);
     return &parser->reader;
+}
+
+RowReader *json_values_open(TextBody *body, RowSink sink, Arena *arena)
+{
+    RowReader *reader = json_rows_open(body, sink, arena);
+    ((JsonParser *)reader)->takes_any_value = true;
+    return reader;
 }

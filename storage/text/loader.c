@@ -33,6 +33,7 @@ struct Loader {
     LoadedRows loaded;
     int64_t line;
     const Datum *operation;
+    Datum row_name;
     bool removes; // The current row is -U or -D.
     const char *stranger;
     Buffer map_keys, map_key_list;
@@ -160,12 +161,16 @@ static Status load_members(Loader *loader, Binding *binding, bool sparse, Error 
 {
     for (size_t i = 0; i < binding->field->type.field_count; i++) {
         Binding *child = &binding->children[i];
-        if (binding->members[i])
+        if (binding->members[i] && binding->members[i]->kind == DATUM_UNCHANGED) {
+            buffer_append_le32(&loader->loaded.unchanged->values, (uint32_t)i);
+            TRY(load_null(loader, child, NULL, true, err));
+        } else if (binding->members[i]) {
             TRY(load(loader, child, binding->members[i], sparse, err));
-        else if (child->field->write_default && !sparse && !child->holds_key)
+        } else if (child->field->write_default && !sparse && !child->holds_key) {
             column_append_range(child->column, child->field->write_default, 0, 1);
-        else
+        } else {
             TRY(load_null(loader, child, NULL, sparse, err));
+        }
     }
     column_end_slot(binding->column);
     return OK;
@@ -283,7 +288,8 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
 {
     Loader *loader = context;
     loader->line = line;
-    loader->operation = NULL;
+    loader->row_name = (Datum){.kind = DATUM_STRING, .span = 1, .text = row->name};
+    loader->operation = row->name.size ? &loader->row_name : NULL;
     loader->removes = false;
     uint8_t operation = 0;
     TRY(place_members(loader, &loader->root, row, err));
@@ -291,6 +297,11 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
     TRY(load_members(loader, &loader->root, loader->removes || loader->options.sparse, err));
     buffer_append_byte(&loader->loaded.ops, operation);
     buffer_append_le64(&loader->loaded.lines, (uint64_t)line);
+    Column *unchanged = loader->loaded.unchanged;
+    if (unchanged) {
+        buffer_append_le32(&unchanged->offsets, (uint32_t)unchanged->values.size);
+        column_add_slots(unchanged, NULL, 1);
+    }
     return OK;
 }
 
@@ -369,6 +380,9 @@ Loader *loader_open(const LoaderOptions *options, Arena *arena)
                        .row_field = {.type = *options->type},
                        .loaded.rows = column_in(arena, batch_type)};
     loader->root = (Binding){.field = &loader->row_field, .column = loader->loaded.rows};
+    static const Type binary = {.kind = TYPE_BINARY};
+    if (options->notes_unchanged)
+        loader->loaded.unchanged = column_in(arena, &binary);
     attach(loader, &loader->root);
     arena_defer(arena, loader_close, loader);
     return loader;
@@ -392,5 +406,7 @@ const char *loader_idle_stranger(const Loader *loader)
 void loader_clear(Loader *loader)
 {
     column_clear(loader->loaded.rows);
+    if (loader->loaded.unchanged)
+        column_clear(loader->loaded.unchanged);
     loader->loaded.ops.size = loader->loaded.lines.size = 0;
 }

@@ -7,9 +7,10 @@ typedef struct LoaderOptions {
     const Type *type; // A struct.
     const int32_t *key_ids;
     size_t key_count;
-    bool sparse;         // Rows need only their key, and take no defaults.
-    bool whole_structs;  // But a struct that such a row gives is whole, unless it is -U or -D.
-    bool ignores_others; // Columns that `type` lacks are skipped.
+    bool sparse;          // Rows need only their key, and take no defaults.
+    bool whole_structs;   // But a struct that such a row gives is whole, unless it is -U or -D.
+    bool ignores_others;  // Columns that `type` lacks are skipped.
+    bool notes_unchanged; // Rows may hold DATUM_UNCHANGED.
     const Spelling *spelling;
     const char *line_word;
     // Asked at most once for each field, when one of its values is ambiguous.
@@ -21,6 +22,8 @@ typedef struct LoadedRows {
     Column *rows;
     Buffer ops;   // A byte a row: 0 without `_op`, or 1 to 4 for +I, -U, +U and -D.
     Buffer lines; // int64_t.
+    Column *
+        unchanged; // If asked for: a binary of uint32_t, the fields that a row leaves as they were.
 } LoadedRows;
 
 typedef struct Loader Loader;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "storage/column/calendar.h"
 #include "storage/column/value_text.h"
+#include "storage/text/encoding.h"
 #include "storage/text/lexer.h"
 
 #include <math.h>
@@ -435,6 +436,61 @@ static Status read_stored(ValueReader *reader, const Type *type, const Datum *da
     return read_written(reader, type, &written, out, err);
 }
 
+static Status read_event_decimal(ValueReader *reader, const Type *type, const Datum *datum,
+                                 Value *out, Error *err)
+{
+    const DecimalMode mode = reader->spelling->decimal_mode;
+    SCOPED(buffer_free) Buffer digits = {0};
+    Numeral numeral;
+    if (mode == DECIMALS_STRING || !base64_decode(datum->text, &reader->scratch) ||
+        !decimal_append_digits(&digits, buffer_bytes(&reader->scratch), type->scale))
+        return read_written(reader, type, datum, out, err);
+    if (!mode && numeral_read(datum->text, '.', &numeral))
+        return FAIL(err, ERR_INVALID,
+                    "%s is ambiguous: set decimal-handling=precise if it is base64, or else "
+                    "decimal-handling=string",
+                    datum_show(datum).text);
+    const Datum number = {.kind = DATUM_NUMBER, .span = 1, .text = buffer_bytes(&digits)};
+    return read_written(reader, type, &number, out, err);
+}
+
+// A change event with no schema is read by the types of the table's columns.
+static Status read_event(ValueReader *reader, const Type *type, const Datum *datum, Value *out,
+                         Error *err)
+{
+    static const int64_t unit_nanos[EPOCH_EXCEL + 1] = {[EPOCH_SECONDS] = SECOND_NANOS,
+                                                        [EPOCH_MILLIS] = 1000000,
+                                                        [EPOCH_MICROS] = 1000,
+                                                        [EPOCH_NANOS] = 1};
+    int64_t count = 0;
+    const bool is_count = datum->kind == DATUM_NUMBER && text_to_int64(datum->text, &count);
+    reader->scratch.size = 0;
+    if (type->kind == TYPE_DECIMAL && datum_is_text(datum))
+        return read_event_decimal(reader, type, datum, out, err);
+    if (type->kind == TYPE_BINARY || type->kind == TYPE_FIXED) {
+        const bool read = datum_is_text(datum) && base64_decode(datum->text, &reader->scratch);
+        *out = value_bytes(buffer_bytes(&reader->scratch));
+        return read && has_size_of(type, out->bytes)
+                   ? OK
+                   : FAIL(err, ERR_INVALID, "%s is not of type %s in base64",
+                          datum_show(datum).text, type_name(type).text);
+    }
+    *out = value_integer(count);
+    if (is_count && type->kind == TYPE_DATE)
+        return count == (int32_t)count ? OK : null_or_wrong(reader, type, datum, out, err);
+    if (!is_count || type->kind != TYPE_TIME)
+        return read_written(reader, type, datum, out, err);
+    const int64_t unit = unit_nanos[reader->spelling->epoch_unit];
+    if (!unit)
+        return FAIL(err, ERR_INVALID,
+                    "%s is ambiguous as a time: set epoch-unit to s, ms, us or ns",
+                    datum_show(datum).text);
+    if (count < 0 || count >= DAY_NANOS / unit || count * unit % 1000)
+        return null_or_wrong(reader, type, datum, out, err);
+    *out = value_integer(count * unit / 1000);
+    return OK;
+}
+
 Status spelling_read(ValueReader *reader, const Type *type, const Datum *datum, Value *out,
                      Error *err)
 {
@@ -443,5 +499,6 @@ Status spelling_read(ValueReader *reader, const Type *type, const Datum *datum, 
     if (datum->kind == DATUM_NULL || datum_is_nested(datum) ||
         is_null_text(reader->spelling, datum))
         return null_or_wrong(reader, type, datum, out, err);
-    return read_written(reader, type, datum, out, err);
+    return reader->spelling->is_debezium ? read_event(reader, type, datum, out, err)
+                                         : read_written(reader, type, datum, out, err);
 }

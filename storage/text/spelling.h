@@ -16,6 +16,13 @@ typedef enum EpochUnit {
     EPOCH_EXCEL, // Days from 1899-12-30.
 } EpochUnit;
 
+// What text in a decimal column is, in a change event that has no schema.
+typedef enum DecimalMode {
+    DECIMALS_UNKNOWN,
+    DECIMALS_PRECISE, // Base64, at the column's scale.
+    DECIMALS_STRING,
+} DecimalMode;
+
 // What holds for a whole body. Zero-initialised, nothing is known.
 typedef struct Spelling {
     char decimal_mark;
@@ -24,6 +31,8 @@ typedef struct Spelling {
     const TimeZone *zone;  // NULL: UTC.
     const char *null_text; // Null in every column, strings too.
     bool doubts_point;     // 1.234 may be 1234, as it may where semicolons part the cells.
+    bool is_debezium;      // Bytes are in base64, and a number in a date column counts days.
+    DecimalMode decimal_mode;
 } Spelling;
 
 // What values that can be read in one way only show about their column.

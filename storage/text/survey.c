@@ -59,7 +59,9 @@ static Status find_member(Survey *survey, Shape *parent, Bytes name, size_t posi
 {
     const size_t index = names_find(&parent->names, name, position);
     *out = index < parent->children.count ? parent->children.items[index] : NULL;
-    if (index != NAME_UNKNOWN || !survey->adds_columns ||
+    const bool may_add = survey->adds_columns || (parent == survey->root && survey->always_adds &&
+                                                  bytes_equal(name, bytes_of(survey->always_adds)));
+    if (index != NAME_UNKNOWN || !may_add ||
         (parent == survey->root && name_role(name) != NAME_COLUMN))
         return OK;
     return add_new(survey, parent, lexer_trim(name), out, err);
@@ -186,7 +188,7 @@ static Status visit_new(Survey *survey, Shape *shape, const Datum *datum, Error 
 
 static Status visit(Survey *survey, Shape *shape, const Datum *datum, Error *err)
 {
-    if (datum->kind == DATUM_NULL)
+    if (datum->kind == DATUM_NULL || datum->kind == DATUM_UNCHANGED)
         return OK;
     return (shape->field ? visit_known : visit_new)(survey, shape, datum, err);
 }

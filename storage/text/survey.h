@@ -41,8 +41,9 @@ typedef struct Survey {
     Arena *arena;
     const Spelling *spelling;
     const char *line_word;
-    bool adds_columns; // Otherwise it learns only the habits of the table's.
-    bool has_key;      // Set it when shape_infer() will be asked about a key.
+    bool adds_columns;       // Otherwise it learns only the habits of the table's.
+    const char *always_adds; // A top-level column that it adds even so, or NULL.
+    bool has_key;            // Set it when shape_infer() will be asked about a key.
     Shape *root;
     VEC(Shape *) shapes;
     size_t added_count;

@@ -27,9 +27,20 @@ static const Choice booleans[] = {{"true", true}, {"false", false}, {0}};
 
 bool row_source_has_option(const char *name)
 {
-    static const char *const names[] = {"charset",   "date-order", "decimal-mark",
-                                        "delimiter", "epoch-unit", "header-line",
-                                        "null",      "time-zone",  "trim"};
+    static const char *const names[] = {"charset",
+                                        "date-order",
+                                        "decimal-mark",
+                                        "delimiter",
+                                        "epoch-unit",
+                                        "header-line",
+                                        "null",
+                                        "time-zone",
+                                        "trim",
+                                        "format",
+                                        "order",
+                                        "truncate",
+                                        "unavailable-value",
+                                        "decimal-handling"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (text_equal(name, names[i]))
             return true;
@@ -76,6 +87,32 @@ static Status read_spelling(const BodyOptions *options, Arena *arena, Spelling *
     return zone ? time_zone_open(zone, arena, &out->zone, err) : OK;
 }
 
+static Status read_debezium(const BodyOptions *options, BodySettings *out, Error *err)
+{
+    static const Choice formats[] = {{"debezium", true}, {0}};
+    static const Choice orders[] = {{"log", false}, {"arrival", true}, {0}};
+    static const Choice truncates[] = {{"apply", false}, {"ignore", true}, {0}};
+    static const Choice modes[] = {{"precise", DECIMALS_PRECISE}, {"string", DECIMALS_STRING}, {0}};
+    static const char *const own[] = {"order", "truncate", "unavailable-value", "decimal-handling"};
+    int is_debezium = false, by_arrival = false, ignores = false, mode = DECIMALS_UNKNOWN;
+    TRY(choose(options, "format", formats, &is_debezium, err));
+    for (size_t i = 0; !is_debezium && i < COUNT_OF(own); i++) {
+        if (option(options, own[i]))
+            return FAIL(err, ERR_INVALID, "%s goes only with format=debezium", own[i]);
+    }
+    TRY(choose(options, "order", orders, &by_arrival, err));
+    TRY(choose(options, "truncate", truncates, &ignores, err));
+    TRY(choose(options, "decimal-handling", modes, &mode, err));
+    const char *placeholder = option(options, "unavailable-value");
+    if (placeholder && !*placeholder)
+        return FAIL(err, ERR_INVALID, "unavailable-value cannot be empty");
+    out->spelling.is_debezium = is_debezium;
+    out->spelling.decimal_mode = (DecimalMode)mode;
+    out->debezium =
+        (DebeziumOptions){by_arrival, ignores, placeholder ? placeholder : DEBEZIUM_PLACEHOLDER};
+    return OK;
+}
+
 static Status read_layout(const BodyOptions *options, CsvLayout *out, Error *err)
 {
     const char *given = option(options, "delimiter"), *line = option(options, "header-line");
@@ -113,5 +150,6 @@ Status body_options_read(const BodyOptions *options, Arena *arena, BodySettings 
     if (option(options, "charset"))
         out->charset = option(options, "charset");
     TRY(read_layout(options, &out->layout, err));
-    return read_spelling(options, arena, &out->spelling, err);
+    TRY(read_spelling(options, arena, &out->spelling, err));
+    return read_debezium(options, out, err);
 }

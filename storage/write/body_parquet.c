@@ -1,6 +1,5 @@
 #include "storage/write/body_parquet.h"
 
-#include "base/text.h"
 #include "storage/parquet/reader.h"
 #include "storage/store/backend.h"
 
@@ -65,52 +64,6 @@ Status body_parquet_open(const Spool *spool, Arena *arena, ParquetBody **out, Er
     return OK;
 }
 
-static void add_slot(DatumTree *tree, const Column *column, size_t slot, Bytes name);
-
-// A map becomes a list of pairs.
-static void add_elements(DatumTree *tree, const Column *column, size_t slot)
-{
-    const bool is_map = column->type->kind == TYPE_MAP;
-    const uint32_t *offsets = column_offsets(column) + slot;
-    for (size_t i = offsets[0]; i < offsets[1] && datum_tree_count(tree) <= ROW_VALUES_MAX; i++) {
-        const size_t pair = datum_tree_count(tree);
-        if (is_map)
-            datum_tree_add(tree, DATUM_ARRAY, bytes_of(""));
-        add_slot(tree, &column->children[0], i, bytes_of(""));
-        if (is_map) {
-            add_slot(tree, &column->children[1], i, bytes_of(""));
-            datum_tree_end(tree, pair);
-        }
-    }
-}
-
-static void add_slot(DatumTree *tree, const Column *column, size_t slot, Bytes name)
-{
-    const Type *type = column->type;
-    const size_t index = datum_tree_count(tree);
-    Datum *datum = datum_tree_add(tree, DATUM_NULL, name);
-    if (type->kind == TYPE_UNKNOWN || column_is_null(column, slot))
-        return;
-    if (type_is_nested(type)) {
-        datum->kind = type->kind == TYPE_STRUCT ? DATUM_OBJECT : DATUM_ARRAY;
-        for (size_t i = 0; type->kind == TYPE_STRUCT && i < type->field_count; i++)
-            add_slot(tree, &column->children[i], slot, bytes_of(type->fields[i].name));
-        if (type->kind != TYPE_STRUCT)
-            add_elements(tree, column, slot);
-        datum_tree_end(tree, index);
-        return;
-    }
-    const Value text = type->kind == TYPE_STRING ? column_get(column, slot) : value_null();
-    if (text.kind == VALUE_BYTES && utf8_valid(text.bytes)) {
-        datum->kind = DATUM_STRING;
-        datum->text = text.bytes;
-    } else {
-        datum->kind = DATUM_STORED;
-        datum->column = column;
-        datum->slot = slot;
-    }
-}
-
 static Status read_batch(ParquetRows *rows, Error *err)
 {
     const ParquetBody *body = rows->body;
@@ -136,18 +89,13 @@ static Status step(RowReader *self, Error *err)
         return read_batch(rows, err);
     for (const size_t end = MIN(rows->slot + ROWS_A_STEP, rows->batch->count); rows->slot < end;) {
         datum_tree_clear(&rows->tree);
-        add_slot(&rows->tree, rows->batch, rows->slot++, bytes_of(""));
+        datum_tree_add_slot(&rows->tree, rows->batch, rows->slot++, bytes_of(""));
         rows->row_number++;
         TRY_WITH(datum_tree_check(&rows->tree, 0, err), err, "row %" PRId64, rows->row_number);
         TRY(self->sink.take(self->sink.context, datum_tree_root(&rows->tree), rows->row_number,
                             err));
     }
     return OK;
-}
-
-static void free_tree(void *tree)
-{
-    datum_tree_free(tree);
 }
 
 RowReader *body_parquet_rows(const ParquetBody *body, RowSink sink, Arena *arena)
@@ -158,6 +106,6 @@ RowReader *body_parquet_rows(const ParquetBody *body, RowSink sink, Arena *arena
                           .arena = arena,
                           .projection = {.type = &body->type, .by_name = true},
                           .batch = column_in(arena, &body->type)};
-    arena_defer(arena, free_tree, &rows->tree);
+    datum_tree_tie(&rows->tree, arena);
     return &rows->reader;
 }

@@ -3,6 +3,7 @@
 #include "storage/column/column_json.h"
 #include "storage/column/sort_key.h"
 #include "storage/scan/table_scan.h"
+#include "storage/text/log_position.h"
 #include "storage/write/delete_writer.h"
 
 #include <inttypes.h>
@@ -39,6 +40,7 @@ typedef struct Merger {
     KeyState state;
     Step step, retraction; // The latter waits to see what follows it.
     bool is_retracting;
+    Bytes floor;     // The log position of the last truncate, or empty.
     Column *made[2]; // Rows that we put together, in turn.
     const Column **order_columns, **old_order_columns, *old_row_ids;
 
@@ -87,8 +89,37 @@ static Column *next_made(Merger *merger)
     return made;
 }
 
-static bool is_late(const KeyState *state, const Step *step)
+// The text within the sort key of a log position, which has a byte before it and two after.
+static Bytes position_in(Bytes order)
 {
+    return order.size > 3 ? bytes_at(order.data + 1, order.size - 3) : bytes_of("");
+}
+
+static Bytes position_of(const Merger *merger, const Buffer *order)
+{
+    return merger->rules->by_log ? position_in(buffer_bytes(order)) : bytes_of("");
+}
+
+static Value extra_of(const Merger *merger, int extra, size_t slot)
+{
+    return column_get(&merger->chunk.rows.children[merger->field_count + (size_t)extra], slot);
+}
+
+static bool is_truncated(const Merger *merger, const Step *step)
+{
+    const Truncation *truncation = merger->merge->truncation;
+    const Bytes position = position_of(merger, &step->order);
+    return log_position_precedes(position, merger->floor) ||
+           (truncation && !log_position_precedes(bytes_of(truncation->position), position) &&
+            extra_of(merger, STAGED_ORDINAL, step->row.slot).integer < truncation->rows_before);
+}
+
+static bool is_late(const Merger *merger, const Step *step)
+{
+    const KeyState *state = &merger->state;
+    if (merger->rules->by_log)
+        return state->has_order && log_position_precedes(position_of(merger, &step->order),
+                                                         position_of(merger, &state->order));
     return state->has_order &&
            bytes_compare(buffer_bytes(&step->order), buffer_bytes(&state->order)) < 0;
 }
@@ -97,7 +128,7 @@ static void play_delete(Merger *merger, const Step *step)
 {
     KeyState *state = &merger->state;
     RowCounts *counts = &merger->merge->counts[step->batch];
-    if (step->gives_order && is_late(state, step)) {
+    if (step->gives_order && is_late(merger, step)) {
         counts->skipped++;
         return;
     }
@@ -118,7 +149,7 @@ static void play_delete(Merger *merger, const Step *step)
 static void play_soft_delete(Merger *merger, const Step *step)
 {
     KeyState *state = &merger->state;
-    if (!state->is_live || (step->gives_order && is_late(state, step))) {
+    if (!state->is_live || (step->gives_order && is_late(merger, step))) {
         merger->merge->counts[step->batch].skipped++;
         return;
     }
@@ -143,6 +174,30 @@ static Status refuse_insert(const Merger *merger, RowRef row, Error *err)
                 BYTES_SHOWN(buffer_bytes(&text)));
 }
 
+// Gives *row, where it is to leave a value as it was, that of the key's row.
+static Status fill_unchanged(Merger *merger, Bytes fields, RowRef *row, Error *err)
+{
+    const KeyState *state = &merger->state;
+    if (!state->is_live) {
+        error_set(
+            err, "the event leaves out an unchanged value, and the key has no row to take it from");
+        error_prefix(err, "column %s", merger->rules->type->fields[load_le32(fields.data)].name);
+        return ERR_INVALID;
+    }
+    if (merge_rules_combine(merger->rules))
+        return OK; // It is null, which means the same there.
+    Column *made = next_made(merger);
+    for (size_t i = 0, at = 0; i < merger->field_count; i++) {
+        const bool is_unchanged = at < fields.size && load_le32(fields.data + at) == i;
+        const RowRef from = is_unchanged ? state->row : *row;
+        column_append_range(&made->children[i], &from.batch->children[i], from.slot, 1);
+        at += is_unchanged ? sizeof(uint32_t) : 0;
+    }
+    column_end_slot(made);
+    *row = (RowRef){made, 0};
+    return OK;
+}
+
 static Status play_write(Merger *merger, const Step *step, Error *err)
 {
     KeyState *state = &merger->state;
@@ -152,12 +207,17 @@ static Status play_write(Merger *merger, const Step *step, Error *err)
     // Where a null means "as it was", an update that gives no order leaves the row's in place.
     const bool keeps_order =
         state->is_live && !step->gives_order && merge_rules_combine(merger->rules);
-    if ((!keeps_order && is_late(state, step)) ||
+    if ((!keeps_order && is_late(merger, step)) ||
         (state->is_live && merger->rules->engine == MERGE_FIRST_ROW)) {
         counts->skipped++;
         return OK;
     }
     RowRef row = step->row;
+    if (merger->merge->batches[step->batch]->leaves_unchanged) {
+        const Bytes fields = extra_of(merger, STAGED_UNCHANGED, row.slot).bytes;
+        if (fields.size)
+            TRY(fill_unchanged(merger, fields, &row, err));
+    }
     if (merge_rules_combine(merger->rules)) {
         Column *made = next_made(merger);
         TRY(merge_rules_apply(merger->rules, state->row, step->row, made, err));
@@ -187,11 +247,13 @@ static Status play(Merger *merger, size_t slot, Error *err)
     Step *step = &merger->step;
     step->row = (RowRef){rows, slot};
     step->batch = merger->chunk.sources[slot];
-    step->action = (RowAction)column_get(&rows->children[merger->field_count], slot).integer;
+    step->action = (RowAction)extra_of(merger, STAGED_ACTION, slot).integer;
     step->gives_order = read_order(merger, merger->order_columns, slot, &step->order);
     settle_retraction(merger, step);
 
-    if (step->action == ACTION_RETRACT) {
+    if (is_truncated(merger, step)) {
+        merger->merge->counts[step->batch].skipped++;
+    } else if (step->action == ACTION_RETRACT) {
         const Step spare = merger->retraction;
         merger->retraction = *step;
         merger->step = spare;
@@ -205,7 +267,7 @@ static Status play(Merger *merger, size_t slot, Error *err)
         if (status != OK)
             merger->merge->culprit = step->batch;
         TRY_WITH(status, err, "%s %" PRId64, merger->merge->batches[step->batch]->line_word,
-                 column_get(&rows->children[merger->field_count + 1], slot).integer);
+                 extra_of(merger, STAGED_LINE, slot).integer);
     }
     return OK;
 }
@@ -296,6 +358,14 @@ static void open_key(Merger *merger, Found *found, size_t index)
     } else if (!state->is_live && merger->merge->old_rows == OLD_ROWS_MERGED &&
                tombstones_find(merger->merge->tombstones, buffer_bytes(&state->key), &order)) {
         set_order(state, order);
+    }
+    const Truncation *truncation = merger->merge->truncation;
+    if (truncation && state->is_live &&
+        !(state->has_order && log_position_precedes(bytes_of(truncation->position),
+                                                    position_of(merger, &state->order)))) {
+        state->is_live = state->has_order = false;
+        state->row = (RowRef){0};
+        state->row_id = -1;
     }
 }
 
@@ -394,7 +464,8 @@ static void choose_old_type(Merger *merger)
     const Merge *merge = merger->merge;
     merger->reads_whole_rows = merge_rules_combine(merger->rules);
     for (size_t i = 0; i < merge->batch_count; i++)
-        merger->reads_whole_rows |= merge->batches[i]->op == WRITE_SOFT_DELETE;
+        merger->reads_whole_rows |=
+            merge->batches[i]->op == WRITE_SOFT_DELETE || merge->batches[i]->leaves_unchanged;
     VEC(int32_t) ids = {0};
     for (size_t i = 0; merger->reads_whole_rows && i < merger->field_count; i++)
         VEC_PUSH(merger->arena, ids, merge->type->fields[i].id);
@@ -412,6 +483,33 @@ static void merger_free(Merger *merger)
     buffer_free(&merger->retraction.order);
 }
 
+static Bytes stored_floor(const Merge *merge)
+{
+    Bytes order;
+    return merge->rules->by_log && tombstones_find(merge->tombstones, bytes_of(""), &order)
+               ? position_in(order)
+               : bytes_of("");
+}
+
+bool merge_has_truncated(const Merge *merge, const Truncation *truncation)
+{
+    const Bytes floor = stored_floor(merge), position = bytes_of(truncation->position);
+    return floor.size && (bytes_equal(position, floor) || log_position_precedes(position, floor));
+}
+
+// No row has the empty key, so its tombstone stands for all.
+static void set_floor(Merger *merger)
+{
+    const Merge *merge = merger->merge;
+    merger->floor = stored_floor(merge);
+    if (!merge->truncation || !*merge->truncation->position || !merge->rules->by_log)
+        return;
+    merger->floor = bytes_of(merge->truncation->position);
+    SCOPED(buffer_free) Buffer order = {0};
+    sort_key_append(&order, value_bytes(merger->floor), false, true);
+    tombstones_add(merge->tombstones, bytes_of(""), buffer_bytes(&order));
+}
+
 Status merge_run(Merge *merge, Error *err)
 {
     SCOPED(merger_free)
@@ -422,6 +520,7 @@ Status merge_run(Merge *merge, Error *err)
     merge->culprit = merge->batch_count;
     merger.arena = &arena;
     choose_old_type(&merger);
+    set_floor(&merger);
     merger.old = column_in(&arena, &merger.old_type);
     merger.old_row_ids = column_find(merger.old, FIELD_ID_ROW_ID);
     merger.out = column_in(&arena, merge->type);

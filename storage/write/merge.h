@@ -6,6 +6,8 @@
 //    the later arrival. A delete or a partial update that gives no order takes the row's.
 // 3. A key whose rows are all skipped is not written again.
 // 4. An updated row keeps its row id.
+// 5. By log position, a row that gives none always applies. A truncate ends whatever is not known
+//    to be newer, and leaves a tombstone for all keys.
 #pragma once
 #include "storage/column/rowset.h"
 #include "storage/index/index.h"
@@ -37,6 +39,8 @@ typedef struct Merge {
     size_t batch_count;
     const Type *type; // Of the rows to write: the schema's, with row lineage from format v3 on.
 
+    const Truncation *truncation; // Or NULL. The caller removes the old rows that it ends.
+
     // Where the results go.
     RowWriter *writer;
     Removals *removals;
@@ -44,6 +48,9 @@ typedef struct Merge {
     RowCounts *counts; // For each batch.
     size_t culprit;    // After a failure: the batch at fault, or `batch_count` if none is.
 } Merge;
+
+// Whether the tombstones show that the truncate has been applied before, or a later one.
+bool merge_has_truncated(const Merge *merge, const Truncation *truncation);
 
 // An insert of a key that has a row is ERR_EXISTS.
 MUST_USE Status merge_run(Merge *merge, Error *err);

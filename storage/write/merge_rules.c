@@ -1,6 +1,7 @@
 #include "storage/write/merge_rules.h"
 
 #include "base/text.h"
+#include "storage/text/log_position.h"
 
 #include <math.h>
 
@@ -97,6 +98,12 @@ Status merge_rules_of(const Metadata *metadata, Arena *arena, MergeRules *out, E
             TRY(read_order_by(out, property->value, arena, err));
         else if (text_starts_with(property->key, AGGREGATE_PREFIX))
             TRY(read_aggregate(out, metadata->schema, property, err));
+    }
+    for (size_t i = 0; !out->order_by.count && i < type->field_count; i++) {
+        out->by_log = text_equal(type->fields[i].name, LOG_POSITION_COLUMN) &&
+                      type->fields[i].type.kind == TYPE_STRING;
+        if (out->by_log)
+            TRY(read_order_by(out, LOG_POSITION_COLUMN, arena, err));
     }
     return OK;
 }

@@ -10,6 +10,7 @@ typedef struct MergeRules {
     Aggregate *aggregates;       // For each top-level field.
     bool *outlives_soft_delete;  // Likewise: it is required, or it places or orders the row.
     VEC(const Field *) order_by; // Top-level fields.
+    bool by_log;                 // No order is set, so that is the column of log positions.
     int64_t tombstone_ms;
 } MergeRules;
 

@@ -6,6 +6,7 @@
 #include "storage/text/csv_layout.h"
 #include "storage/text/lexer.h"
 #include "storage/text/loader.h"
+#include "storage/text/log_position.h"
 #include "storage/write/body_options.h"
 #include "storage/write/body_parquet.h"
 #include "storage/write/body_schema.h"
@@ -27,6 +28,8 @@ typedef enum Format {
     FORMAT_JSON,
     FORMAT_CSV,
     FORMAT_PARQUET,
+    FORMAT_MESSAGES,
+    FORMAT_ORIGIN,
 } Format;
 
 struct RowSource {
@@ -35,11 +38,14 @@ struct RowSource {
     TextBody text;
     bool has_layout;
     ParquetBody *parquet;
+    const Messages *messages;
+    RowOrigin origin;
 
     Arena pass; // Holds the rest, from one start to the next.
     const Type *type;
     Loader *loader;
     RowReader *reader;
+    RecordNotes notes;
     Survey *habits; // NULL until a value is ambiguous.
 };
 
@@ -164,6 +170,11 @@ static Status detect(RowSource *source, Arena *arena, Error *err)
     TRY(refuse_other_files(head, err));
     if (!head.size)
         source->format = FORMAT_JSON; // No rows, whatever it was called.
+    if (source->settings.spelling.is_debezium) {
+        if (looks_like_parquet(head) || source->format > FORMAT_JSON)
+            return FAIL(err, ERR_INVALID, "format=debezium needs a body of JSON");
+        source->format = FORMAT_JSON;
+    }
     if (looks_like_parquet(head) && source->format && source->format != FORMAT_PARQUET)
         return FAIL(err, ERR_INVALID, "the body is Parquet, but its Content-Type is %.100s",
                     source->settings.media_type);
@@ -179,12 +190,35 @@ static Status detect(RowSource *source, Arena *arena, Error *err)
     return OK;
 }
 
+static Status open_source(RowSource parts, const BodyOptions *options, Arena *arena,
+                          RowSource **out, Error *err)
+{
+    *out = ARENA_NEW(arena, RowSource);
+    **out = parts;
+    return body_options_read(options, arena, &(*out)->settings, err);
+}
+
+Status row_source_of_messages(const Messages *messages, const BodyOptions *options, Arena *arena,
+                              RowSource **out, Error *err)
+{
+    TRY(open_source((RowSource){FORMAT_MESSAGES, .messages = messages}, options, arena, out, err));
+    arena_tie(&(*out)->pass, arena);
+    return OK;
+}
+
+Status row_source_of_origin(RowOrigin origin, const BodyOptions *options, Arena *arena,
+                            RowSource **out, Error *err)
+{
+    TRY(open_source((RowSource){FORMAT_ORIGIN, .origin = origin}, options, arena, out, err));
+    arena_tie(&(*out)->pass, arena);
+    return OK;
+}
+
 Status row_source_open(const Spool *body, const BodyOptions *options, Arena *arena, RowSource **out,
                        Error *err)
 {
-    RowSource *source = ARENA_NEW(arena, RowSource);
-    source->text.spool = body;
-    TRY(body_options_read(options, arena, &source->settings, err));
+    RowSource *source;
+    TRY(open_source((RowSource){.text.spool = body}, options, arena, &source, err));
     TRY(unpack_detect(body, options ? options->content_encoding : NULL, &source->text.codec, err));
     TRY(detect(source, arena, err));
     arena_tie(&source->pass, arena);
@@ -215,8 +249,16 @@ static Status find_layout_for(RowSource *source, const Type *type, Error *err)
     return find_layout(source, names, err);
 }
 
-static RowReader *open_reader(RowSource *source, RowSink sink, Arena *arena)
+static RowReader *open_reader(RowSource *source, RecordPass pass, Arena *arena)
 {
+    const RowSink sink = pass.sink;
+    pass.debezium = source->settings.spelling.is_debezium ? &source->settings.debezium : NULL;
+    if (source->format == FORMAT_MESSAGES)
+        return records_of_messages(source->messages, pass, arena);
+    if (source->format == FORMAT_ORIGIN)
+        return source->origin.open(source->origin.context, sink, arena);
+    if (pass.debezium)
+        return records_of_body(&source->text, pass, arena);
     if (source->format == FORMAT_PARQUET)
         return body_parquet_rows(source->parquet, sink, arena);
     if (source->format == FORMAT_CSV)
@@ -231,11 +273,14 @@ static Survey *open_survey(const RowSource *source, const Type *type, bool adds_
                        arena);
 }
 
-static Status run_survey(RowSource *source, Survey *survey, Error *err)
+// *out_key, which may be NULL, gets the fields of the records' key.
+static Status run_survey(RowSource *source, Survey *survey, Strings *out_key, Error *err)
 {
+    RecordNotes notes = {0};
     do {
         SCOPED(arena_release) Arena scratch = {0};
-        RowReader *reader = open_reader(source, survey_sink(survey), &scratch);
+        RowReader *reader = open_reader(
+            source, (RecordPass){.sink = survey_sink(survey), .notes = &notes}, &scratch);
         Status status = OK;
         while (status == OK && !reader->ended)
             status = reader->step(reader, err);
@@ -244,6 +289,8 @@ static Status run_survey(RowSource *source, Survey *survey, Error *err)
                 err, ERR_INVALID,
                 "the body has no line end, and so would be a header with no rows; " CURL_HINT);
         TRY(status);
+        for (size_t i = out_key ? out_key->count : SIZE_MAX; i < notes.key.count; i++)
+            VEC_PUSH(survey->arena, *out_key, arena_strdup(survey->arena, notes.key.items[i]));
     } while (survey_end_pass(survey));
     return OK;
 }
@@ -254,18 +301,33 @@ Status row_source_new_schema(RowSource *source, Strings key, Arena *arena, json_
     SCOPED(arena_release) Arena scratch = {0};
     TRY(find_layout(source, key, err));
     Survey *survey = open_survey(source, &nothing, true, &scratch);
-    survey->has_key = key.count > 0;
-    TRY(run_survey(source, survey, err));
+    survey->has_key = key.count > 0 || row_source_events(source);
+    TRY(run_survey(source, survey, key.count ? NULL : &key, err));
+    if (source->format >= FORMAT_MESSAGES && (!survey->line || !survey->added_count))
+        return FAIL(err, ERR_NO_ROW, "there is no row to make a table from");
     return body_schema_new(survey, key, arena, out, err);
 }
 
+static bool lacks_position(const RowSource *source, const Type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        if (text_equal(type->fields[i].name, LOG_POSITION_COLUMN))
+            return false;
+    }
+    return row_source_events(source) && !source->settings.debezium.by_arrival;
+}
+
 Status row_source_evolve_schema(RowSource *source, const Schema *current, int32_t last_column_id,
-                                Arena *arena, json_t **out, Error *err)
+                                bool may_evolve, Arena *arena, json_t **out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
+    *out = NULL;
+    if (!may_evolve && !lacks_position(source, &current->type))
+        return OK;
     TRY(find_layout_for(source, &current->type, err));
-    Survey *survey = open_survey(source, &current->type, true, &scratch);
-    TRY(run_survey(source, survey, err));
+    Survey *survey = open_survey(source, &current->type, may_evolve, &scratch);
+    survey->always_adds = row_source_events(source) ? LOG_POSITION_COLUMN : NULL;
+    TRY(run_survey(source, survey, NULL, err));
     return body_schema_evolve(survey, current, last_column_id, arena, out, err);
 }
 
@@ -274,10 +336,25 @@ static Status find_habits(void *context, const Field *field, unsigned *out, Erro
     RowSource *source = context;
     if (!source->habits) {
         source->habits = open_survey(source, source->type, false, &source->pass);
-        TRY(run_survey(source, source->habits, err));
+        TRY(run_survey(source, source->habits, NULL, err));
     }
     *out = survey_habits(source->habits, field);
     return OK;
+}
+
+static RecordTarget record_target(const RowTarget *target, Arena *arena)
+{
+    RecordTarget made = {.type = target->type};
+    for (size_t i = 0; i < target->type->field_count; i++) {
+        const Field *field = &target->type->fields[i];
+        bool holds_key = false;
+        for (size_t j = 0; j < target->key_count; j++)
+            holds_key |=
+                field->id == target->key_ids[j] || type_find(&field->type, target->key_ids[j]);
+        if (holds_key)
+            VEC_PUSH(arena, made.key, field->name);
+    }
+    return made;
 }
 
 Status row_source_start(RowSource *source, const RowTarget *target, Error *err)
@@ -293,12 +370,16 @@ Status row_source_start(RowSource *source, const RowTarget *target, Error *err)
                                    .sparse = target->sparse,
                                    .whole_structs = target->whole_structs,
                                    .ignores_others = target->ignores_others,
+                                   .notes_unchanged = row_source_events(source),
                                    .spelling = &source->settings.spelling,
                                    .line_word = row_source_line_word(source),
                                    .find_habits = find_habits,
                                    .context = source};
     source->loader = loader_open(&options, &source->pass);
-    source->reader = open_reader(source, loader_sink(source->loader), &source->pass);
+    const RecordPass pass = {.target = record_target(target, &source->pass),
+                             .sink = loader_sink(source->loader),
+                             .notes = &source->notes};
+    source->reader = open_reader(source, pass, &source->pass);
     return OK;
 }
 
@@ -322,13 +403,21 @@ Status row_source_read(RowSource *source, RowBatch *out, Error *err)
     source->reader = reader;
     *out = (RowBatch){.rows = loaded->rows,
                       .ops = loaded->ops.data,
-                      .lines = (const int64_t *)(const void *)loaded->lines.data};
+                      .lines = (const int64_t *)(const void *)loaded->lines.data,
+                      .unchanged = loaded->unchanged};
     return OK;
 }
 
 const char *row_source_line_word(const RowSource *source)
 {
+    if (source->format >= FORMAT_MESSAGES)
+        return RECORD_WORD;
     return source->format == FORMAT_PARQUET ? "row" : "line";
+}
+
+const RecordNotes *row_source_events(const RowSource *source)
+{
+    return source->settings.spelling.is_debezium ? &source->notes : NULL;
 }
 
 Status row_value_parse(const Type *type, Bytes text, const BodyOptions *options, Arena *arena,

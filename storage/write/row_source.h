@@ -6,6 +6,7 @@
 #include "base/spool.h"
 #include "storage/column/column.h"
 #include "storage/iceberg/schema.h"
+#include "storage/write/records.h"
 
 typedef struct BodyOptions {
     const char *content_type;     // As the header has it, with any charset; or NULL.
@@ -23,15 +24,28 @@ typedef struct RowSource RowSource;
 MUST_USE Status row_source_open(const Spool *body, const BodyOptions *options, Arena *arena,
                                 RowSource **out, Error *err);
 
+// The same for a broker's messages, and for rows that a caller can read as often as it is asked.
+// An error that is one record's fault starts with RECORD_WORD and its number.
+MUST_USE Status row_source_of_messages(const Messages *messages, const BodyOptions *options,
+                                       Arena *arena, RowSource **out, Error *err);
+typedef struct RowOrigin {
+    RowReader *(*open)(void *context, RowSink sink, Arena *arena);
+    void *context;
+} RowOrigin;
+MUST_USE Status row_source_of_origin(RowOrigin origin, const BodyOptions *options, Arena *arena,
+                                     RowSource **out, Error *err);
+
 // The JSON of a schema that fits every row, for a new table: `key` names its identifier fields,
-// which alone are required. *out is held by `arena`.
+// which alone are required. Without it, change events take their records' key. *out is held by
+// `arena`. Messages that hold no row are ERR_NO_ROW.
 MUST_USE Status row_source_new_schema(RowSource *source, Strings key, Arena *arena, json_t **out,
                                       Error *err);
 // `current` with the optional columns added, at any depth, and the promotions made that the rows
-// need. New ids follow `last_column_id`. *out is NULL when `current` will do.
+// need. Unless it `may_evolve`, that is only the column for change events' log positions. New ids
+// follow `last_column_id`. *out is NULL when `current` will do.
 MUST_USE Status row_source_evolve_schema(RowSource *source, const Schema *current,
-                                         int32_t last_column_id, Arena *arena, json_t **out,
-                                         Error *err);
+                                         int32_t last_column_id, bool may_evolve, Arena *arena,
+                                         json_t **out, Error *err);
 
 typedef enum RowOp {
     ROW_AS_ASKED, // No `_op`: whatever the request does.
@@ -55,8 +69,9 @@ typedef struct RowTarget {
 
 typedef struct RowBatch {
     const Column *rows;
-    const uint8_t *ops;   // A RowOp for each row.
-    const int64_t *lines; // Where each row starts, from 1; in Parquet, its number.
+    const uint8_t *ops;      // A RowOp for each row.
+    const int64_t *lines;    // Where each row starts, from 1; in Parquet, its number.
+    const Column *unchanged; // For change events, as in LoadedRows; otherwise NULL.
 } RowBatch;
 
 // Starts, or starts again, from the first row. What `target` points to must outlast the reading.
@@ -65,7 +80,9 @@ MUST_USE Status row_source_start(RowSource *source, const RowTarget *target, Err
 // until the next call.
 MUST_USE Status row_source_read(RowSource *source, RowBatch *out, Error *err);
 
-const char *row_source_line_word(const RowSource *source); // "line" or "row", for messages.
+const char *row_source_line_word(const RowSource *source); // Such as "line", for messages.
+// NULL unless it reads change events. The notes are whole once the last row has been read.
+const RecordNotes *row_source_events(const RowSource *source);
 
 // One value in any spelling that a body may use, as a key in a URL is. Bytes in *out are borrowed
 // from `text` or live in `arena`.

@@ -3,6 +3,7 @@
 #include "storage/iceberg/side_state.h"
 #include "storage/scan/deletes.h"
 #include "storage/scan/file_scan.h"
+#include "storage/text/log_position.h"
 #include "storage/write/delete_writer.h"
 #include "storage/write/merge.h"
 #include "storage/write/rewrite.h"
@@ -17,7 +18,9 @@ typedef struct Maker {
     Placement placement;
     Arena *arena;
     Removals removals;
-    Map cleared; // Paths of the data files that an overwrite removes whole.
+    Map cleared;                  // Paths of the data files that an overwrite removes whole.
+    const Truncation *truncation; // If it has not been applied before.
+    const Field *position;        // The column of log positions, if those order the rows.
     RowsChange *out;
 } Maker;
 
@@ -74,6 +77,10 @@ static Status write_keyed(Maker *maker, Error *err)
         merge.old_rows = replaces_all(maker) ? OLD_ROWS_IGNORED : OLD_ROWS_REMOVED;
     TRY(tombstones_open(maker->view, &key, &rules, write->now_ms, replaces_all(maker), arena,
                         &merge.tombstones, err));
+    const Truncation *truncation = &write->batches[0]->truncation;
+    if (truncation->is_given && !merge_has_truncated(&merge, truncation))
+        maker->truncation = merge.truncation = truncation;
+    maker->position = rules.by_log ? rules.order_by.items[0] : NULL;
     const Status status = merge_run(&merge, err);
     maker->out->culprit = merge.culprit;
     TRY(status);
@@ -149,6 +156,55 @@ static Status overwrite(Maker *maker, Error *err)
     return OK;
 }
 
+// Finds the live rows of a file that the truncate ends, and whether any outlives it.
+static Status find_truncated(Maker *maker, const ContentFile *file, RowSet *ended, bool *out_spares,
+                             Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Type *type = ARENA_NEW(&scratch, Type);
+    *type = type_select(&maker->view->schema->type, &maker->position->id, 1, &scratch);
+    const RowSet *deleted;
+    FileScan scan;
+    TRY(deletes_load(maker->view, file, &scratch, &deleted, err));
+    TRY(file_scan_open(maker->view, file, type, &scratch, &scan, err));
+    Column *batch = column_in(&scratch, type);
+    for (size_t rows = 1; rows; column_clear(batch)) {
+        const int64_t first = scan.position;
+        TRY(file_scan_read(&scan, BATCH_ROWS, batch, &rows, err));
+        for (size_t row = 0; row < rows; row++) {
+            const Value position = column_get(batch->children, row);
+            if (rowset_contains(deleted, first + (int64_t)row))
+                continue;
+            if (position.kind != VALUE_NULL &&
+                log_position_precedes(bytes_of(maker->truncation->position), position.bytes))
+                *out_spares = true;
+            else
+                rowset_add(ended, first + (int64_t)row);
+        }
+    }
+    return OK;
+}
+
+// Rows that follow it in the log may have come first, by another partition of the topic.
+static Status truncate_rows(Maker *maker, Error *err)
+{
+    const FileList files = fileset_data_files(maker->view->files, maker->arena);
+    for (size_t i = 0; i < files.count; i++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        RowSet *ended = rowset_new(&scratch);
+        bool spares = false;
+        if (maker->position && *maker->truncation->position)
+            TRY(find_truncated(maker, files.items[i], ended, &spares, err));
+        if (!spares) {
+            TRY(clear_file(maker, files.items[i], err));
+        } else if (rowset_count(ended)) {
+            rowset_add_all(removals_of(&maker->removals, files.items[i]), ended);
+            maker->out->counts[0].deleted += rowset_count(ended);
+        }
+    }
+    return OK;
+}
+
 static Status rewrite_without(Maker *maker, const RowDeletion *deletion, Error *err)
 {
     Arena *arena = maker->arena;
@@ -213,6 +269,10 @@ Status rows_change_make(const RowsWrite *write, Arena *arena, RowsChange *out, E
     TRY(write->batches[0]->keyed ? write_keyed(&maker, err) : write_unkeyed(&maker, err));
     if (write_op_overwrites(write->batches[0]->op))
         TRY(overwrite(&maker, err));
+    if (maker.truncation)
+        TRY(truncate_rows(&maker, err));
+    for (size_t i = 0; i < write->batch_count; i++)
+        out->counts[i].skipped += write->batches[i]->idle_count;
     bool removes, adds = change->added.count;
     TRY(remove_rows(&maker, &removes, err));
 

@@ -12,7 +12,7 @@ typedef struct RowsWrite {
     const Output *output;
     const char *spill_folder;
     int64_t now_ms;
-    // In order of arrival; all keyed or none. One that overwrites comes alone.
+    // In order of arrival; all keyed or none. One that overwrites or truncates comes alone.
     const StagedRows *const *batches;
     size_t batch_count;
 } RowsWrite;

@@ -35,7 +35,8 @@ typedef struct Stager {
     StagedRows *staged;
     MergeRules rules;
     Placement placement;
-    Column *keys, *actions, *lines;
+    Column *keys, *actions, *lines, *ordinals;
+    int64_t row_count;
     Column *columns; // Borrowed ones, laid out for the sorter.
 } Stager;
 
@@ -78,6 +79,31 @@ static void add_row_keys(const Schema *schema, const Column *rows, Column *keys)
     }
 }
 
+static Status number_events(Stager *stager, const RowBatch *batch, Error *err)
+{
+    column_clear(stager->ordinals);
+    stager->staged->leaves_unchanged |= batch->unchanged->values.size > 0;
+    for (size_t i = 0; i < batch->rows->count; i++) {
+        column_append(stager->ordinals, value_integer(stager->row_count++));
+        if (!stager->staged->keyed && column_get(batch->unchanged, i).bytes.size)
+            return FAIL(err, ERR_INVALID,
+                        "%s %" PRId64 ": a value is unavailable, and an append cannot fill it in",
+                        stager->staged->line_word, batch->lines[i]);
+    }
+    return OK;
+}
+
+static Status finish(StagedRows *staged, const RecordNotes *events, Error *err)
+{
+    if (events) {
+        staged->truncation = events->truncation;
+        staged->idle_count = events->idle;
+    }
+    if (staged->truncation.is_given && !staged->keyed)
+        return FAIL(err, ERR_INVALID, "a truncate cannot be appended; truncate=ignore skips it");
+    return sorter_finish(staged->sorter, err);
+}
+
 static Status stage_batch(Stager *stager, const RowBatch *batch, Error *err)
 {
     const StagedRows *staged = stager->staged;
@@ -100,8 +126,14 @@ static Status stage_batch(Stager *stager, const RowBatch *batch, Error *err)
         placement_add_keys(&stager->placement, stager->placement.parts.count, rows, stager->keys);
     const size_t field_count = rows->type->field_count;
     memcpy(stager->columns, rows->children, field_count * sizeof *stager->columns);
-    stager->columns[field_count] = *stager->actions;
-    stager->columns[field_count + 1] = *stager->lines;
+    Column *extras = &stager->columns[field_count];
+    extras[STAGED_ACTION] = *stager->actions;
+    extras[STAGED_LINE] = *stager->lines;
+    if (staged->has_events) {
+        TRY(number_events(stager, batch, err));
+        extras[STAGED_UNCHANGED] = *batch->unchanged;
+        extras[STAGED_ORDINAL] = *stager->ordinals;
+    }
     return sorter_add(staged->sorter, stager->columns, stager->keys, err);
 }
 
@@ -120,21 +152,28 @@ Status rows_stage(RowSource *source, const Metadata *metadata, WriteOp op, const
                   Arena *arena, StagedRows *out, Error *err)
 {
     static const Field extras[] = {{.id = -1, .name = "_action", .type.kind = TYPE_INT},
-                                   {.id = -2, .name = "_line", .type.kind = TYPE_LONG}};
+                                   {.id = -2, .name = "_line", .type.kind = TYPE_LONG},
+                                   {.id = -3, .name = "_unchanged", .type.kind = TYPE_BINARY},
+                                   {.id = -4, .name = "_ordinal", .type.kind = TYPE_LONG}};
     SCOPED(arena_release) Arena scratch = {0};
     TRY(check_table(metadata, op, &scratch, err));
     const Schema *schema = metadata->schema;
-    *out = (StagedRows){metadata, op, schema->key_ids.count && op != WRITE_APPEND, NULL,
-                        row_source_line_word(source)};
+    *out = (StagedRows){metadata, op, schema->key_ids.count && op != WRITE_APPEND,
+                        row_source_events(source), .line_word = row_source_line_word(source)};
+    if (out->has_events && op != WRITE_UPSERT && op != WRITE_APPEND)
+        return FAIL(err, ERR_INVALID, "format=debezium goes with op=upsert or op=append");
+    const size_t extra_count = out->has_events ? STAGED_EXTRA_COUNT : STAGED_UNCHANGED;
     Type *type = ARENA_NEW(arena, Type);
-    *type = type_with_fields(&schema->type, extras, out->keyed ? COUNT_OF(extras) : 0, arena);
+    *type = type_with_fields(&schema->type, extras, out->keyed ? extra_count : 0, arena);
     out->sorter = sorter_open(type, spill_folder, arena);
 
-    Stager stager = {.staged = out,
-                     .keys = sort_keys_in(&scratch),
-                     .actions = column_in(&scratch, &extras[0].type),
-                     .lines = column_in(&scratch, &extras[1].type),
-                     .columns = ARENA_ARRAY(&scratch, Column, schema->type.field_count + 2)};
+    Stager stager = {
+        .staged = out,
+        .keys = sort_keys_in(&scratch),
+        .actions = column_in(&scratch, &extras[0].type),
+        .lines = column_in(&scratch, &extras[1].type),
+        .ordinals = column_in(&scratch, &extras[STAGED_ORDINAL].type),
+        .columns = ARENA_ARRAY(&scratch, Column, schema->type.field_count + STAGED_EXTRA_COUNT)};
     TRY(placement_of(metadata, &scratch, &stager.placement, err));
     if (out->keyed)
         TRY(merge_rules_of(metadata, &scratch, &stager.rules, err));
@@ -150,7 +189,7 @@ Status rows_stage(RowSource *source, const Metadata *metadata, WriteOp op, const
     for (RowBatch batch;;) {
         TRY(row_source_read(source, &batch, err));
         if (!batch.rows->count)
-            return sorter_finish(out->sorter, err);
+            return finish(out, row_source_events(source), err);
         TRY(stage_batch(&stager, &batch, err));
     }
 }

@@ -28,6 +28,15 @@ typedef enum RowAction {
     ACTION_SOFT_DELETE,
 } RowAction;
 
+// A keyed row's columns after the schema's.
+enum {
+    STAGED_ACTION,
+    STAGED_LINE,
+    STAGED_UNCHANGED,
+    STAGED_ORDINAL,
+    STAGED_EXTRA_COUNT,
+};
+
 typedef struct RowCounts {
     int64_t inserted, updated, deleted, skipped;
 } RowCounts;
@@ -38,6 +47,11 @@ typedef struct StagedRows {
     // Keyed rows are sorted by key, and have their action and their line as two more columns.
     // Others are sorted by their placement.
     bool keyed;
+    // Change events, if keyed, have two more: the fields that they leave unchanged, and their count
+    // of rows before.
+    bool has_events, leaves_unchanged;
+    Truncation truncation;
+    int64_t idle_count; // Of events that gave no row.
     Sorter *sorter;
     const char *line_word;
 } StagedRows;

@@ -137,6 +137,7 @@ def test_schemathesis_finds_no_fault(start_server, tmp_path):
         "--checks=not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,response_headers_conformance"
     ]
+    command += ["--exclude-operation-id=createStream"]  # It would dial the brokers that it made up.
     removals = "^(drop|unregister)"
     for selection in ("exclude", "include"):
         run = subprocess.run(

@@ -63,8 +63,8 @@ static Status find_schema(RowSource *source, char **arguments, Arena *arena, con
     TRY(schema_from_json(json, arena, out, err));
     if (!evolve)
         return OK;
-    TRY(row_source_evolve_schema(source, *out, (int32_t)strtol(evolve, NULL, 10), arena, &json,
-                                 err));
+    TRY(row_source_evolve_schema(source, *out, (int32_t)strtol(evolve, NULL, 10), true, arena,
+                                 &json, err));
     return json ? schema_from_json(json, arena, out, err) : OK;
 }
 
