@@ -1089,7 +1089,7 @@ paths:
         - $ref: "#/components/parameters/branch"
         - name: full
           in: query
-          description: For `compact`, rewrite every data file and leave no delete file
+          description: For `compact` and `cluster`, rewrite every data file and leave no delete file
           schema: {type: boolean, default: false}
         - name: dry-run
           in: query

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import commits, compaction, keys, planning, report, startup, upkeep
+from bench import clustering, commits, compaction, keys, planning, report, startup, upkeep
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "startup": startup.startup,
     "compaction": compaction.speed,
     "compaction-memory": compaction.memory,
+    "clustering": clustering.clustering,
     "upsert": keys.upsert,
     "upsert-append": keys.upsert_against_append,
     "upsert-scaling": keys.upsert_scaling,

@@ -40,10 +40,10 @@ class Workspace:
         return count // 100 if self.is_quick else count
 
     @contextmanager
-    def server(self) -> Iterator[Server]:
+    def server(self, *flags: str) -> Iterator[Server]:
         """A new server, whose data is deleted afterwards."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        server = Server(folder).start()
+        server = Server(folder, flags).start()
         try:
             yield server
         finally:

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #define CONVERSION_POLL_MS 10
+#define CONVERSION_POLLS_A_JUDGEMENT 20 // While the table stays as it is.
 
 // The reply to a load, a create or a commit, around the metadata's own text.
 typedef struct TableReply {
@@ -161,9 +162,14 @@ static Status load_readable_table(Request *request, const TableName *name, Table
 {
     const char *agent = request_header(request, "User-Agent");
     const bool may_wait = agent && text_starts_with(agent, "PyIceberg");
-    for (const int64_t started_ms = clock_steady_ms();; clock_sleep_ms(CONVERSION_POLL_MS)) {
+    const int64_t started_ms = clock_steady_ms();
+    const Metadata *judged = NULL;
+    for (int polls = 0;; polls++, clock_sleep_ms(CONVERSION_POLL_MS)) {
         TRY(catalog_load_stored_table(api_catalog(request), name, &request->arena, out, err));
-        if (!may_wait || request_should_hurry(request) ||
+        if (out->metadata == judged && polls % CONVERSION_POLLS_A_JUDGEMENT)
+            continue;
+        judged = out->metadata;
+        if (!may_wait || request_should_hurry(request) || request_peer_has_gone(request) ||
             !conversion_is_near(&api_server(request)->workshop, out,
                                 clock_steady_ms() - started_ms))
             return OK;

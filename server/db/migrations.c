@@ -157,9 +157,8 @@ static const char *const first_schema[] = {
     "CREATE TABLE schedule ("
     "  ref BIGINT NOT NULL,"
     "  uuid TEXT NOT NULL,"
-    "  due_ms BIGINT NOT NULL,"    // When the table next needs a look.
-    "  wakes BIGINT NOT NULL,"     // Counts the reasons for one.
-    "  wanted_ms BIGINT NOT NULL," // Since when a compaction has waited for quiet; or 0.
+    "  due_ms BIGINT NOT NULL," // When the table next needs a look.
+    "  wakes BIGINT NOT NULL,"  // Counts the reasons for one.
     "  PRIMARY KEY (ref, uuid))",
     "CREATE INDEX schedule_by_time ON schedule (due_ms)",
     "CREATE TABLE schedule_window (times TEXT NOT NULL)",

@@ -45,13 +45,13 @@ static Status make_change(void *context, const Output *output, const TableView *
                           Arena *arena, Change *out, Error *err)
 {
     (void)output;
-    (void)riding;
-    (void)err;
     Tidying *tidying = context;
     *out = (Change){.operation = "replace", .summary = tidying->deletes.change.summary};
     if (delete_rewrite_fits(&tidying->deletes, head))
         *out = tidying->deletes.change;
     out->regrouped = manifest_plan(head, &tidying->bench.subject.settings, false, arena);
+    if (riding && !regrouping_is_quick(&out->regrouped))
+        return FAIL(err, ERR_CONFLICT, "writing the manifests again would take too long");
     tidying->regrouped_manifests = out->regrouped.count;
     return OK;
 }

@@ -59,6 +59,8 @@ static Status make_change(void *context, const Output *output, const TableView *
     // own.
     if (!change_is_empty(out) || round->goal == DELETES_ALL)
         out->regrouped = manifest_plan(head, settings, round->goal == DELETES_ALL, arena);
+    if (round->goal != DELETES_ALL && !regrouping_is_quick(&out->regrouped))
+        out->regrouped.count = 0;
     round->converted_files = rewrite.converted_files;
     round->indexed_files = rewrite.indexed_files;
     round->regrouped_manifests = (int64_t)out->regrouped.count;

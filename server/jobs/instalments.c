@@ -186,6 +186,8 @@ static Status make_change(void *context, const Output *output, const TableView *
     if (!change_is_empty(out))
         out->regrouped =
             manifest_plan(head, &instalment->bench.subject.settings, is_thorough, arena);
+    if (riding && !regrouping_is_quick(&out->regrouped))
+        out->regrouped.count = 0;
     instalment->regrouped_manifests = out->regrouped.count;
     return OK;
 }

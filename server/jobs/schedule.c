@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 
-#define SELECT_LOOKS "SELECT ref, uuid, due_ms, wakes, wanted_ms FROM schedule"
+#define SELECT_LOOKS "SELECT ref, uuid, due_ms, wakes FROM schedule"
 
 static Look look_from_row(const DbValue *row)
 {
-    return (Look){row[0].integer, row[1].text, row[2].integer, row[3].integer, row[4].integer};
+    return (Look){row[0].integer, row[1].text, row[2].integer, row[3].integer};
 }
 
 static DbValue soon(void)
@@ -17,8 +17,8 @@ static DbValue soon(void)
 Status schedule_add(Txn *txn, int64_t ref, const char *uuid, Error *err)
 {
     return txn_execute(txn,
-                       SQL("INSERT INTO schedule (ref, uuid, due_ms, wakes, wanted_ms)"
-                           " VALUES ($1, $2, $3, 0, 0)",
+                       SQL("INSERT INTO schedule (ref, uuid, due_ms, wakes)"
+                           " VALUES ($1, $2, $3, 0)",
                            db_int(ref), db_text(uuid), soon()),
                        NULL, err);
 }
@@ -85,10 +85,10 @@ Status schedule_get(Db *db, int64_t ref, const char *uuid, Look *out, Error *err
 Status schedule_put(Db *db, const Look *look, Error *err)
 {
     return db_write(db,
-                    SQL("UPDATE schedule SET wanted_ms = $3,"
-                        " due_ms = CASE WHEN wakes = $4 THEN $5 ELSE $6 END"
+                    SQL("UPDATE schedule SET "
+                        "due_ms = CASE WHEN wakes = $3 THEN $4 ELSE $5 END"
                         " WHERE ref = $1 AND uuid = $2",
-                        db_int(look->ref), db_text(look->uuid), db_int(look->wanted_ms),
-                        db_int(look->wakes), db_int(look->due_ms), soon()),
+                        db_int(look->ref), db_text(look->uuid), db_int(look->wakes),
+                        db_int(look->due_ms), soon()),
                     NULL, err);
 }

@@ -11,7 +11,6 @@ typedef struct Look {
     const char *uuid;
     int64_t due_ms;
     int64_t wakes;
-    int64_t wanted_ms; // Since when a compaction has waited for quiet; or 0.
 } Look;
 
 typedef VEC(Look) Looks;
@@ -26,5 +25,5 @@ MUST_USE Status schedule_follow_window(Db *db, const char *window, Error *err);
 // The earliest few, due or not. *out lives in `arena`.
 MUST_USE Status schedule_next(Db *db, Arena *arena, Looks *out, Error *err);
 MUST_USE Status schedule_get(Db *db, int64_t ref, const char *uuid, Look *out, Error *err);
-// Stores the look's time and `wanted_ms`. A wake that came since it was read is not lost.
+// Stores the look's time. A wake that came since it was read is not lost.
 MUST_USE Status schedule_put(Db *db, const Look *look, Error *err);

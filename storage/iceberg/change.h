@@ -10,6 +10,7 @@
 // A manifest of the parent whose entries are to be sorted by partition with others of their kind.
 typedef struct Regrouped {
     const char *path;
+    size_t entries;
     size_t entries_each; // About how many each of the new manifests should hold.
 } Regrouped;
 

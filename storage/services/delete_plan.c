@@ -104,12 +104,8 @@ DeletePlan delete_plan(const TableView *view, const Settings *settings, DeleteGo
     for (size_t i = 0; i < data.count; i++)
         plan_data_file(&planner, data.items[i]);
     const FileList deletes = fileset_delete_files(view->files, arena);
-    Map seen = {0};
     for (size_t i = 0; i < deletes.count; i++) {
         const ContentFile *file = deletes.items[i];
-        if (entry_set_has(&seen, file))
-            continue;
-        entry_set_add(&seen, file, arena);
         if (!should_retire(&planner, file)) {
             if (goal == DELETES_ALL && file->content == CONTENT_POSITION_DELETES &&
                 !file_target(file).size && !entry_set_has(&planner.blocked, file))

@@ -3,6 +3,7 @@
 #include "storage/services/tiers.h"
 
 #define ALWAYS_MERGED_SIZE (64 << 10)
+#define QUICK_ENTRIES 20000
 // More than an entry and each column's metrics take, for where headers hide their true size.
 #define ENTRY_SIZE_GUESS 100
 #define METRICS_SIZE_GUESS 30
@@ -83,9 +84,10 @@ static void plan_kind(const Settings *settings, bool requested, Kind *kind, Aren
         if (interleaves(&kind->large, i))
             VEC_PUSH(arena, chosen, kind->large.items[i]);
     }
-    for (size_t i = 0; i < chosen.count; i++)
-        VEC_PUSH(arena, *out,
-                 (Regrouped){((const Candidate *)chosen.items[i].item)->path, entries_each});
+    for (size_t i = 0; i < chosen.count; i++) {
+        const Candidate *candidate = chosen.items[i].item;
+        VEC_PUSH(arena, *out, (Regrouped){candidate->path, candidate->entries, entries_each});
+    }
 }
 
 Regrouping manifest_plan(const TableView *view, const Settings *settings, bool requested,
@@ -109,4 +111,12 @@ Regrouping manifest_plan(const TableView *view, const Settings *settings, bool r
     for (size_t i = 0; i < kinds.entries.count; i++)
         plan_kind(settings, requested, kinds.entries.items[i].value, arena, &plan);
     return plan;
+}
+
+bool regrouping_is_quick(const Regrouping *plan)
+{
+    size_t entries = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        entries += plan->items[i].entries;
+    return entries <= QUICK_ENTRIES;
 }

@@ -9,3 +9,5 @@
 // `arena`, and borrows from the view.
 Regrouping manifest_plan(const TableView *view, const Settings *settings, bool requested,
                          Arena *arena);
+
+bool regrouping_is_quick(const Regrouping *plan); // Enough so for a writer to wait for it.

@@ -1,6 +1,8 @@
 """Flink's upsert sink and its streaming and batch reads."""
 
 import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -74,3 +76,42 @@ def test_a_stream_sees_appends_once_across_a_compaction(flink, server):
 def test_every_type_and_filter(flink, server, version, layout, state):
     reader = FlinkReader(flink)
     assert_reads(reader, reader.sample(server, version, layout).make(state))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_pyiceberg_reads_the_table_while_the_upsert_sink_keeps_committing(
+    flink, server, namespace, version
+):
+    subject, table = Subject(server, namespace), f"frazil.{namespace}.t"
+    keys, total = 500, 5000
+    options = f"'format-version' = '{version}', 'write.upsert.enabled' = 'true'"
+    flink.run(
+        f"create table {table} (id bigint, n bigint, primary key (id) not enforced) with ({options})"
+    )
+    source = "'connector' = 'datagen', 'rows-per-second' = '200', 'fields.n.kind' = 'sequence'"
+    source += f", 'fields.n.start' = '0', 'fields.n.end' = '{total - 1}'"
+    flink.run(f"create temporary table numbers{version} (n bigint) with ({source})", "checkpointed")
+
+    def assert_whole(found):
+        """Each key has the last number that went to it, up to some point in the stream."""
+        last = max(row["n"] for row in found)
+        numbers = range(max(last + 1 - keys, 0), last + 1)
+        assert in_order(found) == in_order({"id": n % keys, "n": n} for n in numbers)
+        return last
+
+    seen = set()
+    with ThreadPoolExecutor(1) as pool:
+        insert = f"insert into {table} select n % {keys}, n from numbers{version}"
+        job = pool.submit(flink.run, insert, "checkpointed")
+        while not job.done():
+            if found := subject.load().scan().to_arrow().to_pylist():
+                seen.add(assert_whole(found))
+            time.sleep(0.2)
+        job.result()  # The job is never restarted, so one failed commit would have ended it.
+    assert len(seen) >= 5
+    assert assert_whole(subject.load().scan().to_arrow().to_pylist()) == total - 1
+    assert assert_whole(flink.run(f"select * from {table}")) == total - 1
+    summaries = [snapshot["summary"] for snapshot in subject.metadata()["snapshots"]]
+    checkpoints = [summary for summary in summaries if "flink.job-id" in summary]
+    assert sum("added-equality-deletes" in summary for summary in checkpoints) >= 10
+    assert subject.status()["data-files"] < len(checkpoints)  # Compaction got in, too.

@@ -194,3 +194,41 @@ def test_metadata_tables_agree_with_our_summaries(spark, server):
     assert spark.tuples(f"select pos from {table}.position_deletes") == [(0,)]
     assert spark.tuples(f"select operation from {table}.snapshots") == [("append",), ("overwrite",)]
     assert spark.tuples(f"select count(*), min(id), max(id) from {table}") == [(3, 1, 3)]
+
+
+@pytest.mark.parametrize(("version", "layout"), [(2, "identity"), (3, "transforms")])
+def test_javas_avro_files_of_every_type_become_parquet(spark, server, version, layout):
+    sample = SparkReader(spark).sample(server, version, layout)
+    subject, table = sample.subject, name(sample.subject)
+    subject.set_properties(MERGE_ON_READ | {"write.format.default": "avro"})
+    spark.run(f"insert overwrite {table} select * from {table}")
+    spark.run(f"update {table} set small = small where id in (1, 3)")
+    formats = f"select distinct file_format from {table}.files"
+    assert spark.tuples(formats) == [("AVRO",), ("PUFFIN",)][: version - 1]
+    rows = sample.rows()
+    assert_same_rows(subject.lookup([{"id": row["id"]} for row in rows]), rows)
+
+    subject.run("compact", full=True)
+    assert spark.tuples(formats) == [("PARQUET",)]
+    assert_same_rows(spark.rows(f"select * from {table} order by id"), rows)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_javas_compaction_cannot_revive_rows_over_a_conversion(spark, server, version):
+    engine = new_table(server, version)
+    subject, session = engine.subject, spark.session
+    engine.append(keyed_rows(1, 2))
+    iceberg = session._jvm.org.apache.iceberg
+    table = iceberg.spark.Spark3Util.loadIcebergTable(session._jsparkSession, name(subject))
+    read = table.currentSnapshot()
+    old = table.newScan().planFiles().iterator().next().file()
+    copy = engine.data_file(keyed_rows(1, 2))["file_path"]
+    new = iceberg.DataFiles.builder(table.spec()).copy(old).withPath(copy).build()
+    rewrite = table.newRewrite().validateFromSnapshot(read.snapshotId())
+    rewrite.dataSequenceNumber(read.sequenceNumber()).deleteFile(old).addFile(new)
+
+    engine.commit(engine.equality_deletes([{"id": 1}]))
+    subject.run("deletes")
+    with pytest.raises(Exception, match="found new position delete"):
+        rewrite.commit()
+    assert spark.tuples(f"select id from {name(subject)}") == [(2,)]

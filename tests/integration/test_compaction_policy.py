@@ -6,6 +6,7 @@ import resource
 import pytest
 
 from tests.integration.test_compaction import BY_V, ID, SCHEDULED, paths
+from tests.integration.test_yielding import Case, gated  # noqa: F401 (a fixture)
 from tests.support.fake_s3 import FakeS3, error
 from tests.support.handmade_tables import keyed_rows, new_table, parquet_bytes
 from tests.support.judges import assert_rows, stored_files
@@ -147,3 +148,12 @@ def test_a_throttling_store_leaves_the_table_as_it_was(start_server, operation):
         s3.faults[operation] = [error(503, "SlowDown"), lambda same: same] * 2
         assert subject.run("compact")["result"]["rewritten-data-files"] == 3
         assert subject.rows() == keyed_rows(0, 1, 2)
+
+
+def test_it_reports_how_far_it_is(gated):  # noqa: F811
+    case = Case(gated)
+    with case.running(requested=True):
+        progress = eventually(lambda: ok(case.server.http.get(case.job_path)).get("progress"))
+    sizes = [file["file_size_in_bytes"] for file in (case.first, case.second)]
+    assert progress == {"done": sizes[0], "total": sum(sizes)}
+    case.ending()

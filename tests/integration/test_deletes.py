@@ -3,10 +3,13 @@
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from tests.integration.test_compaction import BY_V, ID, SCHEDULED, paths, repartition
+from tests.integration.test_yielding import Case, gated  # noqa: F401 (a fixture)
 from tests.support.handmade_tables import (
     EQUALITY_DELETES,
     POSITION_DELETES,
@@ -16,7 +19,8 @@ from tests.support.handmade_tables import (
 )
 from tests.support.judges import assert_rows, by_id, lineage
 from tests.support.rest import SCHEMA, field, local_path, ok, set_ref, struct, update
-from tests.support.tables import eventually
+from tests.support.server import WAIT_SECONDS
+from tests.support.tables import Subject, eventually
 
 UNKEYED = struct(ID, field(2, "v", "string"))
 NO_REWRITES = {"frazil.compact.delete-ratio": "1", "write.target-file-size-bytes": "1"}
@@ -93,7 +97,7 @@ def test_pyiceberg_reads_whole_commits_while_a_stream_goes_on(server, version):
     failures = []
 
     def stream():
-        subject = type(engine.subject)(server, engine.subject.identifier[0])
+        subject = Subject(server, engine.subject.identifier[0])
         writer = Engine(subject)
         try:
             while not stop.is_set():
@@ -222,3 +226,107 @@ def test_small_and_dangling_delete_files_go_by_themselves(server):
     eventually(lambda: len(engine.delete_files()) == 1)
     assert engine.head["summary"]["operation"] == "replace"
     assert by_id(engine.subject.rows()) == keyed_rows(*range(5, 10))
+
+
+def assert_local_rows(engine, rows):
+    """The judges do not know the gate's address, so no file may be left behind it."""
+    assert all(path.startswith("file:") for path in paths(engine.files()))
+    assert_rows(engine, rows)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_what_is_converted_while_a_compaction_waits_is_carried_over(gated, version):  # noqa: F811
+    case = Case(gated, version)
+    engine = case.engine
+    engine.commit(engine.equality_deletes([{"id": 1}]))
+    case.wait_for_quiet()
+    engine.commit(engine.equality_deletes([{"id": 2}, {"id": 7}]))
+    case.subject.set_properties({"frazil.deletes.convert": "true"})
+    eventually(lambda: not engine.files(EQUALITY_DELETES))
+    assert case.publish()["rewritten-data-files"] == 2
+    assert [file["record_count"] for file in engine.delete_files()] == [2]
+    assert_local_rows(engine, keyed_rows(0, 3, 4, 5, 6, 8, 9))
+
+
+@contextmanager
+def converting(case):
+    """Within the block, a conversion is held as it reads the second file."""
+    reached, released = threading.Event(), threading.Event()
+
+    def hold(answer):
+        reached.set()
+        released.wait(WAIT_SECONDS)
+        return answer
+
+    case.s3.faults["get"] = [hold]
+    job = case.server.http.post(f"{case.subject.path}/services/deletes").json()
+    case.job_path = f"/frazil/v1/jobs/{job['id']}"
+    try:
+        assert reached.wait(WAIT_SECONDS)
+        yield
+    finally:
+        released.set()
+    case.ending()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("meanwhile", ["upsert", "delete", "compaction", "rollback"])
+def test_a_conversion_catches_up_with_what_lands_meanwhile(gated, version, meanwhile):  # noqa: F811
+    case = Case(gated, version, {"frazil.deletes.convert": "true"})
+    engine, rows = case.engine, {row["id"]: row for row in keyed_rows(0, 2, 3, 4, 5, 6, 8, 9)}
+    deleting = engine.commit(engine.equality_deletes([{"id": 1}, {"id": 7}]))
+    if meanwhile == "rollback":  # This position delete makes the conversion of key 1 needless.
+        engine.delete(case.first, [1])
+    with converting(case):
+        if meanwhile == "upsert":
+            upsert(engine, keyed_rows(1, 2, v="b"))
+            rows |= {row["id"]: row for row in keyed_rows(1, 2, v="b")}
+        elif meanwhile == "delete":
+            engine.delete(case.first, [3])
+            del rows[3]
+        elif meanwhile == "rollback":
+            case.subject.commit(set_ref("main", deleting))
+        else:  # By an engine that read the table before the equality delete.
+            engine.added_sequence_number = case.base["sequence-number"]
+            copy = engine.data_file(keyed_rows(*range(5)))
+            engine.commit(copy, remove=[case.first], operation="replace")
+    assert not engine.files(EQUALITY_DELETES)
+    vectors = [f["referenced_data_file"] for f in engine.delete_files() if version == 3]
+    assert len(vectors) == len(set(vectors))
+    assert by_id(case.subject.rows()) == by_id(list(rows.values()))
+    case.subject.run("compact", full=True)
+    assert_local_rows(engine, rows.values())
+
+
+@pytest.mark.parametrize(("version", "order"), [(2, "none"), (3, "zorder(id, v)")])
+def test_every_service_at_once_beside_two_kinds_of_writer(server, version, order):
+    properties = SCHEDULED | {"frazil.compact.min-files": "2", "frazil.cluster.by": order}
+    properties |= {"frazil.manifests.min-count": "3", "write.target-file-size-bytes": "2000"}
+    engine, expected = new_table(server, version, properties), {}
+
+    def write(first):
+        """Each writer has keys of its own."""
+        rng, subject = random.Random(first), Subject(server, engine.subject.identifier[0])
+        for step in range(25):
+            keys = rng.sample(range(first, 400, 2), 30)
+            rows = [{"id": key, "v": f"{step}-{rng.random()}"} for key in keys]
+            if first:
+                subject.write(rows)
+            else:
+                eventually(lambda: try_upsert(Engine(subject), rows))  # noqa: B023
+            expected.update((row["id"], row) for row in rows)
+            time.sleep(0.08)
+
+    def try_upsert(writer, rows):
+        keys = writer.equality_deletes([{"id": row["id"]} for row in rows])
+        writer.stage(writer.data_file(rows), keys, summary=FLINK)
+        status = writer.send().status_code
+        assert status in (200, 409)
+        return status == 200
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, (0, 1)))
+    eventually(lambda: not engine.files(EQUALITY_DELETES) and len(engine.files()) < 20)
+    assert_rows(engine, expected.values())
+    ours = {"table-uuid": engine.metadata["table-uuid"], "state": "failed"}
+    assert not ok(server.http.get("/frazil/v1/jobs", params=ours))["jobs"]

@@ -1,6 +1,6 @@
 // Runs Flink SQL on a local cluster. Each line of input is "MODE LIMIT STATEMENT", where MODE is
-// batch or streaming. The answer is a line of JSON for each row, up to LIMIT, and then "end", or
-// else "error" and the cause.
+// batch, streaming or checkpointed. The answer is a line of JSON for each row, up to LIMIT, and then
+// "end", or else "error" and the cause.
 
 import static org.apache.flink.util.ExceptionUtils.stringifyException;
 
@@ -32,7 +32,8 @@ public class FlinkSql {
         var json = new ObjectMapper();
         var environments = Map.of(
                 "batch", environment("batch", arguments[0]),
-                "streaming", environment("streaming", arguments[0]));
+                "streaming", environment("streaming", arguments[0]),
+                "checkpointed", environment("checkpointed", arguments[0]));
         for (String line; (line = input.readLine()) != null; ) {
             String[] request = line.split(" ", 3);
             try {
@@ -59,7 +60,11 @@ public class FlinkSql {
                 "taskmanager.bind-host", "jobmanager.rpc.address", "jobmanager.bind-host"}) {
             settings.setString(key, "127.0.0.1");
         }
-        settings.setString("execution.runtime-mode", mode);
+        settings.setString("execution.runtime-mode", mode.equals("batch") ? mode : "streaming");
+        if (mode.equals("checkpointed")) {
+            settings.setString("execution.checkpointing.interval", "500 ms");
+            settings.setString("restart-strategy.type", "none");
+        }
         settings.setString("parallelism.default", "1");
         settings.setString("table.exec.iceberg.infer-source-parallelism", "false");
         settings.setString("table.local-time-zone", "UTC");

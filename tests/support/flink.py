@@ -11,6 +11,7 @@ from tests.support.rest import Json
 from tests.support.server import Server
 
 PARTS = ["clients", "table-api-java", "table-planner-loader", "table-runtime", "connector-files"]
+PARTS += ["table-api-java-bridge"]  # For the datagen connector.
 ARTIFACTS = [
     *(f"org.apache.flink:flink-{part}:2.1.1" for part in PARTS),
     f"org.apache.iceberg:iceberg-flink-runtime-2.1:{jvm.ICEBERG_VERSION}",

@@ -70,6 +70,7 @@ class Engine:
     """
 
     manifest_codec = "null"
+    added_sequence_number: int | None = None  # For the files that it adds, as a compaction sets it.
     companion: Subject | None = None  # If set, commits are transactions that this table is in too.
 
     def __init__(self, subject: Subject, branch: str = "main") -> None:
@@ -280,6 +281,8 @@ class Engine:
     ) -> list[Json]:
         ours = {"snapshot_id": snapshot["snapshot-id"]}
         entries = [{"status": ADDED, "data_file": file} | ours for file in add]
+        if self.added_sequence_number is not None:
+            entries = [entry | {"sequence_number": self.added_sequence_number} for entry in entries]
         removed = {_identity(file) for file in remove}
         kept = []
         for manifest in self.manifests():
