@@ -85,9 +85,8 @@ def test_pyiceberg_reads_the_table_while_the_upsert_sink_keeps_committing(
     subject, table = Subject(server, namespace), f"frazil.{namespace}.t"
     keys, total = 500, 5000
     options = f"'format-version' = '{version}', 'write.upsert.enabled' = 'true'"
-    flink.run(
-        f"create table {table} (id bigint, n bigint, primary key (id) not enforced) with ({options})"
-    )
+    columns = "id bigint, n bigint, primary key (id) not enforced"
+    flink.run(f"create table {table} ({columns}) with ({options})")
     source = "'connector' = 'datagen', 'rows-per-second' = '200', 'fields.n.kind' = 'sequence'"
     source += f", 'fields.n.start' = '0', 'fields.n.end' = '{total - 1}'"
     flink.run(f"create temporary table numbers{version} (n bigint) with ({source})", "checkpointed")

@@ -1,4 +1,4 @@
-"""Manifests that have fragmented are written again by partition, and their entries stay the same."""
+"""Fragmented manifests are written again by partition, and their entries stay the same."""
 
 import pytest
 

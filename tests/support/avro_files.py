@@ -1,6 +1,7 @@
 """Avro data and delete files as fastavro writes them, laid out as Iceberg's specification says."""
 
 import io
+from itertools import pairwise
 from typing import Any
 
 import fastavro
@@ -73,7 +74,7 @@ def _values(field: t.NestedField, array: pa.Array) -> list[Any]:
         else:
             items = _records((kind.key_field, kind.value_field), [array.keys, array.items])
         ends = array.offsets.to_pylist()
-        values = [items[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+        values = [items[start:end] for start, end in pairwise(ends)]
     return [
         v if valid else None for v, valid in zip(values, array.is_valid().to_pylist(), strict=True)
     ]

@@ -56,7 +56,11 @@ def _avro_bytes(
     schema: Schema, name: str, records: list[Json], header: Json, codec: str = "null"
 ) -> bytes:
     sink = io.BytesIO()
-    avro_schema = json.loads(json.dumps(AvroSchemaConversion().iceberg_to_avro(schema, name)))
+    text = json.dumps(AvroSchemaConversion().iceberg_to_avro(schema, name))
+    # PyIceberg declares equality ids as longs, which Java cannot read.
+    avro_schema = json.loads(
+        text.replace('"element-id": 136, "items": "long"', '"element-id": 136, "items": "int"')
+    )
     fastavro.writer(
         sink, avro_schema, records, codec, metadata={k: str(v) for k, v in header.items()}
     )
