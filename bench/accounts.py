@@ -118,12 +118,14 @@ class Batch:
     ndjson: bytes
 
 
+def update_batch(space: Workspace, keys: Sequence[int]) -> Batch:
+    query = keys_query(keys, 1)
+    lines = space.duckdb.sql(f"select to_json(t) from ({query}) t").fetchall()
+    ndjson = "".join(f"{line}\n" for (line,) in lines).encode()
+    return Batch(query, space.arrow(query, SCHEMA), ndjson)
+
+
 def update_batches(space: Workspace, rows: int, size: int, count: int) -> list[Batch]:
     """New values for random keys of a table of `rows` rows. No key comes twice."""
-    keys, batches = random_keys(rows, size * count), []
-    for first in range(0, len(keys), size):
-        query = keys_query(keys[first : first + size], 1)
-        lines = space.duckdb.sql(f"select to_json(t) from ({query}) t").fetchall()
-        ndjson = "".join(f"{line}\n" for (line,) in lines).encode()
-        batches.append(Batch(query, space.arrow(query, SCHEMA), ndjson))
-    return batches
+    keys = random_keys(rows, size * count)
+    return [update_batch(space, keys[first : first + size]) for first in range(0, len(keys), size)]

@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from statistics import median
 
 from pyiceberg.expressions import EqualTo, Reference
 from pyiceberg.expressions.literals import literal
@@ -107,15 +106,9 @@ def upsert_scaling(space: Workspace) -> Iterator[Row]:
         time_frazil_upserts(space, rows, accounts.update_batches(space, rows, size, RUNS))
         for rows in (small_rows, large_rows)
     )
-    growth = median(large) / median(small)
-    yield Row(
-        f"Upsert {size:,} random keys into {large_rows:,} rows in {accounts.FILES} files",
-        report.times(large),
-        yardstick=f"frazil, {small_rows:,} rows in {accounts.FILES} files: {report.times(small)}",
-        ratio=f"{report.number(growth)} times the time",
-        goal="at most 1.5 times the time",
-        is_met=growth <= 1.5,
-    )
+    subject = f"Upsert {size:,} random keys into {large_rows:,} rows in {accounts.FILES} files"
+    smaller = f"frazil, {small_rows:,} rows in {accounts.FILES} files"
+    yield report.growth(subject, large, smaller, small, goal=1.5)
 
 
 def write_shuffled_body(space: Workspace, size: int, file: Path) -> tuple[int, Checksum]:

@@ -90,9 +90,18 @@ class Connection(HTTPConnection):
         headers: dict[str, str] | None = None,
     ) -> Any:
         """Returns the JSON of a 200, and raises for any other reply."""
+        return json.loads(self.fetch(method, path, body, headers))
+
+    def fetch(
+        self,
+        method: str,
+        path: str,
+        body: bytes | BinaryIO | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> bytes:
         self.request(method, path, body, headers or {})
         reply = self.getresponse()
         text = reply.read()
         if reply.status != 200:
             raise BenchmarkError(f"{method} {path}: {reply.status} {text.decode()}")
-        return json.loads(text)
+        return text

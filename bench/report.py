@@ -66,6 +66,21 @@ def race(
     )
 
 
+def growth(
+    subject: str, large: Sequence[float], smaller: str, small: Sequence[float], goal: float
+) -> Row:
+    """The goal is how many times the smaller case's time the larger may take."""
+    factor = median(large) / median(small)
+    return Row(
+        subject,
+        times(large),
+        yardstick=f"{smaller}: {times(small)}",
+        ratio=f"{number(factor)} times the time",
+        goal=f"at most {goal} times the time",
+        is_met=factor <= goal,
+    )
+
+
 def heap(subject: str, peak: PeakMemory, seconds: float) -> Row:
     return Row(
         subject,

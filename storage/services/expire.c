@@ -81,14 +81,31 @@ static size_t kept_for_writers(Planner *planner, Chain chain)
     return keep;
 }
 
+// A reader whose snapshot a rollback left off the branch needs it, to learn what was undone. Its
+// age counts from the next commit.
+static void retain_abandoned(Planner *planner, const Hold *hold, Chain chain)
+{
+    const Snapshot *held = metadata_snapshot(planner->metadata, hold->snapshot_id), *next = NULL;
+    for (size_t i = 0; held && i < chain.count; i++) {
+        if (chain.items[i] == held)
+            return;
+        if (chain.items[i]->timestamp_ms > held->timestamp_ms)
+            next = chain.items[i];
+    }
+    if (held && (!next || is_younger(planner, next, hold->max_age_ms)))
+        map_entry(&planner->retained, id_of(held), planner->scratch);
+}
+
 static size_t kept_for_readers(Planner *planner, const char *branch, Chain chain)
 {
     size_t most = 0;
     for (size_t i = 0; i < planner->retention->holds.count; i++) {
         const Hold *hold = &planner->retention->holds.items[i];
+        if (!text_equal(hold->branch, branch))
+            continue;
+        retain_abandoned(planner, hold, chain);
         size_t keep = 1;
-        while (text_equal(hold->branch, branch) && keep < chain.count &&
-               chain.items[keep - 1]->id != hold->snapshot_id &&
+        while (keep < chain.count && chain.items[keep - 1]->id != hold->snapshot_id &&
                old_at_ms(chain.items[keep - 1], hold->max_age_ms) > planner->now_ms)
             keep++;
         if (keep > 1)
@@ -133,7 +150,8 @@ static void retain_history(Planner *planner, const SnapshotRef *branch, const Sn
         map_entry(&planner->on_a_ref, id_of(at), planner->scratch);
     }
     const int64_t age_ms = expire_max_age_ms(branch, settings);
-    size_t least = (size_t)MAX(or_default(branch->min_snapshots_to_keep, settings->min_snapshots_to_keep), 1);
+    size_t least =
+        (size_t)MAX(or_default(branch->min_snapshots_to_keep, settings->min_snapshots_to_keep), 1);
     size_t keep = least;
     while (keep < chain.count && is_younger(planner, chain.items[keep], age_ms))
         keep++;
@@ -176,8 +194,9 @@ Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t
                    Arena *arena)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    Planner planner = {metadata, retention, now_ms, .scratch = &scratch, .arena = arena,
-                       .expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
+    Planner planner = {metadata,       retention,
+                       now_ms,         .scratch = &scratch,
+                       .arena = arena, .expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
     retain_refs(&planner);
     for (size_t i = 0; i < metadata->statistics.count; i++) {
         const int64_t *id = &metadata->statistics.items[i].snapshot_id;

@@ -1,6 +1,8 @@
 """The change feed, for each way of writing a table."""
 
 import io
+import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -14,6 +16,7 @@ from pyiceberg.types import BinaryType, LongType, NestedField
 
 from tests.support.feeds import ask, bag, bare, brief, changes, end_of, head, replay_cdc
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
+from tests.support.paths import ROOT
 from tests.support.random_tables import arrow_schema
 from tests.support.rest import (
     field,
@@ -181,6 +184,15 @@ def test_equality_deletes_carry_the_whole_old_row(server):
         *[("-D", 1, "x"), ("-U", 2, "x"), ("+U", 2, "y"), ("+I", 9, "y")],
         ("-D", 3, "x"),
     ]
+
+
+def test_an_equality_delete_keeps_to_its_partition(server):
+    engine = new_table(server, schema=KEYLESS, partition_by=[(2, "identity")])
+    for v in "ab":
+        engine.append(keyed_rows(1, v=v), [v])
+    start = head(engine.subject)
+    engine.commit(engine.equality_deletes([{"id": 1}], ["b"]))
+    assert changes(engine.subject, start) == [("-D", 1, "b")]
 
 
 def test_an_equality_delete_reads_no_file_that_its_bounds_rule_out(server):
@@ -503,3 +515,17 @@ def test_a_long_poll_sees_a_second_server_and_holds_up_no_stop(start_server):
     second.stop()
     assert time.monotonic() - began < 20
     assert lines(waiting.result()) == [] and end_of(waiting.result()) == head(subject)
+
+
+def test_the_manuals_examples_work(start_server, tmp_path):
+    server = start_server()
+    subject = Subject(server, "shop", "orders")
+    subject.write((ROOT / "examples/orders.csv").read_bytes(), create=True, key="id")
+    text = (ROOT / "docs/changes.md").read_text().replace(":8181", f":{server.port}")
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    printed = subprocess.check_output(
+        ["bash", "-ec", script], cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, text=True
+    )
+    assert re.search(r'"_op":"-D","_snapshot_id":"\d+","id":42', printed)
+    assert len((tmp_path / "changes.ndjson").read_text().splitlines()) == 11
+    assert changes(subject, consumer="billing") == [] and len(subject.rows()) == 9

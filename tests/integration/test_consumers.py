@@ -5,7 +5,7 @@ import pytest
 from tests.support.feeds import ask, changes, end_of, head
 from tests.support.handmade_tables import keyed_rows
 from tests.support.rest import RawTable, ok, refused, rename, set_ref, update
-from tests.support.tables import Subject, query
+from tests.support.tables import NO_HISTORY, Subject, eventually, query
 
 
 @pytest.fixture
@@ -80,6 +80,49 @@ def test_consumers_go_with_their_table(server, subject):
     new.drop()
     ok(old.register(file))
     assert listed(subject) == []
+
+
+def test_m9_cleaning_spares_unread_changes_until_they_are_acknowledged(subject):
+    subject.write(keyed_rows(1))
+    first = head(subject)
+    ok(create(subject, "job", first))
+    for v in "ab":
+        subject.write(keyed_rows(1, v=v))
+    subject.run("compact", full=True)
+    subject.set_properties(NO_HISTORY)
+    assert subject.run("clean")["result"]["expired-snapshots"] == 0
+    assert [v for *_, v in changes(subject, consumer="job")] == ["x", "a", "a", "b"]
+
+    ok(ack(subject, "job", head(subject)))
+    assert subject.run("clean")["result"]["expired-snapshots"] == 3
+    refused(ask(subject, first), 410, head(subject))
+
+
+def test_m9_a_consumer_that_stays_away_too_long_holds_nothing(subject):
+    subject.write(keyed_rows(1))
+    ok(create(subject, "job", "current", max_age_ms=0))
+    subject.set_properties(NO_HISTORY)
+    subject.write(keyed_rows(2))
+    eventually(lambda: subject.run("clean")["result"]["expired-snapshots"])
+    refused(ask(subject, consumer="job"), 410, f"earliest snapshot is {head(subject)}")
+
+
+@pytest.mark.parametrize("age_ms", [0, 600_000])
+def test_an_offset_that_a_rollback_left_behind_is_spared_too(subject, age_ms):
+    subject.write(keyed_rows(1))
+    good = int(head(subject))
+    subject.write(keyed_rows(2))
+    ok(create(subject, "job", "current", max_age_ms=age_ms))
+    subject.commit(set_ref("main", {"snapshot-id": good}))
+    subject.set_properties(NO_HISTORY)
+    subject.run("clean")
+    assert changes(subject, consumer="job") == [("-D", 2, "x")]
+    subject.write(keyed_rows(3))
+    subject.run("clean")
+    if age_ms:
+        assert changes(subject, consumer="job") == [("-D", 2, "x"), ("+I", 3, "x")]
+    else:
+        refused(ask(subject, consumer="job"), 410, "has expired")
 
 
 def test_an_offset_that_an_engine_expired_is_gone(subject):

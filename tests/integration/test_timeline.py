@@ -156,6 +156,33 @@ def test_rolling_back_to_a_snapshot_a_time_and_a_savepoint(subject):
     assert head(subject) == second
 
 
+def test_c10_an_archived_snapshot_is_listed_and_can_be_rolled_back_to(server):
+    archiving = {"frazil.archive.max-snapshots": "2", "frazil.archive.min-age-ms": "0"}
+    subject = new_table(server, properties=archiving | {"frazil.clean.grace-ms": "0"}).subject
+    ids, times = [], []
+    for v in "abcdef":
+        subject.write(keyed_rows(1, v=v))
+        subject.run("compact", full=True)
+        ids.append(head(subject))
+        times.append(now_ms())
+    subject.run("clean")
+    states = [event["snapshot-state"] for event in timeline(subject, action="commit")]
+    assert states == ["active"] * 2 + ["archived"] * 10
+    assert [v for op, _, v in changes(subject) if op[0] == "+"] == list("abcdef")
+
+    ok(save(subject, "first", snapshot_id=ids[0]))
+    assert ok(roll_back(subject, as_of=times[2]))["snapshot-id"] == ids[2]
+    for _ in range(2):
+        assert_rows(subject, keyed_rows(1, v="c"))
+        subject.run("clean")
+    for v in "xyz":
+        assert subject.write(keyed_rows(1, v=v)) == {"updated": 1}
+        subject.run("clean")
+    assert [v for op, _, v in changes(subject) if op[0] == "+"] == list("abcxyz")
+    assert [v for op, _, v in changes(subject, ids[5]) if op[0] == "+"] == list("cxyz")
+    assert subject.load().scan().use_ref("first").to_arrow().to_pylist() == keyed_rows(1, v="a")
+
+
 def test_a_resent_rollback_undoes_nothing_newer(subject):
     subject.write(keyed_rows(1))
     first = head(subject)
