@@ -7,11 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-<<<<<<< Updated upstream
-from bench import clustering, commits, compaction, keys, planning, report, startup, upkeep
-=======
-from bench import changes, compaction, keys, planning, report, startup
->>>>>>> Stashed changes
+from bench import changes, clustering, commits, compaction, keys, planning, report, startup, upkeep
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -26,15 +22,12 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "index-size": keys.index_size,
     "lookup": keys.lookup,
     "planning": planning.planning,
-<<<<<<< Updated upstream
     "idle": upkeep.idle,
     "stream": upkeep.stream,
     "writers": commits.writers,
     "contention": commits.contention,
-=======
     "changes": changes.changes,
     "changes-memory": changes.memory,
->>>>>>> Stashed changes
 }
 ON_REQUEST = {"stream"}
 
