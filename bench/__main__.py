@@ -7,7 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import changes, clustering, commits, compaction, keys, planning, report, startup, upkeep
+from bench import (
+    changes,
+    clustering,
+    commits,
+    compaction,
+    kafka,
+    keys,
+    planning,
+    report,
+    startup,
+    upkeep,
+)
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -21,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "upsert-memory": keys.upsert_memory,
     "index-size": keys.index_size,
     "lookup": keys.lookup,
+    "kafka": kafka.ingest,
     "planning": planning.planning,
     "idle": upkeep.idle,
     "stream": upkeep.stream,

@@ -78,10 +78,14 @@ Status kafka_batch_land(KafkaBatch *batch, Run *run, AvroSchemas schemas, Error 
         size_t culprit;
         size = MIN(size, count - first);
         const Status status = land_stretch(&lander, first, first + size, &culprit, err);
+        if (culprit == SOME_RECORD && size == 1)
+            culprit = 1;
         if (status == OK) {
             first += size;
             size *= 2;
             wasted = 0;
+        } else if (culprit == SOME_RECORD) {
+            size /= 2;
         } else if (!culprit || culprit > size) {
             return status;
         } else if (run->spec.dead_letter.name) {

@@ -79,8 +79,9 @@ static Status set(rd_kafka_conf_t *conf, const char *name, const char *value, Er
     char why[512];
     if (rd_kafka_conf_set(conf, name, value, why, sizeof why) == RD_KAFKA_CONF_OK)
         return OK;
-    return kafka_setting_is_secret(name) ? FAIL(err, ERR_INVALID, "%.100s is not valid", name)
-                                         : FAIL(err, ERR_INVALID, "%s", why);
+    return kafka_setting_is_secret(name) && strstr(why, value)
+               ? FAIL(err, ERR_INVALID, "%.100s is not valid", name)
+               : FAIL(err, ERR_INVALID, "%s", why);
 }
 
 static Status set_all(rd_kafka_conf_t *conf, json_t *settings, Error *err)

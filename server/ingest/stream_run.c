@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "storage/write/constraints.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -147,6 +148,8 @@ static Status write_dead_letters(void *context, Error *err)
 // Takes "record 7: " or "record 7, " off the error, and returns the number; or 0.
 static size_t take_culprit(Status status, Error *err)
 {
+    if (status == ERR_INVALID && text_starts_with(err->message, BROKEN_CHECK_WORDS))
+        return SOME_RECORD;
     if ((status != ERR_INVALID && status != ERR_TOO_LARGE) ||
         !text_starts_with(err->message, RECORD_WORD " "))
         return 0;

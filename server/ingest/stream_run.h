@@ -76,6 +76,8 @@ typedef struct RunWrite {
 
 // ERR_NO_ROW means that the table does not exist, and nothing needed it to. If a failure is one
 // record's fault, *out_culprit is its number, from 1, and the error is just the reason; else 0.
+// A broken check is found only in the merged rows, and so is the fault of SOME_RECORD.
+#define SOME_RECORD SIZE_MAX
 MUST_USE Status run_write(Run *run, const RunWrite *write, Arena *arena, size_t *out_culprit,
                           Error *err);
 

@@ -184,6 +184,10 @@ static Status apply_next(Run *run, const Table *source, Offset stored, Offset *p
             stretch.options.max_commits = 1;
             continue;
         }
+        if (culprit == SOME_RECORD) {
+            error_prefix(err, "snapshot %" PRId64, advance.to.next);
+            return status;
+        }
         if (!run->spec.dead_letter.name || stretch.left_out.entries.count == BAD_ROWS_MAX) {
             error_prefix(err, "snapshot %" PRId64 ", change %zu", advance.to.next, culprit);
             return status;

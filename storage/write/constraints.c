@@ -105,7 +105,7 @@ static Status visit_breakers(Checker *checker, const TableView *view, const Cont
 static Status refuse(Checker *checker, const Check *check, const Column *batch, size_t row,
                      Error *err)
 {
-    return FAIL(err, ERR_INVALID, "The row %s breaks %.200s: %.300s",
+    return FAIL(err, ERR_INVALID, BROKEN_CHECK_WORDS "%s breaks %.200s: %.300s",
                 row_shown(batch, row, checker->arena), check->property->key,
                 check->property->value);
 }

@@ -11,6 +11,8 @@ bool constraints_exist(const Metadata *metadata);
 MUST_USE Status constraints_check_definitions(const Metadata *before, const Metadata *after,
                                               Error *err);
 
+#define BROKEN_CHECK_WORDS "The row " // What the error for a row that breaks a check starts with.
+
 // The views are of one metadata, and `before` may be empty. Each reads the new files' columns.
 MUST_USE Status constraints_check_rows(const TableView *before, const TableView *after, Error *err);
 // Refuses a key that has several rows in `after`, and more than it had.

@@ -32,6 +32,7 @@ from tests.support.events import (
     with_schema,
 )
 from tests.support.judges import pyiceberg_rows
+from tests.support.paths import ROOT
 from tests.support.rest import refused
 from tests.support.tables import MANUAL, Subject
 
@@ -211,6 +212,14 @@ def test_the_key_comes_from_the_records_and_a_document_stays_whole(missing):
     assert mirrored(missing) == [{"id": "1004", "document": '{"_id": 1004, "a": 1}'}]
     assert missing.load().schema().identifier_field_names() == {"id"}
     assert send(missing, record("d", None, 2)) == {"deleted": 1}
+
+
+def test_the_example(missing):
+    missing.write((ROOT / "examples/orders.debezium.ndjson").read_bytes(), format="debezium", **NEW)
+    assert [tuple(found.values()) for found in mirrored(missing)] == [
+        (1, "Café Süd", Decimal("123.45"), date(2026, 3, 14)),
+        (3, "Contoso", Decimal("20.00"), date(2026, 3, 16)),
+    ]
 
 
 def test_notices_change_no_row(table):

@@ -243,7 +243,9 @@ def test_avro_with_a_registry(kafka, table, server):
     with Registry() as registry:
         schema = record("row", **{name: kind for name, (kind, _) in columns.items()})
         first = registry.record(registry.add(schema, point=record("point", x="int")), row)
-        second = registry.record(registry.add(record("row", n="long", w="int")), {"n": 1 << 40, "w": 2})
+        second = registry.record(
+            registry.add(record("row", n="long", w="int")), {"n": 1 << 40, "w": 2}
+        )
         members = {"format": "avro", "schema_registry": registry.settings}
         members |= {"dead_letter": identifier_of(letters)}
         with Stream(table, kafka=kafka.settings, topic=topic, **members) as stream:
@@ -305,7 +307,7 @@ def test_a_broker_that_is_down_is_reported_and_waited_for(table):
 
 
 def test_secrets_are_never_shown_or_logged(kafka, table, server):
-    secrets = {"sasl.password": "hush-1", "sasl.oauthbearer.client.secret": "hush-2"}
+    secrets = {"sasl.password": "hush-1", "ssl.key.password": "hush-2"}
     registry = {"url": "http://" + kafka.settings["bootstrap.servers"], "token": "hush-3"}
     members = {"topic": kafka.new_topic(), "format": "avro", "schema_registry": registry}
     with Stream(table, kafka=kafka.settings | secrets, **members) as stream:

@@ -56,8 +56,8 @@ class Kafka:
             print("send", topic, partition, _word(key), _word(value), file=self._in)
         self.do("flush")
 
-    def load(self, topic: str, lines: Path) -> None:
-        self.do("load", topic, lines)
+    def load(self, topic: str, partition: int, lines: Path) -> None:
+        self.do("load", topic, partition, lines)
         self.do("flush")
 
 

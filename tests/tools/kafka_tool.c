@@ -4,7 +4,7 @@
 //     topic NAME PARTITIONS            (mock)
 //     down | up                        (mock)
 //     send TOPIC PARTITION KEY VALUE   in hex after an x, or - for null
-//     load TOPIC PATH                  each line of the file as a value
+//     load TOPIC PARTITION PATH        each line of the file as a value
 //     flush
 #include "base/text.h"
 
@@ -65,15 +65,14 @@ static Bytes unhex(const char *word, Arena *arena)
                : (Bytes){0};
 }
 
-static void load(rd_kafka_t *producer, const char *topic, const char *path)
+static void load(rd_kafka_t *producer, const char *topic, int32_t partition, const char *path)
 {
     FILE *file = fopen(path, "r");
     check(file ? RD_KAFKA_RESP_ERR_NO_ERROR : RD_KAFKA_RESP_ERR__FS);
     char *line = NULL;
     size_t capacity = 0;
     for (ssize_t size; (size = getline(&line, &capacity, file)) > 0;)
-        produce(producer, topic, RD_KAFKA_PARTITION_UA, (Bytes){0},
-                bytes_at(line, (size_t)size - 1));
+        produce(producer, topic, partition, (Bytes){0}, bytes_at(line, (size_t)size - 1));
     free(line);
     fclose(file);
 }
@@ -91,8 +90,8 @@ static void obey(rd_kafka_t *producer, rd_kafka_mock_cluster_t *mock, char *line
     }
     if (words.count == 3 && text_equal(word[0], "topic"))
         check(rd_kafka_mock_topic_create(mock, word[1], number, 1));
-    else if (words.count == 3 && text_equal(word[0], "load"))
-        load(producer, word[1], word[2]);
+    else if (words.count == 4 && text_equal(word[0], "load"))
+        load(producer, word[1], number, word[3]);
     else if (text_equal(line, "down") || text_equal(line, "up"))
         check(
             (*line == 'u' ? rd_kafka_mock_broker_set_up : rd_kafka_mock_broker_set_down)(mock, 1));
