@@ -89,7 +89,7 @@ def insert(key, rng):
     size = rng.choice([1, 1, 3000])  # The long ones are stored out of line.
     at = f"timestamp '2026-03-14 01:02:03.456789' + interval '{key} hours'"
     return (
-        f"INSERT INTO orders VALUES ({key}, {rng.randrange(-9999, 9999)} / 100.0, 1.2500,"
+        f"INSERT INTO orders VALUES ({key}, {rng.randrange(-9999, 9999)} / 100.0, 1.125,"
         f" ({at})::date, {at}, {at}, repeat('{key}', {size}), repeat('ab', {size})::bytea,"
         f" ARRAY[repeat('t', {size}), 'u']) ON CONFLICT DO NOTHING;"
     )
