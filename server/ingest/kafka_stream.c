@@ -69,6 +69,10 @@ static Status find_lanes(Reader *reader, Arena *scratch, const char **out_absenc
         if (topic->err)
             *out_absence =
                 arena_printf(scratch, "topic %s: %s", topic->topic, rd_kafka_err2str(topic->err));
+        // A topic that merely cannot be seen now must not be taken for one that is yet to be made.
+        if (topic->err && topic->err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART &&
+            reader->row->start)
+            return FAIL(err, ERR_UNAVAILABLE, "%s", *out_absence);
         for (int j = 0; j < topic->partition_cnt; j++)
             add_lane(reader, &table, topic->topic, topic->partitions[j].id, scratch);
     }

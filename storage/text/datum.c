@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "storage/column/column_json.h"
+#include "storage/text/numeral.h"
 
 #include <stdio.h>
 
@@ -73,8 +74,17 @@ const Datum *datum_find_named(const Datum *object, Bytes name)
 
 bool datum_to_int64(const Datum *datum, int64_t *out)
 {
-    if (!datum || datum->kind != DATUM_STORED)
-        return text_to_int64(datum_text(datum), out);
+    if (!datum || datum->kind != DATUM_STORED) {
+        Numeral numeral;
+        Value value;
+        if (text_to_int64(datum_text(datum), out))
+            return true;
+        const bool is_whole = datum && datum->kind == DATUM_NUMBER &&
+                              numeral_read(datum->text, '.', &numeral) &&
+                              numeral_value(&numeral, &(Type){.kind = TYPE_LONG}, &value);
+        *out = is_whole ? value.integer : 0;
+        return is_whole;
+    }
     const TypeKind kind = datum->column->type->kind;
     *out = kind == TYPE_LONG ? column_get(datum->column, datum->slot).integer : 0;
     return kind == TYPE_LONG;

@@ -68,7 +68,7 @@ static inline const Datum *datum_member(const Datum *object, const char *name) /
     return member && member->kind != DATUM_NULL ? member : NULL;
 }
 
-bool datum_to_int64(const Datum *datum, int64_t *out); // Also from a string. Accepts NULL.
+bool datum_to_int64(const Datum *datum, int64_t *out); // Also "7" and 7.0. Accepts NULL.
 
 typedef struct DatumShown {
     char text[104];

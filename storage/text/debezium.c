@@ -320,7 +320,8 @@ static Status prepare(Debezium *debezium, Payload value, Event *event, Error *er
     debezium->follows_delete = value.datum && event->op == 'd';
     debezium->position.size = 0;
     if (event->source && !debezium->options->by_arrival)
-        log_position_append(&debezium->position, event->source, event->is_flat, event->op == 'r');
+        TRY(log_position_append(&debezium->position, event->source, event->is_flat,
+                                event->op == 'r', err));
     return declare(debezium, event, err);
 }
 

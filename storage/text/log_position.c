@@ -11,6 +11,7 @@ typedef struct Source {
     bool is_flat;
     Buffer *out;
     size_t part_count;
+    const Datum *unreadable;
 } Source;
 
 static const Datum *field(const Source *source, const char *name)
@@ -25,9 +26,13 @@ static const Datum *field(const Source *source, const char *name)
     return found || text_equal(name, "ts_ms") ? found : datum_member(source->datum, flat);
 }
 
-static bool number_in(const Source *source, const char *name, int64_t *out)
+static bool number_in(Source *source, const char *name, int64_t *out)
 {
-    return datum_to_int64(field(source, name), out) && *out >= 0;
+    const Datum *given = field(source, name);
+    const bool is_number = datum_to_int64(given, out);
+    if (given && !is_number)
+        source->unreadable = given;
+    return is_number && *out >= 0;
 }
 
 static void add_part(Source *source, uint64_t part)
@@ -75,14 +80,14 @@ static void add_binlog(Source *source)
     add_number(source, "row");
 }
 
-void log_position_append(Buffer *out, const Datum *datum, bool is_flat, bool is_read)
+Status log_position_append(Buffer *out, const Datum *datum, bool is_flat, bool is_read, Error *err)
 {
-    Source source = {datum, is_flat, out, 0};
+    Source source = {datum, is_flat, out, 0, NULL};
     int64_t number;
     bool may_straddle = false;
     // Such a read shows the row as of its place in the stream, which its position does not tell.
     if (text_is_word(datum_text(field(&source, "snapshot")), "incremental"))
-        return;
+        return OK;
     if (number_in(&source, "lsn", &number)) { // PostgreSQL.
         add_part(&source, (uint64_t)number);
         may_straddle = field(&source, "sequence");
@@ -101,6 +106,12 @@ void log_position_append(Buffer *out, const Datum *datum, bool is_flat, bool is_
     }
     if (source.part_count)
         buffer_append_byte(out, is_read ? 'r' : may_straddle ? 't' : 's');
+    return source.unreadable
+               ? FAIL(err, ERR_INVALID,
+                      "the log position's %.*s is %s, and not a whole number; order=arrival "
+                      "ignores it",
+                      BYTES_SHOWN(source.unreadable->name), datum_show(source.unreadable).text)
+               : OK;
 }
 
 static Bytes take_origin(Bytes *position)

@@ -10,7 +10,9 @@
 
 // Appends the position that an event's `source` gives, or nothing if it gives none. With
 // `is_flat`, `source` is a flattened record, in which those fields start with __ or __source_.
-void log_position_append(Buffer *out, const Datum *source, bool is_flat, bool is_read);
+// One that cannot be read is ERR_INVALID, or the order would silently be that of arrival.
+MUST_USE Status log_position_append(Buffer *out, const Datum *source, bool is_flat, bool is_read,
+                                    Error *err);
 
 // Whether the event is known to be older than the row. Either text may be empty.
 bool log_position_precedes(Bytes event, Bytes row);

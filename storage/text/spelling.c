@@ -463,7 +463,7 @@ static Status read_event(ValueReader *reader, const Type *type, const Datum *dat
                                                         [EPOCH_MICROS] = 1000,
                                                         [EPOCH_NANOS] = 1};
     int64_t count = 0;
-    const bool is_count = datum->kind == DATUM_NUMBER && text_to_int64(datum->text, &count);
+    const bool is_count = datum->kind == DATUM_NUMBER && datum_to_int64(datum, &count);
     reader->scratch.size = 0;
     if (type->kind == TYPE_DECIMAL && datum_is_text(datum))
         return read_event_decimal(reader, type, datum, out, err);

@@ -78,6 +78,7 @@ def sql_server(commit, change, serial):
 
 ASCENDING = {
     "postgresql": [{"lsn": 9}, {"lsn": 10}, {"lsn": 1 << 40}],
+    "respelled": [{"lsn": 9.0}, {"lsn": "10"}, {"lsn": 1e16}],
     "mysql": [mysql(999999, 900, 9), mysql(999999, 900, 10), mysql(1000000, 4, 0)],
     "sqlserver": [
         sql_server("00000025:00000d98:00a2", "00000025:00000d98:0009", 1),
@@ -285,7 +286,7 @@ def test_c8_decimals_and_times(missing):
         (("int64", "time.NanoTimestamp"), 1700000000123000100, "2023-11-14T22:13:20.123000100"),
         (("string", "time.ZonedTimestamp"), "2023-11-14T22:13:20.123Z", moment.replace(tzinfo=UTC)),
         (("string", "time.IsoTimestamp"), "2023-11-14T22:13:20.123Z", moment),
-        (("int32", "time.Date"), -1, date(1969, 12, 31)),
+        (("int32", "time.Date"), -1.0, date(1969, 12, 31)),
         (("string", "time.IsoDate"), "2017-09-15Z", date(2017, 9, 15)),
         (("int32", "time.Time"), 3723004, time(1, 2, 3, 4000)),
         (("int64", "time.MicroTime"), 3723000004, time(1, 2, 3, 4)),
@@ -320,7 +321,7 @@ def test_c8_without_a_schema_the_columns_decide_and_a_unit_must_be_given(server)
         "99.99",
         "2023-11-14",
         "2023-11-14T22:13:20.123000",
-        "00:00:01.000000",
+        "00:00:01",
         "00ff",
     ]
     assert table.get(2)["p"] == "12.50"
@@ -354,6 +355,7 @@ def test_the_table_follows_the_events_schema(missing):
         (event("c", {"v": "a"}), "column id: the key is missing"),
         ({"after": row(1, "a"), "source": {}}, "has no op"),
         (row(1, "a"), "are mixed"),
+        (event("c", row(1, "a"), "0/16B3748"), 'lsn is "0/16B3748"'),
         (7, "must be an object"),
         (with_schema(event("c", row(1, "?")), ID, column("v", "bytes")), 'v: "?" is not base64'),
         (with_schema(event("c", row(1, "a")), ID, column("v", "text")), '"text" is no type'),
