@@ -33,7 +33,7 @@ def compare_scans(space: Workspace, table: Table, before: str, after: str) -> in
     file = table.refresh().metadata_location
     old, new = (f"iceberg_scan('{file}', snapshot_from_id = {id})" for id in (before, after))
     query = f"from {old} a full join {new} b using (id) where a is distinct from b"
-    return 2 * space.duckdb.sql(query).to_arrow_table().num_rows
+    return 2 * len(space.duckdb.sql(query).to_arrow_table())
 
 
 def check_changes(space: Workspace, rows: int, batch: accounts.Batch, text: bytes) -> None:

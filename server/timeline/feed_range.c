@@ -232,7 +232,7 @@ static Status add_way_back(Search *search, const Snapshot *start, FeedRange *ran
     const size_t shared =
         back.links.count ? links_up_to(ahead, back.links.items[back.links.count - 1].id) : 0;
     if (shared)
-        ahead->links.count = shared;
+        ahead->links.count = MIN(ahead->links.count, shared);
     if (shared == 1 && back.links.count > 1 && search->options->to)
         TRY(check_order(search, err));
     const Link base = ahead->links.count ? ahead->links.items[ahead->links.count - 1]

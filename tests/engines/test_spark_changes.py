@@ -24,8 +24,8 @@ def make_history(spark, subject, is_keyed, **properties):
     start, rows = head(subject), spark.rows(f"select * from {table}")
     spark.run(
         f"update {table} set v = 'b' where id in (1, 2)",
-        f"merge into {table} t using (values (2, 'b'), (3, null), (9, 'c')) s(id, v) on t.id = s.id"
-        " when matched then update set * when not matched then insert *",
+        f"merge into {table} t using (select * from values (2, 'b'), (3, null), (9, 'c') n(id, v))"
+        " s on t.id = s.id when matched then update set * when not matched then insert *",
     )
     subject.write([{"id": 4, "v": "d"}, {"id": 10, "v": "d"}])
     subject.run("compact", full=True)
