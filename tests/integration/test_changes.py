@@ -133,6 +133,18 @@ def test_our_compactions_are_not_read(server):
     assert changes(subject, end) == [("-D", 3, "x"), ("-D", 4, "x")]
 
 
+def test_clustering_is_on_the_timeline_and_yields_nothing(server):
+    subject = new_table(server, properties={"frazil.cluster.by": "zorder(id,v)"}).subject
+    for ids in ((1, 9), (2, 8)):
+        subject.write(keyed_rows(*ids))
+    start = head(subject)
+    subject.run("cluster")
+    reply = ask(subject, start)
+    assert lines(reply) == [] and end_of(reply) == head(subject) != start
+    (event,) = ok(server.http.get(f"{subject.path}/timeline?action=cluster"))["events"]
+    assert event["state"] == "completed"
+
+
 def test_an_engines_replace_is_not_taken_on_trust(server):
     engine = new_table(server)
     file = engine.append(keyed_rows(1, 2))

@@ -53,6 +53,8 @@ def test_one_worker_serves_tables_in_turn_and_requests_first(start_fake_s3_serve
         paths = [start(subject, "clean") for subject in (greedy, greedy, greedy, modest)]
         paths.append(f"{JOBS}/{own['id']}")
         assert {ok(server.http.get(path))["state"] for path in paths} == {"queued"}
+        (event,) = ok(server.http.get(f"{modest.path}/timeline?action=clean"))["events"]
+        assert event["state"] == "requested" and "started-ms" not in event
     jobs = [ok(server.http.get(path, params={"wait": "true"})) for path in paths]
     in_turn = [jobs[i] for i in (0, 3, 1, 2, 4)]
     times = [job[key] for job in in_turn for key in ("started-ms", "ended-ms")]

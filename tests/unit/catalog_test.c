@@ -1,6 +1,7 @@
 // What the catalog tells its listeners, and its compare-and-swap. The rest is tested over HTTP.
 #include "tests/unit/temp_folder.h"
 
+#include "server/catalog/journal.h"
 #include "server/catalog/namespaces.h"
 #include "server/catalog/tables.h"
 
@@ -159,6 +160,26 @@ TEST(unreadable_metadata_is_dropped_with_no_table_before)
     assert_events(fixture, "C01 P00 ");
 }
 
+static void pruning_leaves_the_journal_its_cursor(void **state)
+{
+    Fixture *fixture = *state;
+    Db *db = fixture->catalog.db;
+    Error err;
+    Table table;
+    JournalPage page;
+    assert_ok(create(fixture, &table, &err));
+    assert_ok(journal_prune(db, clock_now_ms(), &err));
+    assert_ok(journal_read(db, MAIN_REF, 0, 10, &fixture->arena, &page, &err));
+    assert_int_equal(page.items.count, 2);
+
+    assert_ok(journal_prune(db, clock_now_ms() + 2 * JOURNAL_LIFETIME_MS, &err));
+    assert_fails(journal_read(db, MAIN_REF, 0, 10, &fixture->arena, &page, &err), ERR_GONE,
+                 "earliest cursor is 1");
+    assert_ok(journal_read(db, MAIN_REF, 2, 10, &fixture->arena, &page, &err));
+    assert_int_equal(page.items.count, 0);
+    assert_int_equal(page.cursor, 2);
+}
+
 #define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, open_fixture, close_fixture)
 
 int main(void)
@@ -168,6 +189,7 @@ int main(void)
         WITH_FIXTURE(a_listener_that_fails_undoes_the_change),
         WITH_FIXTURE(a_swap_needs_the_pointer_that_it_read),
         WITH_FIXTURE(unreadable_metadata_is_dropped_with_no_table_before),
+        WITH_FIXTURE(pruning_leaves_the_journal_its_cursor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
