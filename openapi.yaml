@@ -667,6 +667,11 @@ paths:
         - $ref: "#/components/parameters/snapshotId"
         - $ref: "#/components/parameters/asOf"
         - {name: limit, in: query, schema: {type: integer, minimum: 0}}
+        - name: by
+          in: query
+          description: Only the rows that have `value` in this indexed column
+          schema: {type: string}
+        - {name: value, in: query, schema: {type: string}}
       responses:
         "200": {$ref: "#/components/responses/Lines"}
         default: {$ref: "#/components/responses/Error"}
@@ -754,6 +759,10 @@ paths:
         - $ref: "#/components/parameters/snapshotId"
         - $ref: "#/components/parameters/asOf"
         - $ref: "#/components/parameters/locations"
+        - name: by
+          in: query
+          description: An indexed column. Each value in the body then gets all of its rows, or none
+          schema: {type: string}
       requestBody: {$ref: "#/components/requestBodies/Rows"}
       responses:
         "200": {$ref: "#/components/responses/Lines"}

@@ -1,10 +1,13 @@
-// The routes that read rows: one by its key, many by theirs, and all of them.
+// The routes that read rows: by their keys, by an indexed column, and all of them.
 #include "api/frazil/handlers.h"
 #include "api/frazil/reading.h"
 #include "storage/column/column_json.h"
+#include "storage/index/secondary.h"
 #include "storage/scan/table_scan.h"
 
 #include <inttypes.h>
+
+#define MATCHES_BUDGET ((size_t)256 << 20)
 
 static void start_reply(Request *request, const TableView *view, const char *media_type)
 {
@@ -21,6 +24,7 @@ typedef struct Lookup {
     RowTarget target;
     RowSource *source;
     bool locations;
+    bool by_column; // So a value is answered by all its rows, or by none.
     Arena batch_arena;
     RowAddress *addresses; // Of the batch's keys that are not answered yet.
     size_t address_count, fetch_pace;
@@ -34,10 +38,15 @@ static Status open_lookup(Request *request, Lookup **out, Error *err)
     lookup->indexes = api_server(request)->workshop.indexes;
     lookup->view = *view;
     arena_tie(&lookup->batch_arena, &request->arena);
-    if (!view->schema->key_ids.count) // The past may be from before the table had its key.
+    lookup->batch_arena.budget = MATCHES_BUDGET;
+    const char *column = request_query(request, "by");
+    lookup->by_column = column;
+    if (column)
+        TRY(index_view_of(view, column, &request->arena, &lookup->view, err));
+    else if (!view->schema->key_ids.count) // The past may be from before the table had its key.
         lookup->view.schema = view->metadata->schema;
     TRY(api_query_bool(request, "locations", &lookup->locations, err));
-    return key_spec_of(view->metadata, lookup->view.schema, &request->arena, &lookup->key, err);
+    return key_spec_of_view(&lookup->view, &request->arena, &lookup->key, err);
 }
 
 // Where other writers left a key twice, the newest row answers.
@@ -49,10 +58,10 @@ static Status find_rows(Lookup *lookup, const Column *keys, Error *err)
     key_hash_rows(&lookup->key, keys, hashes);
     IndexMatches matches;
     TRY(index_find(lookup->indexes, &lookup->view, hashes, keys->count, arena, &matches, err));
-    lookup->addresses = ARENA_ARRAY(arena, RowAddress, keys->count);
-    lookup->address_count = keys->count;
+    lookup->address_count = lookup->by_column ? matches.count : keys->count;
+    lookup->addresses = ARENA_ARRAY(arena, RowAddress, lookup->address_count);
     for (size_t i = matches.count; i-- > 0;)
-        lookup->addresses[matches.items[i].key] =
+        lookup->addresses[lookup->by_column ? i : matches.items[i].key] =
             (RowAddress){matches.items[i].file, matches.items[i].position};
     return OK;
 }
@@ -96,6 +105,23 @@ static void end_structs(Column *column)
         column_end_slot(column);
 }
 
+static Status parse_key(Request *request, const KeySpec *key, const char *const *parts, Column *out,
+                        Error *err)
+{
+    for (size_t i = 0; i < key->fields.count; i++) {
+        const Field *field = key->fields.items[i];
+        Value value;
+        TRY_WITH(row_value_parse(&field->type, bytes_of(parts[i]), body_options(request),
+                                 &request->arena, &value, err),
+                 err, "key column %s", field->name);
+        if (value.kind == VALUE_NULL)
+            return FAIL(err, ERR_INVALID, "key column %s cannot be null", field->name);
+        column_append((Column *)column_find(out, field->id), value);
+    }
+    end_structs(out);
+    return OK;
+}
+
 static Status key_from_path(Request *request, const KeySpec *key, Column *out, Error *err)
 {
     const Strings parts = request_parameter_parts(request, "key");
@@ -107,18 +133,7 @@ static Status key_from_path(Request *request, const KeySpec *key, Column *out, E
                     "This table's rows are at rows%s, with a slash in a value as %%2F",
                     buffer_string(&form));
     }
-    for (size_t i = 0; i < parts.count; i++) {
-        const Field *field = key->fields.items[i];
-        Value value;
-        TRY_WITH(row_value_parse(&field->type, bytes_of(parts.items[i]), body_options(request),
-                                 &request->arena, &value, err),
-                 err, "key column %s", field->name);
-        if (value.kind == VALUE_NULL)
-            return FAIL(err, ERR_INVALID, "key column %s cannot be null", field->name);
-        column_append((Column *)column_find(out, field->id), value);
-    }
-    end_structs(out);
-    return OK;
+    return parse_key(request, key, parts.items, out, err);
 }
 
 Status get_row(Request *request, Error *err)
@@ -144,8 +159,10 @@ Status get_row(Request *request, Error *err)
 static Status stream_lookup(void *context, Buffer *out, Error *err)
 {
     Lookup *lookup = context;
-    if (!lookup->address_count) {
+    while (!lookup->address_count) {
         RowBatch keys;
+        if (!lookup->source)
+            return OK;
         TRY(row_source_read(lookup->source, &keys, err));
         if (!keys.rows->count)
             return OK;
@@ -157,7 +174,7 @@ static Status stream_lookup(void *context, Buffer *out, Error *err)
 Status lookup_rows(Request *request, Error *err)
 {
     Lookup *lookup;
-    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "locations"), true, err));
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "locations", "by"), true, err));
     TRY(open_lookup(request, &lookup, err));
     TRY(row_source_open(request->spool, body_options(request), &request->arena, &lookup->source,
                         err));
@@ -166,6 +183,10 @@ Status lookup_rows(Request *request, Error *err)
                                  .key_count = lookup->view.schema->key_ids.count,
                                  .sparse = true,
                                  .ignores_others = true};
+    if (lookup->by_column) {
+        lookup->target.key_ids = &lookup->key.fields.items[0]->id;
+        lookup->target.key_count = 1;
+    }
     // Every key is checked first, since a reply that has begun can no longer be a 400.
     TRY(row_source_start(lookup->source, &lookup->target, err));
     RowBatch keys;
@@ -195,13 +216,31 @@ static Status stream_rows(void *context, Buffer *out, Error *err)
     return OK;
 }
 
+static Status list_by_column(Request *request, int64_t limit, Error *err)
+{
+    const char *value = request_query(request, "value");
+    if (!value || !request_query(request, "by"))
+        return FAIL(err, ERR_INVALID, "by and value go together: by=COLUMN&value=VALUE");
+    Lookup *lookup;
+    TRY(open_lookup(request, &lookup, err));
+    Column *key = column_in(&request->arena, &lookup->key.type);
+    TRY(parse_key(request, &lookup->key, &value, key, err));
+    TRY(find_rows(lookup, key, err));
+    lookup->address_count = MIN(lookup->address_count, (size_t)limit);
+    start_reply(request, &lookup->view, NDJSON_MEDIA_TYPE);
+    reply_stream(request, stream_lookup, lookup);
+    return OK;
+}
+
 Status list_rows(Request *request, Error *err)
 {
     const TableView *view;
     Listing *listing = ARENA_NEW(&request->arena, Listing);
     listing->left = INT64_MAX;
-    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "limit"), false, err));
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "limit", "by", "value"), false, err));
     TRY(api_query_int(request, "limit", 0, INT64_MAX, &listing->left, err));
+    if (request_query(request, "by") || request_query(request, "value"))
+        return list_by_column(request, listing->left, err);
     TRY(open_view(request, &view, err));
     listing->scan = table_scan_open(view, &view->schema->type, &request->arena);
     start_reply(request, view, NDJSON_MEDIA_TYPE);

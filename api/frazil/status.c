@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "server/jobs/survey.h"
 #include "server/timeline/archive.h"
+#include "storage/index/secondary.h"
 #include "storage/scan/deletes.h"
 
 static Status put_index(json_t *reply, Indexes *indexes, const TableView *view, Error *err)
@@ -18,6 +19,20 @@ static Status put_index(json_t *reply, Indexes *indexes, const TableView *view, 
     json_put(reply, "index",
              json_pack("{sIsIsI}", "keys", (json_int_t)keys, "bytes", (json_int_t)backlog.size,
                        "unindexed-files", (json_int_t)backlog.unindexed_files));
+    SCOPED(arena_release) Arena scratch = {0};
+    const IndexViews views = index_views(view, &scratch);
+    json_t *columns = json_give(json_object(), &scratch);
+    for (size_t i = 0; i < views.count; i++) {
+        const Field *column = views.items[i].indexed;
+        if (!column)
+            continue;
+        TRY(index_backlog(indexes, &views.items[i], &backlog, err));
+        json_put(columns, type_path(&view->schema->type, column->id, &scratch),
+                 json_pack("{sIsI}", "bytes", (json_int_t)backlog.size, "unindexed-files",
+                           (json_int_t)backlog.unindexed_files));
+    }
+    if (json_object_size(columns))
+        json_put(json_object_get(reply, "index"), "columns", json_incref(columns));
     return OK;
 }
 

@@ -12,6 +12,7 @@
 #include "server/catalog/locations.h"
 #include "server/catalog/policy.h"
 #include "server/catalog/table_cache.h"
+#include "storage/index/secondary.h"
 #include "storage/store/location.h"
 #include "storage/write/constraints.h"
 #include "storage/write/merge_rules.h"
@@ -137,6 +138,7 @@ Status catalog_draft_table(const Catalog *catalog, NewTable table, Arena *arena,
     // A default may name a column that only some tables have, so only what was asked for counts.
     Metadata without_defaults = **out;
     without_defaults.properties = asked;
+    TRY(index_columns_check(NULL, &without_defaults, err));
     TRY(constraints_check_definitions(NULL, &without_defaults, err));
     return merge_rules_check(NULL, &without_defaults, err);
 }

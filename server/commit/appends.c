@@ -227,6 +227,10 @@ Status appends_check_keys(Indexes *indexes, const TableView *head, const Interva
     if (!head->schema->key_ids.count)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
+    IndexBacklog backlog;
+    TRY(index_backlog(indexes, head, &backlog, err));
+    if (!index_backlog_is_small(&backlog))
+        return FAIL(err, ERR_CONFLICT, "the record index is too far behind to check its keys");
     KeyCheck check = {
         .indexes = indexes, .head = head, .interval = interval, .deadline_ms = deadline_ms};
     TRY(key_spec_of(head->metadata, head->schema, &scratch, &check.key, err));

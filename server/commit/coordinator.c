@@ -76,6 +76,11 @@ Passengers *coordinator_passengers(const Coordinator *coordinator)
     return coordinator->passengers;
 }
 
+Indexes *coordinator_indexes(const Coordinator *coordinator)
+{
+    return coordinator->indexes;
+}
+
 size_t coordinator_queue_max(const Coordinator *coordinator)
 {
     return coordinator->queue_max;

@@ -36,6 +36,7 @@ MUST_USE Status commit_propose(Coordinator *coordinator, int64_t ref, const char
                                Proposal proposal, Arena *arena, Table *out, Error *err);
 
 Catalog *coordinator_catalog(const Coordinator *coordinator);
+Indexes *coordinator_indexes(const Coordinator *coordinator);
 size_t coordinator_queue_max(const Coordinator *coordinator);
 MUST_USE Status coordinator_refuse_busy(Error *err); // ERR_UNAVAILABLE, in words.
 Passengers *coordinator_passengers(const Coordinator *coordinator);

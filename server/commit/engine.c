@@ -5,6 +5,7 @@
 #include "server/commit/omissions.h"
 #include "server/commit/validate.h"
 #include "storage/iceberg/update.h"
+#include "storage/index/secondary.h"
 #include "storage/write/merge_rules.h"
 
 #include <inttypes.h>
@@ -87,6 +88,7 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
     TRY(apply_or_rebase(draft, commit, err));
     for (size_t i = first_event; i < draft->events.count; i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
+    TRY(index_columns_check(before, draft->metadata, err));
     TRY(merge_rules_check(before, draft->metadata, err));
     TRY(validate_constraints(draft, before, false, err));
     if (!text_equal(before->location, draft->metadata->location))
@@ -159,6 +161,8 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
         return status;
     }
 
+    validate_prepare(coordinator_indexes(coordinator), &catalog->storage, table.metadata,
+                     commit->updates);
     Submission submission = {.commit = commit,
                              .read_ahead = rebase_read_ahead(catalog->storage.store, table.metadata,
                                                              commit->updates, arena)};

@@ -153,3 +153,23 @@ Status validate_constraints(const Draft *draft, const Metadata *before, bool key
     }
     return OK;
 }
+
+void validate_prepare(Indexes *indexes, const Storage *storage, const Metadata *metadata,
+                      const json_t *updates)
+{
+    if (!constraints_enforce_key(metadata))
+        return;
+    for (size_t i = 0; i < json_array_size(updates); i++) {
+        const json_t *update = json_array_get(updates, i);
+        const char *branch = json_string_value(json_object_get(update, "ref-name"));
+        SCOPED(arena_release) Arena scratch = {0};
+        TableView view;
+        IndexMatches none;
+        Error ignored;
+        if (update_is(update, "set-snapshot-ref") && branch && metadata_head(metadata, branch) &&
+            (view_open(storage, metadata, metadata_head(metadata, branch), &scratch, &view,
+                       &ignored) != OK ||
+             index_find(indexes, &view, NULL, 0, &scratch, &none, &ignored) != OK))
+            return;
+    }
+}

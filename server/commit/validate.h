@@ -12,3 +12,8 @@ MUST_USE Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error 
 // constraints (storage/write/constraints.h).
 MUST_USE Status validate_constraints(const Draft *draft, const Metadata *before,
                                      bool keys_are_unique, Error *err);
+
+// Before a commit with these updates waits for its turn: builds whatever index validating it will
+// need, which would otherwise keep all other commits waiting. A failure is left for later.
+void validate_prepare(Indexes *indexes, const Storage *storage, const Metadata *metadata,
+                      const json_t *updates);

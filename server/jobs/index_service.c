@@ -1,10 +1,26 @@
-// Keeps the record index's backlog near zero, so that lookups seldom have to read a file first.
-#include "server/jobs/service.h"
+// Keeps the backlog of a table's indexes near zero, so that lookups seldom have to read a file
+// first.
+#include "server/jobs/rewriting.h"
 #include "server/reclaim/reclaim.h"
+#include "storage/index/secondary.h"
 
 #include <inttypes.h>
 
 #define NO_KEY "the table has no identifier fields"
+
+// A file that several indexes lack counts once for each.
+static Status sum_backlogs(Indexes *indexes, IndexViews views, IndexBacklog *out, Error *err)
+{
+    *out = (IndexBacklog){0};
+    for (size_t i = 0; i < views.count; i++) {
+        IndexBacklog one;
+        TRY(index_backlog(indexes, &views.items[i], &one, err));
+        out->unindexed_files += one.unindexed_files;
+        out->unindexed_rows += one.unindexed_rows;
+        out->wants_merge |= one.wants_merge;
+    }
+    return OK;
+}
 
 static Status assess(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err)
 {
@@ -12,13 +28,13 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     (void)look;
     const Metadata *metadata = subject->table.metadata;
     *out = (Verdict){.run_ms = NEVER_MS, .reason = NO_KEY};
-    if (!metadata->schema->key_ids.count)
+    if (!index_any(metadata))
         return OK;
     TableView view;
     IndexBacklog backlog;
-    TRY(view_open(&subject->workshop->catalog->storage, metadata,
-                  metadata_head(metadata, MAIN_BRANCH), subject->arena, &view, err));
-    TRY(index_backlog(subject->workshop->indexes, &view, &backlog, err));
+    TRY(subject_open_main(subject, &view, err));
+    TRY(sum_backlogs(subject->workshop->indexes, index_views(&view, subject->arena), &backlog,
+                     err));
     if (backlog.unindexed_files || backlog.wants_merge)
         out->run_ms = subject->now_ms;
     out->reason =
@@ -29,33 +45,62 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     return OK;
 }
 
-static Status run(Run *run, Error *err)
-{
-    Subject subject;
-    TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, &run->arena, &subject, err));
-    if (!subject.table.metadata->schema->key_ids.count) {
-        json_put_text(run->result, "note", NO_KEY);
-        return OK;
-    }
-    TableView view;
-    TRY(run_open_view(run, &subject, &view, err));
-    if (run->job.options.dry_run) {
-        IndexBacklog backlog;
-        TRY(index_backlog(run->workshop->indexes, &view, &backlog, err));
-        run_add_count(run, "indexed-files", backlog.unindexed_files);
-        return OK;
-    }
+typedef struct Progress {
+    Run *run;
+    int64_t done, total;
+} Progress;
 
-    // Segments are stored only where we may later delete them.
-    const bool may_store = !reclaim_obstacle(&subject.table, &subject.settings);
+static void note_rows(void *context, int64_t rows)
+{
+    Progress *progress = context;
+    progress->done = MIN(progress->done + rows, progress->total);
+    run_report_progress(progress->run, progress->done, progress->total);
+}
+
+static Status maintain(Run *run, const TableView *view, const IndexUpkeep *upkeep, Error *err)
+{
     IndexReport report = {0};
-    const Status status = index_maintain(run->workshop->indexes, &view, may_store, &run->cancel,
-                                         &run->arena, &report, err);
+    const Status status =
+        index_maintain(run->workshop->indexes, view, upkeep, &run->arena, &report, err);
     reclaim_discard(run->workshop->catalog->db, run->job.uuid, report.obsolete);
     run_add_count(run, "indexed-files", report.indexed_files);
     run_add_count(run, "indexed-rows", report.indexed_rows);
     run_add_count(run, "merged-segments", report.merged_segments);
     return status;
+}
+
+static Status run(Run *run, Error *err)
+{
+    Subject subject;
+    TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, &run->arena, &subject, err));
+    if (!index_any(subject.table.metadata)) {
+        json_put_text(run->result, "note", NO_KEY);
+        return OK;
+    }
+    TableView view;
+    IndexBacklog backlog;
+    TRY(run_open_view(run, &subject, &view, err));
+    const IndexViews views = index_views(&view, &run->arena);
+    TRY(sum_backlogs(run->workshop->indexes, views, &backlog, err));
+    if (run->job.options.dry_run) {
+        run_add_count(run, "indexed-files", backlog.unindexed_files);
+        return OK;
+    }
+
+    // Segments are stored only where we may later delete them.
+    Progress progress = {.run = run, .total = backlog.unindexed_rows};
+    const IndexUpkeep upkeep = {.may_store = !reclaim_obstacle(&subject.table, &subject.settings),
+                                .cancel = &run->cancel,
+                                .on_rows = note_rows,
+                                .context = &progress};
+    run_report_progress(run, 0, progress.total);
+    Status first = OK; // A column that cannot be read must not hold up the other indexes.
+    for (size_t i = 0; i < views.count && first != ERR_CANCELLED; i++) {
+        Error later;
+        const Status status = maintain(run, &views.items[i], &upkeep, first == OK ? err : &later);
+        first = first == OK ? status : first;
+    }
+    return first;
 }
 
 const Service index_service = {.name = "index", .assess = assess, .run = run};

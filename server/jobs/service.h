@@ -86,6 +86,7 @@ typedef struct Service {
     X(compact) \
     X(cluster) \
     X(retention) \
+    X(statistics) \
     X(orphans) \
     X(clean)
 // clang-format on

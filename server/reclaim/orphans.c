@@ -5,12 +5,14 @@
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
 #include "server/timeline/archive.h"
+#include "storage/index/secondary.h"
 #include "storage/store/location.h"
 
 #define QUEUED_AT_ONCE 5000
 
 // The rest of _frazil/ has owners who discard what they no longer need, such as the index.
-static const char *const named_by_snapshots[] = {"_frazil/state/", "_frazil/row-maps/"};
+static const char *const named_by_snapshots[] = {"_frazil/state/", "_frazil/row-maps/",
+                                                 "_frazil/statistics/"};
 
 // Hashes stand for the texts, to save memory. A collision can only spare a file or stop the search.
 typedef struct Known {
@@ -112,6 +114,8 @@ static bool may_be_orphan(const Searcher *searcher, const ObjectInfo *object)
     const char *name = location_last_step(path);
     if (text_starts_with(name, ".frazil-") && text_ends_with(name, ".tmp")) // Left by a crash.
         return true;
+    if (text_starts_with(path, "_frazil/index/")) // With no index left, nothing else looks there.
+        return !index_any(searcher->table.metadata);
     for (size_t i = 0; i < COUNT_OF(named_by_snapshots); i++) {
         if (text_starts_with(path, named_by_snapshots[i]))
             return true;
@@ -195,7 +199,8 @@ static Status find_orphans(Searcher *searcher, Error *err)
     VEC_PUSH(scratch, searcher->searched, metadata_folder(metadata, scratch));
 
     TRY(gather_known(searcher, err));
-    TRY(store_list(searcher->catalog->storage.store, searcher->folder, judge_listed, searcher, err));
+    TRY(store_list(searcher->catalog->storage.store, searcher->folder, judge_listed, searcher,
+                   err));
     TRY(check_spellings(searcher, err));
     return pins_visit(searcher->catalog->db, &searcher->table, check_pin, searcher, err);
 }

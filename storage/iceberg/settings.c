@@ -11,7 +11,6 @@
 #include <strings.h>
 
 #define MB (INT64_C(1) << 20)
-#define UNUSED SIZE_MAX // The property is checked and kept, but nothing acts on it yet.
 #define AT(member) offsetof(Settings, member)
 
 typedef struct Choice {
@@ -59,6 +58,8 @@ static const Definition definitions[] = {
     {"frazil.deletes.convert", AT(deletes_convert), 1, 0, booleans},
     {"frazil.deletes.load-wait-ms", AT(deletes_load_wait_ms), 10 * SECOND_MS, 0, NULL},
     {"frazil.retention.max-age-ms", AT(retention_max_age_ms), -1, 1, NULL},
+    {"frazil.statistics.enabled", AT(statistics_enabled), 1, 0, booleans},
+    {"frazil.statistics.interval-ms", AT(statistics_interval_ms), 10 * SECOND_MS, 0, NULL},
     {"frazil.retention.interval-ms", AT(retention_interval_ms), -1, 0, NULL},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
     {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},
@@ -117,8 +118,7 @@ static Status read_defined(const Definition *definition, const char *text, Setti
         return FAIL(err, ERR_INVALID,
                     "property %s must be a whole number of at least %" PRId64 ", not \"%.100s\"",
                     definition->key, definition->least, text);
-    if (definition->offset != UNUSED)
-        memcpy((uint8_t *)out + definition->offset, &value, sizeof value);
+    memcpy((uint8_t *)out + definition->offset, &value, sizeof value);
     return OK;
 }
 
@@ -177,7 +177,7 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
         SCOPED(arena_release) Arena scratch = {0};
         return cluster_by_parse(text, &scratch, &(ClusterBy){0}, err);
     }
-    if (text_equal(key, RETENTION_COLUMN_PROPERTY))
+    if (text_equal(key, RETENTION_COLUMN_PROPERTY) || text_equal(key, INDEX_COLUMNS_PROPERTY))
         return OK;
     if (text_starts_with(key, AGGREGATE_PREFIX))
         return aggregate_parse(key, text, &(Aggregate){0}, err);
@@ -206,8 +206,7 @@ Status settings_read(const Properties *properties, Settings *out, Error *err)
 {
     *out = (Settings){.compact_delete_ratio = 0.2};
     for (size_t i = 0; i < COUNT_OF(definitions); i++) {
-        if (definitions[i].offset != UNUSED)
-            memcpy((uint8_t *)out + definitions[i].offset, &definitions[i].usual, sizeof(int64_t));
+        memcpy((uint8_t *)out + definitions[i].offset, &definitions[i].usual, sizeof(int64_t));
     }
     Status status = OK;
     for (size_t i = 0; i < properties->count; i++) {

@@ -38,6 +38,7 @@ typedef struct Settings {
     int64_t compact_verify;
     int64_t manifests_min_count;
     int64_t deletes_convert, deletes_load_wait_ms;
+    int64_t statistics_enabled, statistics_interval_ms;
     int64_t retention_max_age_ms, retention_interval_ms; // -1: not set.
 
     int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
@@ -65,6 +66,7 @@ MUST_USE Status settings_read(const Properties *properties, Settings *out, Error
 
 #define WINDOW_PROPERTY "frazil.services.window" // As base/windows.h reads it.
 
+#define INDEX_COLUMNS_PROPERTY "frazil.index.columns"
 #define RETENTION_COLUMN_PROPERTY "frazil.retention.column"
 
 // How much of a column's metrics goes into manifests (write.metadata.metrics.*).

@@ -35,7 +35,7 @@ static Status check_batch(const KeyReader *reader, size_t rows, Error *err)
     const KeySpec *key = &reader->call->key;
     if (!rows)
         return FAIL(err, ERR_CORRUPT, "%s ends before its last row", reader->scan.file->path);
-    for (size_t i = 0; i < key->fields.count; i++)
+    for (size_t i = 0; i < key->fields.count && !key->nullable; i++)
         if (column_find(reader->batch, key->fields.items[i]->id)->null_count)
             return FAIL(err, ERR_CORRUPT, "%s has a null in the key column %s",
                         reader->scan.file->path, key->fields.items[i]->name);
@@ -100,6 +100,8 @@ static void add_segment(const Build *build, Segment *segment)
     VEC_PUSH(build->arena, *build->segments, segment);
     call->report.indexed_files += (int64_t)segment->head.files.count;
     call->report.indexed_rows += segment->head.rows;
+    if (call->upkeep && call->upkeep->on_rows)
+        call->upkeep->on_rows(call->upkeep->context, segment->head.rows);
 }
 
 // Each run is a nameless segment that takes its part of the file for a whole one.

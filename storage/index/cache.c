@@ -287,17 +287,29 @@ static Bytes definition_of(const TableView *view, const KeySpec *key, Arena *are
     return arena_copy(arena, buffer_bytes(&text));
 }
 
+static const char *id_of_definition(Bytes definition, Arena *arena)
+{
+    return arena_printf(arena, "%016" PRIx64,
+                        XXH3_64bits_withSeed(definition.data, definition.size, SEGMENT_VERSION));
+}
+
+Status call_home_id(const TableView *view, Arena *arena, const char **out, Error *err)
+{
+    KeySpec key;
+    TRY(key_spec_of_view(view, arena, &key, err));
+    *out = id_of_definition(definition_of(view, &key, arena), arena);
+    return OK;
+}
+
 Status call_begin(Indexes *indexes, const TableView *view, Arena *arena, IndexCall **out,
                   Error *err)
 {
     Use *use = ARENA_NEW(arena, Use);
     IndexCall *call = &use->call;
     *call = (IndexCall){.view = view, .limits = indexes->limits, .arena = arena};
-    TRY(key_spec_of(view->metadata, view->schema, arena, &call->key, err));
+    TRY(key_spec_of_view(view, arena, &call->key, err));
     const Bytes definition = definition_of(view, &call->key, arena);
-    call->home_id =
-        arena_printf(arena, "%016" PRIx64,
-                     XXH3_64bits_withSeed(definition.data, definition.size, SEGMENT_VERSION));
+    call->home_id = id_of_definition(definition, arena);
     const char *name =
         arena_printf(arena, "%s%s", name_prefix(view->metadata->uuid, arena), call->home_id);
     call->home = (SegmentHome){folder_of(indexes, name, arena), definition, call->key.wide};

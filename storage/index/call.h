@@ -16,6 +16,7 @@ typedef struct IndexCall {
     Arena *arena; // Of the call.
 
     const atomic_bool *cancel; // Or NULL.
+    const IndexUpkeep *upkeep; // Or NULL.
     IndexReport report;
     bool grew;       // It has mapped or written something, so the cache may have to shrink.
     const Map *held; // See tiers_held_files().
@@ -24,6 +25,9 @@ typedef struct IndexCall {
 // cache.c. The table stays loaded and on disk until `arena` is released.
 MUST_USE Status call_begin(Indexes *indexes, const TableView *view, Arena *arena, IndexCall **out,
                            Error *err);
+
+// The `home_id` that a call for this view would have.
+MUST_USE Status call_home_id(const TableView *view, Arena *arena, const char **out, Error *err);
 
 // build.c. Segments, held by `arena`, that cover all of the view whatever happens to the table's
 // own meanwhile. A file that cannot be read fails it after the others are indexed.

@@ -6,6 +6,8 @@
 #include "storage/index/merge.h"
 #include "storage/scan/deletes.h"
 
+#define SMALL_BACKLOG_ROWS 500000
+#define FILE_WORTH_ROWS 2000 // Opening a file takes about as long as indexing so many.
 #define KEYS_AT_ONCE ((size_t)16)
 #define KEYS_A_PROBE ((size_t)512)
 
@@ -186,7 +188,15 @@ Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
     *out = (IndexBacklog){.unindexed_files = (int64_t)uncovered.count,
                           .wants_merge = tiers_want_merge(call),
                           .size = call->table->size};
+    for (size_t i = 0; i < uncovered.count; i++)
+        out->unindexed_rows += MIN(MAX(uncovered.items[i]->record_count, 0), SEGMENT_ROWS_MAX);
     return OK;
+}
+
+bool index_backlog_is_small(const IndexBacklog *backlog)
+{
+    return backlog->unindexed_rows + backlog->unindexed_files * FILE_WORTH_ROWS <=
+           SMALL_BACKLOG_ROWS;
 }
 
 static Status count_keys(const TableView *view, Segments segments, int64_t *out, Error *err)
@@ -274,15 +284,16 @@ static Status maintain(IndexCall *call, bool may_store, Arena *arena, Error *err
     return fail_spoiled(call, err);
 }
 
-Status index_maintain(Indexes *indexes, const TableView *view, bool may_store,
-                      const atomic_bool *cancel, Arena *arena, IndexReport *out, Error *err)
+Status index_maintain(Indexes *indexes, const TableView *view, const IndexUpkeep *upkeep,
+                      Arena *arena, IndexReport *out, Error *err)
 {
     SCOPED(arena_release) Arena own = {0};
     IndexCall *call;
     *out = (IndexReport){0};
     TRY(call_begin(indexes, view, &own, &call, err));
-    call->cancel = cancel;
-    const Status status = maintain(call, may_store, arena, err);
+    call->upkeep = upkeep;
+    call->cancel = upkeep->cancel;
+    const Status status = maintain(call, upkeep->may_store, arena, err);
     *out = call->report;
     return status;
 }

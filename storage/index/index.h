@@ -39,14 +39,14 @@ typedef struct IndexMatch {
 
 typedef VEC(IndexMatch) IndexMatches;
 
-// Every live row with one of the keys, which key_spec_of(view's schema) hashed. Matches come in
+// Every live row with one of the keys, hashed by key_spec_of_view(). Matches come in
 // the order of the keys, and for one key newest first: by sequence number, then by position.
 // A live file that cannot be read fails the call, naming the file.
 MUST_USE Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys,
                            size_t count, Arena *arena, IndexMatches *out, Error *err);
 
 typedef struct IndexBacklog {
-    int64_t unindexed_files;
+    int64_t unindexed_files, unindexed_rows;
     bool wants_merge;
     int64_t size; // Bytes of the table's local segments.
 } IndexBacklog;
@@ -54,6 +54,8 @@ typedef struct IndexBacklog {
 // Looks at local segments only, and reads no data file.
 MUST_USE Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
                               Error *err);
+// Whether it is small enough for a commit or a plan to wait for.
+bool index_backlog_is_small(const IndexBacklog *backlog);
 // The distinct live keys in the view's files that are indexed so far. It reads every segment,
 // unless neither they nor the snapshot have changed since the last call.
 MUST_USE Status index_count_keys(Indexes *indexes, const TableView *view, int64_t *out, Error *err);
@@ -63,12 +65,18 @@ typedef struct IndexReport {
     Strings obsolete; // Stored segments that others replace, for the caller to have deleted.
 } IndexReport;
 
+typedef struct IndexUpkeep {
+    bool may_store;
+    const atomic_bool *cancel;                     // Or NULL.
+    void (*on_rows)(void *context, int64_t count); // Told of rows as they are indexed; or NULL.
+    void *context;
+} IndexUpkeep;
+
 // The index service: covers the view's files, merges segments in tiers, dropping files that no
 // branch or tag of the table holds, and stores large segments under <location>/_frazil/index/,
 // where a cold cache finds them. A file that cannot be read fails the call after the others are
 // indexed. Stops with ERR_CANCELLED once *cancel is set. *out lives in `arena`, also on failure.
 // Unless `may_store`, it writes nothing under the location and reports nothing as obsolete.
-// An obsolete segment is reported by every call until it is gone. `cancel` may be NULL.
-MUST_USE Status index_maintain(Indexes *indexes, const TableView *view, bool may_store,
-                               const atomic_bool *cancel, Arena *arena, IndexReport *out,
-                               Error *err);
+// An obsolete segment is reported by every call until it is gone.
+MUST_USE Status index_maintain(Indexes *indexes, const TableView *view, const IndexUpkeep *upkeep,
+                               Arena *arena, IndexReport *out, Error *err);

@@ -14,27 +14,42 @@ static void append_normal_type(Buffer *out, const Type *type)
         buffer_append_text(out, type->kind == TYPE_INT ? "long" : type_name(type).text);
 }
 
+static Status spec_of_fields(const Metadata *metadata, const Schema *schema, const int32_t *ids,
+                             size_t count, bool nullable, Arena *arena, KeySpec *out, Error *err)
+{
+    *out = (KeySpec){.nullable = nullable,
+                     .seed = XXH3_64bits(metadata->uuid, strlen(metadata->uuid))};
+    SCOPED(buffer_free) Buffer signature = {0};
+    for (size_t i = 0; i < count; i++) {
+        const Field *field = type_find_in_structs(&schema->type, ids[i]);
+        if (!field || value_kind_of(&field->type) == VALUE_NULL)
+            return FAIL(err, ERR_INVALID, "field %d cannot be part of a key", ids[i]);
+        VEC_PUSH(arena, out->fields, field);
+        buffer_printf(&signature, "%s%d:", i ? " " : "", field->id);
+        append_normal_type(&signature, &field->type);
+    }
+    out->type = type_select(&schema->type, ids, count, arena);
+    buffer_append_text(&signature, nullable ? "?" : "");
+    out->wide = nullable || out->fields.count > 1 ||
+                value_kind_of(&out->fields.items[0]->type) != VALUE_INTEGER;
+    out->signature = arena_string(arena, buffer_bytes(&signature));
+    return OK;
+}
+
 Status key_spec_of(const Metadata *metadata, const Schema *schema, Arena *arena, KeySpec *out,
                    Error *err)
 {
     if (!schema->key_ids.count)
         return FAIL(err, ERR_INVALID, "the table has no key: its schema has no identifier fields");
-    *out = (KeySpec){.seed = XXH3_64bits(metadata->uuid, strlen(metadata->uuid))};
-    SCOPED(buffer_free) Buffer signature = {0};
-    for (size_t i = 0; i < schema->key_ids.count; i++) {
-        const Field *field = type_find_in_structs(&schema->type, schema->key_ids.items[i]);
-        if (!field || value_kind_of(&field->type) == VALUE_NULL)
-            return FAIL(err, ERR_INVALID, "field %d cannot be part of a key",
-                        schema->key_ids.items[i]);
-        VEC_PUSH(arena, out->fields, field);
-        buffer_printf(&signature, "%s%d:", i ? " " : "", field->id);
-        append_normal_type(&signature, &field->type);
-    }
-    out->type = type_select(&schema->type, schema->key_ids.items, schema->key_ids.count, arena);
-    out->wide =
-        out->fields.count > 1 || value_kind_of(&out->fields.items[0]->type) != VALUE_INTEGER;
-    out->signature = arena_string(arena, buffer_bytes(&signature));
-    return OK;
+    return spec_of_fields(metadata, schema, schema->key_ids.items, schema->key_ids.count, false,
+                          arena, out, err);
+}
+
+Status key_spec_of_view(const TableView *view, Arena *arena, KeySpec *out, Error *err)
+{
+    return view->indexed ? spec_of_fields(view->metadata, view->schema, &view->indexed->id, 1, true,
+                                          arena, out, err)
+                         : key_spec_of(view->metadata, view->schema, arena, out, err);
 }
 
 // Spreads neighbouring keys over the top bits. Every step can be undone, so no two keys collide.
@@ -51,13 +66,17 @@ void key_hash_rows(const KeySpec *key, const Column *batch, KeyHash *out)
     const Column **columns = ARENA_ARRAY(&scratch, const Column *, key->fields.count);
     for (size_t i = 0; i < key->fields.count; i++) {
         columns[i] = column_find(batch, key->fields.items[i]->id);
-        assert(columns[i] && !columns[i]->null_count);
+        assert(columns[i] && (key->nullable || !columns[i]->null_count));
     }
     SCOPED(buffer_free) Buffer parts = {0};
     for (size_t row = 0; row < batch->count; row++) {
         if (!key->wide) {
             const uint64_t integer = (uint64_t)column_get(columns[0], row).integer;
             out[row] = (KeyHash){.high = scatter(integer ^ key->seed)};
+            continue;
+        }
+        if (column_is_null(columns[0], row)) { // Spread out, so that no lookup wades through them.
+            out[row] = (KeyHash){.high = scatter(row ^ key->seed), .low = 1};
             continue;
         }
         // Stored segments depend on these bytes: if they change, so must SEGMENT_VERSION.

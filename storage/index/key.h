@@ -1,7 +1,7 @@
 // Keys as the record index knows them. Immutable, and safe from any thread.
 #pragma once
 #include "storage/column/column.h"
-#include "storage/iceberg/metadata.h"
+#include "storage/scan/view.h"
 
 typedef struct KeyHash {
     uint64_t high;
@@ -12,6 +12,7 @@ typedef struct KeySpec {
     VEC(const Field *) fields; // Ascending by id.
     Type type;                 // The schema cut down to them.
     bool wide;                 // Hashed to 128 bits rather than mapped one to one.
+    bool nullable;             // A secondary index. Its nulls get hashes that no value has.
     uint64_t seed;             // From the table's UUID.
     const char *signature;     // Equal for keys of a table that give each row the same hash.
 } KeySpec;
@@ -20,5 +21,8 @@ typedef struct KeySpec {
 MUST_USE Status key_spec_of(const Metadata *metadata, const Schema *schema, Arena *arena,
                             KeySpec *out, Error *err);
 
-// One hash a row. The batch holds the key's fields, found by id, with no nulls in them.
+// The same for the index that the view stands for.
+MUST_USE Status key_spec_of_view(const TableView *view, Arena *arena, KeySpec *out, Error *err);
+
+// One hash a row. The batch holds the key's fields, found by id, with no nulls unless `nullable`.
 void key_hash_rows(const KeySpec *key, const Column *batch, KeyHash *out);

@@ -1,8 +1,9 @@
 #include "storage/index/narrow.h"
 
 #include "base/log.h"
-#include "storage/index/call.h"
+#include "storage/index/secondary.h"
 
+#define MATCHES_BUDGET ((size_t)32 << 20)
 #define KEYS_MAX 100000
 #define KEY_PARTS_MAX 2000000 // Made on the way, which bounds both time and memory.
 // The index needs the snapshot's whole file set, which should fit the cache.
@@ -151,48 +152,62 @@ static bool file_set_fits(const ManifestFiles *list, const Schema *schema)
     return files * (FILE_BYTES + columns * COLUMN_BYTES) <= FILE_SET_BYTES_MAX;
 }
 
-static Status is_nearly_indexed(Indexes *indexes, const TableView *view, bool *out, Error *err)
+// Leaves in the scan only files that this index finds for the keys.
+static Status narrow_by(Indexes *indexes, const TableView *view, const KeySpec *spec, Keys keys,
+                        Arena *arena, Scan *scan, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    IndexCall *call;
-    FileList uncovered;
-    FileTotals totals = {0};
-    TRY(call_begin(indexes, view, &scratch, &call, err));
-    table_coverage(call->table, view->files, &scratch, &uncovered);
-    for (size_t i = 0; i < uncovered.count; i++)
-        file_totals_add(&totals, uncovered.items[i]);
-    *out = totals.data_files <= UNINDEXED_FILES_MAX && totals.records <= UNINDEXED_ROWS_MAX;
+    SCOPED(arena_release) Arena scratch = arena_with_budget(MATCHES_BUDGET);
+    IndexBacklog backlog;
+    TRY(index_backlog(indexes, view, &backlog, err));
+    if (backlog.unindexed_files > UNINDEXED_FILES_MAX ||
+        backlog.unindexed_rows > UNINDEXED_ROWS_MAX)
+        return OK;
+    IndexMatches matches;
+    const Status status = index_find(indexes, view, hash_keys(spec, keys, &scratch), keys.count,
+                                     &scratch, &matches, err);
+    if (status != OK) // So common a value is likely to be in most files anyway.
+        return status == ERR_TOO_LARGE ? OK : status;
+    Map *paths = ARENA_NEW(arena, Map);
+    for (size_t i = 0; i < matches.count; i++) {
+        const Bytes path = bytes_of(matches.items[i].file->path);
+        if (!scan->only_paths || map_has(scan->only_paths, path))
+            map_entry(paths, path, arena);
+    }
+    scan->only_paths = paths;
+    return OK;
+}
+
+// Leaves the view with no files if the snapshot has too many.
+static Status open_view(const Schema *schema, Arena *arena, Scan *scan, TableView *out, Error *err)
+{
+    const ManifestFiles *list;
+    TRY(plan_manifests(scan, arena, &list, err));
+    if (!file_set_fits(list, schema))
+        return OK;
+    TRY(view_open(&scan->storage, scan->metadata, scan->snapshot, arena, out, err));
+    out->schema = schema;
+    scan->files = out->files;
     return OK;
 }
 
 static Status narrow(Indexes *indexes, const Schema *schema, Arena *arena, Scan *scan, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    KeySpec spec;
-    Keys keys;
-    TRY(key_spec_of(scan->metadata, schema, &scratch, &spec, err));
-    if (!find_keys(scan->filter, &spec, &scratch, &keys))
-        return OK;
-    const ManifestFiles *list;
-    TRY(plan_manifests(scan, &scratch, &list, err));
-    if (!file_set_fits(list, schema))
-        return OK;
-
-    TableView view;
-    bool is_ready;
-    TRY(view_open(&scan->storage, scan->metadata, scan->snapshot, arena, &view, err));
-    view.schema = schema;
-    scan->files = view.files;
-    TRY(is_nearly_indexed(indexes, &view, &is_ready, err));
-    if (!is_ready)
-        return OK;
-    IndexMatches matches;
-    TRY(index_find(indexes, &view, hash_keys(&spec, keys, &scratch), keys.count, &scratch, &matches,
-                   err));
-    Map *paths = ARENA_NEW(arena, Map);
-    for (size_t i = 0; i < matches.count; i++)
-        map_entry(paths, bytes_of(matches.items[i].file->path), arena);
-    scan->only_paths = paths;
+    TableView view = {.metadata = scan->metadata, .schema = schema};
+    const IndexViews choices = index_views(&view, &scratch);
+    for (size_t i = 0; i < choices.count; i++) {
+        KeySpec spec;
+        Keys keys;
+        TRY(key_spec_of_view(&choices.items[i], &scratch, &spec, err));
+        if (!find_keys(scan->filter, &spec, &scratch, &keys))
+            continue;
+        if (!view.files)
+            TRY(open_view(schema, arena, scan, &view, err));
+        if (!view.files)
+            return OK;
+        view.indexed = choices.items[i].indexed;
+        TRY(narrow_by(indexes, &view, &spec, keys, arena, scan, err));
+    }
     return OK;
 }
 
@@ -200,8 +215,7 @@ void index_narrow_scan(Indexes *indexes, const Schema *schema, Arena *arena, Sca
 {
     Error err;
     // An incremental scan also has rows that were deleted later, which the index leaves out.
-    if (scan->snapshot && !scan->is_incremental && schema->key_ids.count &&
-        narrow(indexes, schema, arena, scan, &err) != OK)
+    if (scan->snapshot && !scan->is_incremental && narrow(indexes, schema, arena, scan, &err) != OK)
         log_info("planning a scan of %s without the index: %s", scan->metadata->location,
                  err.message);
 }

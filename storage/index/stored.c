@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "storage/index/call.h"
 #include "storage/index/merge.h"
+#include "storage/index/secondary.h"
 #include "storage/store/location.h"
 
 #include <inttypes.h>
@@ -269,6 +270,24 @@ static void add_local(Listing *listing, Segment *segment)
                              .local = segment, .head = &segment->head});
 }
 
+// Segments of the table's other indexes are theirs to judge.
+static Status drop_others(Listing *listing, Error *err)
+{
+    const IndexViews views = index_views(listing->call->view, listing->arena);
+    for (size_t i = 0; i < views.count; i++) {
+        const char *id;
+        TRY(call_home_id(&views.items[i], listing->arena, &id, err));
+        size_t kept = 0;
+        for (size_t j = 0; j < listing->candidates.count; j++) {
+            const Candidate *candidate = &listing->candidates.items[j];
+            if (is_for_this_key(listing, candidate) || !text_starts_with(candidate->name, id))
+                listing->candidates.items[kept++] = *candidate;
+        }
+        listing->candidates.count = kept;
+    }
+    return OK;
+}
+
 // Whether the store has just the large local segments, which saves finding the held files.
 static bool is_in_step(const Listing *listing)
 {
@@ -315,6 +334,7 @@ Status stored_update(IndexCall *call, Arena *arena, Error *err)
     call->report.obsolete = (Strings){0};
     Listing listing;
     TRY(list_stored(call, &scratch, &listing, err));
+    TRY(drop_others(&listing, err));
     const Segments segments = table_segments(call->table, &scratch);
     for (size_t i = 0; i < segments.count; i++)
         add_local(&listing, segments.items[i]);

@@ -13,6 +13,7 @@ typedef struct TableView {
     const FileSet *files;
     const NameMapping *mapping;    // Or NULL.
     bool ignores_equality_deletes; // For finding the rows that they delete.
+    const Field *indexed; // Which index answers for it: this column's, or if NULL the key's.
 } TableView;
 
 // All that *out points to is held by `arena`.

@@ -11,7 +11,7 @@
 
 #define OLD_BREAKERS_BUDGET ((size_t)256 << 20)
 
-static bool enforces_key(const Metadata *metadata)
+bool constraints_enforce_key(const Metadata *metadata)
 {
     Settings settings;
     Error ignored; // Another property's fault does not switch this one off.
@@ -25,7 +25,7 @@ bool constraints_exist(const Metadata *metadata)
         if (text_starts_with(metadata->properties.items[i].key, CHECK_PREFIX))
             return true;
     }
-    return enforces_key(metadata);
+    return constraints_enforce_key(metadata);
 }
 
 static Status bind_check(const Metadata *metadata, const Property *property, Arena *arena,
@@ -228,7 +228,7 @@ static Status check_key_batch(void *context, const KeyBatch *batch, Error *err)
 Status constraints_check_keys(Indexes *indexes, const TableView *before, const TableView *after,
                               Error *err)
 {
-    if (!enforces_key(after->metadata))
+    if (!constraints_enforce_key(after->metadata))
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
     KeySpec key;

@@ -6,6 +6,7 @@
 #include "storage/index/index.h"
 
 bool constraints_exist(const Metadata *metadata);
+bool constraints_enforce_key(const Metadata *metadata);
 
 // Refuses a check that does not fit the schema, unless it did not fit in `before` (or NULL) either.
 MUST_USE Status constraints_check_definitions(const Metadata *before, const Metadata *after,

@@ -232,3 +232,19 @@ def test_javas_compaction_cannot_revive_rows_over_a_conversion(spark, server, ve
     with pytest.raises(Exception, match="found new position delete"):
         rewrite.commit()
     assert spark.tuples(f"select id from {name(subject)}") == [(2,)]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_java_builds_on_our_partition_statistics(spark, server, version):
+    engine = new_table(server, version, partition_by=[(2, "identity")])
+    engine.subject.write([{"id": key, "v": "ab"[key % 2]} for key in range(10)])
+    engine.subject.write([{"id": 0}], op="delete")
+    engine.subject.run("statistics")
+    table = f"{engine.subject.identifier[0]}.t"
+    spark.run(f"insert into {table} values (20, 'a')")
+    ((path,),) = spark.call(f"compute_partition_stats('{table}')")
+    rows = pq.read_table(local_path(path)).to_pylist()
+    counts = [(row["data_record_count"], row["position_delete_record_count"]) for row in rows]
+    assert counts == [(6, 1), (5, 0)]
+    first = engine.refresh().metadata["snapshots"][0]
+    assert rows[1]["last_updated_snapshot_id"] == first["snapshot-id"]

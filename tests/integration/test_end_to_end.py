@@ -48,6 +48,7 @@ def test_small_appends_are_indexed_compacted_and_cleaned(
 
     def is_in_shape():
         status = subject.status()
+        del status["services"]["orphans"]  # Which always has a next run.
         return (status["data-files"], status["snapshots"]) == (2, 1) and all(
             "current-job" not in service and "next-run-ms" not in service
             for service in status["services"].values()

@@ -114,6 +114,7 @@ def stored_files(location: str, minio: S3Server | None = None) -> set[str]:
 
 def reachable_files(table: Table) -> set[str]:
     files = {table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)}
+    files.update(file.statistics_path for file in table.metadata.partition_statistics)
     for snapshot in table.snapshots():
         files.add(snapshot.manifest_list)
         for manifest in snapshot.manifests(table.io):

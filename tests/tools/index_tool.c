@@ -77,8 +77,9 @@ static Status maintain(const TableView *view, const json_t *command, Arena *aren
 {
     const atomic_bool cancel = json_is_true(json_member(command, "cancel"));
     IndexReport report;
-    const Status status = index_maintain(
-        indexes, view, !json_is_false(json_member(command, "store")), &cancel, arena, &report, err);
+    const IndexUpkeep upkeep = {.may_store = !json_is_false(json_member(command, "store")),
+                                .cancel = &cancel};
+    const Status status = index_maintain(indexes, view, &upkeep, arena, &report, err);
     json_put_int(reply, "files", report.indexed_files);
     json_put_int(reply, "rows", report.indexed_rows);
     json_put_int(reply, "merged", report.merged_segments);
