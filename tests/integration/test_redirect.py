@@ -153,7 +153,7 @@ def test_a_writer_may_drop_delete_files_that_it_makes_idle(server):
 
 
 def test_a_v3_chain_may_not_copy_rows_of_its_own(server):
-    engine, files = three_files(server, 3)
+    engine, _ = three_files(server, 3)
     own = engine.data_file(keyed_rows(20, 21))
     engine.stage(own)
     engine.stage_delete(own, [0], engine.data_file(keyed_rows(20, v="new")))

@@ -108,7 +108,7 @@ def test_an_enforced_key_holds_against_pyiceberg_duckdb_and_plain_appends(server
             table.append(arrow(*ids))
     table.upsert(arrow(2, 3, v="new"))
     duckdb, name = attach_duckdb(server), f"c.{engine.subject.identifier[0]}.t"
-    with pytest.raises(Exception, match="frazil.key.enforce"):
+    with pytest.raises(Exception, match="enforce forbids"):
         duckdb.execute(f"INSERT INTO {name} VALUES (1, 'twice')")
     duckdb.execute(f"UPDATE {name} SET v = 'new' WHERE id = 1")
     refused(engine.subject.post(keyed_rows(9, 1), op="append"), 400, '{"id":1}')

@@ -47,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.content)
 
-    do_GET = do_HEAD = do_POST = do_DELETE = forward  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_DELETE = forward
 
     def log_message(self, *_: object) -> None:
         pass
