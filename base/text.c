@@ -251,7 +251,7 @@ bool base64_decode(Bytes text, Buffer *out)
         text.size--;
     uint32_t bits = 0;
     for (size_t at = 0; at < text.size; at++) {
-        const char *digit = memchr(base64_digits, text.data[at], 64);
+        const char *digit = text.data[at] ? strchr(base64_digits, text.data[at]) : NULL;
         if (!digit)
             return false;
         bits = bits << 6 | (uint32_t)(digit - base64_digits);

@@ -47,7 +47,7 @@ typedef struct Type {
     size_t field_count;
 } Type;
 
-struct Field {
+struct Field { // NOLINT(clang-analyzer-optin.performance.Padding): arrays of it are short.
     int32_t id;
     const char *name;
     bool required;

@@ -1,6 +1,7 @@
 """Streams from Kafka, on librdkafka's mock cluster."""
 
 import json
+import random
 import subprocess
 import uuid
 from datetime import UTC, date, datetime, time
@@ -8,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.events import UNAVAILABLE, event, mirrored
+from tests.support.events import UNAVAILABLE, column, decimal_column, event, mirrored, with_schema
 from tests.support.judges import duckdb_scan, pyiceberg_rows
 from tests.support.registry import Registry
 from tests.support.rest import ok, refused, update
@@ -291,6 +292,37 @@ def test_c8_debezium_in_avro(kafka, table):
             stream.reach(4)
     moment = datetime(2023, 11, 14, 22, 13, 20, 123000)
     assert mirrored(table) == [{"id": 1, "at": moment, "loose": "99.99"}]
+
+
+@pytest.mark.parametrize("is_avro", [False, True])
+def test_no_damaged_record_is_lost(kafka, table, server, is_avro):
+    rng, topic = random.Random(1), kafka.new_topic()
+    letters = Subject(server, table.identifier[0], "letters")
+    members = {"op": "append", "evolve": False, "dead_letter": identifier_of(letters)}
+    with Registry() as registry:
+        if is_avro:
+            price = logical("bytes", "decimal", precision=9, scale=2)
+            items = {"type": "array", "items": {"type": "map", "values": ["null", "int", "string"]}}
+            schema_id = registry.add(record("row", n="long", price=price, items=items))
+            row = {"n": 1, "price": Decimal("1.50"), "items": [{"a": 1, "b": "c"}, {"d": None}]}
+            whole = registry.record(schema_id, row)
+            members |= {"format": "avro", "schema_registry": registry.settings}
+        else:
+            counts = column("m", "map", keys={"type": "int32"}, values={"type": "bytes"})
+            day = column("day", "int32", "io.debezium.time.Date")
+            row = {"price": "Jw8=", "m": [[1, "AA=="]], "day": 5}
+            wrapped = with_schema(event("c", row), decimal_column("price", 2), counts, day)
+            whole = json.dumps({"schema": wrapped["schema"]["fields"][1], "payload": row}).encode()
+            members |= {"format": "debezium"}
+        damaged = [bytearray(whole) for _ in range(300)]
+        for one in damaged:
+            one[rng.randrange(len(one))] = rng.choice([*whole, 0xFF])
+        with Stream(table, kafka=kafka.settings, topic=topic, **members) as stream:
+            kafka.send(topic, [whole])
+            stream.reach(1)
+            kafka.send(topic, map(bytes, damaged))
+            stream.reach(301)
+    assert 1 < len(table.rows()) == 301 - len(letters.rows()) < 301
 
 
 def test_a_broker_that_is_down_is_reported_and_waited_for(table):

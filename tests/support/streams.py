@@ -50,7 +50,7 @@ class Kafka:
         return name
 
     def send(self, topic: str, values: Iterable[Any], partition: int = 0) -> None:
-        """A tuple is a key and a value. Bytes go as they are, None as null, and the rest as JSON."""
+        """A tuple is a key and a value. Bytes go as they are, None as null, the rest as JSON."""
         for record in values:
             key, value = record if isinstance(record, tuple) else (None, record)
             print("send", topic, partition, _word(key), _word(value), file=self._in)
