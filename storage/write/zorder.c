@@ -36,7 +36,7 @@ Curve *curve_open(const Placement *placement, int64_t row_count, Arena *arena)
     curve->axis_count = placement->parts.count;
     for (size_t i = 0; i < curve->axis_count; i++)
         curve->axes[i].part = &placement->parts.items[i];
-    curve->stride = (uint64_t)row_count / (SAMPLE_VALUES / curve->axis_count) + 1;
+    curve->stride = (uint64_t)row_count / (SAMPLE_VALUES / MAX(curve->axis_count, 1)) + 1;
     curve->arena = arena;
     buffer_tie(&curve->key, arena);
     return curve;

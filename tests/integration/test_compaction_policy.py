@@ -130,7 +130,7 @@ def test_a_full_disk_leaves_the_table_as_it_was(start_server, service):
     assert engine.subject.status()["rows"] == len(rows) - 1
 
 
-@pytest.mark.parametrize("operation", ["get", "put"])
+@pytest.mark.parametrize("operation", [pytest.param("get", marks=pytest.mark.full), "put"])
 def test_a_throttling_store_leaves_the_table_as_it_was(start_server, operation):
     with FakeS3() as s3:
         server = start_server("--warehouse", "s3://b/w", env=s3.env)

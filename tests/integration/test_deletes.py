@@ -20,7 +20,7 @@ from tests.support.handmade_tables import (
 from tests.support.judges import assert_rows, by_id, lineage
 from tests.support.rest import SCHEMA, field, local_path, ok, set_ref, struct, update
 from tests.support.server import WAIT_SECONDS
-from tests.support.tables import Subject, eventually
+from tests.support.tables import Subject, eventually, lines
 
 UNKEYED = struct(ID, field(2, "v", "string"))
 NO_REWRITES = {"frazil.compact.delete-ratio": "1", "write.target-file-size-bytes": "1"}
@@ -59,6 +59,8 @@ def test_equality_deletes_become_positions(server, version, schema):
     assert not ids or lineage(engine) == ids
     # Java's compaction looks for new position deletes only in overwrites and deletes.
     assert engine.head["summary"]["operation"] == "overwrite"
+    since = {"from": engine.head["parent-snapshot-id"]}
+    assert lines(server.http.get(f"{engine.subject.path}/changes", params=since)) == []
     assert "snapshot-id" not in engine.subject.run("deletes")["result"]
 
 
@@ -298,7 +300,7 @@ def test_a_conversion_catches_up_with_what_lands_meanwhile(gated, version, meanw
     assert_local_rows(engine, rows.values())
 
 
-@pytest.mark.parametrize(("version", "order"), [(2, "none"), (3, "zorder(id, v)")])
+@pytest.mark.parametrize(("version", "order"), [pytest.param(2, "none", marks=pytest.mark.full), (3, "zorder(id, v)")])
 def test_every_service_at_once_beside_two_kinds_of_writer(server, version, order):
     properties = SCHEDULED | {"frazil.compact.min-files": "2", "frazil.cluster.by": order}
     properties |= {"frazil.manifests.min-count": "3", "write.target-file-size-bytes": "2000"}

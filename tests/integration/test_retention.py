@@ -11,7 +11,7 @@ from tests.support.handmade_tables import Engine, new_table
 from tests.support.judges import duckdb_scan, lineage
 from tests.support.random_tables import arrow_schema
 from tests.support.rest import field, local_path, ok, set_ref, struct
-from tests.support.tables import eventually
+from tests.support.tables import eventually, lines
 
 DAY_MS = 86_400_000
 TEN_DAYS = {"frazil.retention.column": "at", "frazil.retention.max-age-ms": str(10 * DAY_MS)}
@@ -104,7 +104,7 @@ def test_a_date_lasts_to_the_end_of_its_day(server):
     assert keys(engine) == [2]
 
 
-@pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
+@pytest.mark.parametrize("mode", ["merge-on-read", pytest.param("copy-on-write", marks=pytest.mark.full)])
 def test_it_runs_when_a_row_falls_due_and_not_otherwise(server, mode):
     policy = {"frazil.retention.interval-ms": "0", "frazil.compact.delete-ratio": "1"}
     engine = table(server, properties=SCHEDULED | policy | {"frazil.write.mode": mode})
@@ -134,6 +134,9 @@ def test_it_changes_rows_so_no_stale_commit_is_rebased_over_it(server):
     stale.stage(remove=stale.files())
     engine.subject.run("retention")
     assert stale.send().status_code == 409
+    since = {"from": stale.metadata["current-snapshot-id"]}
+    changes = lines(server.http.get(f"{engine.subject.path}/changes", params=since))
+    assert [(change["_op"], change["id"]) for change in changes] == [("-D", 1)]
 
 
 def test_a_file_that_cannot_be_read_holds_up_no_other(server):
