@@ -169,6 +169,29 @@ static Status bind_checks(Checker *checker, const Metadata *metadata, Error *err
     return OK;
 }
 
+// A rebase may turn the removal of a file into deletes of its rows. So a file that gets position
+// deletes counts as removed too, and *out_kept holds what stays of it.
+static Status list_thinned(const TableView *before, const TableView *after, FileList added,
+                           Arena *arena, FileList *removed, FileList *out_kept, Error *err)
+{
+    Map seen = {0};
+    for (size_t i = 0; i < added.count; i++) {
+        Strings targets = {0};
+        if (added.items[i]->content == CONTENT_POSITION_DELETES)
+            TRY(deletes_read_targets(after, added.items[i], arena, &targets, err));
+        for (size_t j = 0; j < targets.count; j++) {
+            const ContentFile *then = fileset_find(before->files, targets.items[j]);
+            const ContentFile *now = fileset_find(after->files, targets.items[j]);
+            if (!then || !now || map_has(&seen, bytes_of(now->path)))
+                continue;
+            map_entry(&seen, bytes_of(now->path), arena);
+            VEC_PUSH(arena, *removed, then);
+            VEC_PUSH(arena, *out_kept, now);
+        }
+    }
+    return OK;
+}
+
 Status constraints_check_rows(const TableView *before, const TableView *after, Error *err)
 {
     SCOPED(arena_release) Arena scratch = arena_with_budget(OLD_BREAKERS_BUDGET);
@@ -180,11 +203,13 @@ Status constraints_check_rows(const TableView *before, const TableView *after, E
     const Status status = visit_all(&checker, after, added, &checker.narrow, refuse, err);
     if (status != ERR_INVALID)
         return status;
-    const FileList removed = fileset_subtract(before->files, after->files, &scratch);
+    FileList removed = fileset_subtract(before->files, after->files, &scratch), kept = {0};
+    TRY(list_thinned(before, after, added, &scratch, &removed, &kept, err));
     if (!removed.count)
         return status;
     // Only now are whole rows worth reading.
     TRY(visit_all(&checker, before, removed, &after->schema->type, remember, err));
+    TRY(visit_all(&checker, after, kept, &after->schema->type, refuse_unless_copied, err));
     return visit_all(&checker, after, added, &after->schema->type, refuse_unless_copied, err);
 }
 

@@ -20,8 +20,10 @@ SERVICES = {
     "frazil.compact.quiet-ms": "50",
     "frazil.compact.load-quiet-ms": "0",
     "frazil.compact.max-delay-ms": "300",
+    "frazil.manifests.min-count": "3",
     "write.target-file-size-bytes": "4000",
 }
+REQUESTS = [("compact", {}), ("compact", {"full": True}), ("deletes", {})]
 
 
 @dataclass
@@ -33,8 +35,8 @@ class Effect:
 
 
 class Writer:
-    def __init__(self, subject, seed, number):
-        self.subject, self.number = subject, number
+    def __init__(self, subject, services, seed, number):
+        self.subject, self.services, self.number = subject, services, number
         self.random = random.Random(f"{seed} {number}")
         self.effects = []  # Of acknowledged commits, with their snapshots' ids.
         self.requests = []
@@ -85,7 +87,8 @@ class Writer:
         sent, seen, written = staged
         request = copy.deepcopy(engine.request)
         if self.random.random() < 0.5:
-            self.subject.run("compact", full=self.random.random() < 0.5)
+            service, options = self.random.choice(self.services)
+            self.subject.run(service, **options)
         reply = engine.send()
         assert reply.status_code in (200, 409), reply.text
         if reply.status_code == 200:
@@ -114,7 +117,11 @@ class Writer:
 def check_history(server, version, mode, seed, steps):
     engine = new_table(server, version, SERVICES | {"frazil.commit.rebase": mode})
     subject = engine.subject
-    writers = [Writer(subject, seed, number) for number in range(WRITERS)]
+    # With an order, scheduled rewrites are clusterings.
+    ordered = (seed // 2 + (mode == "appends")) % 2
+    subject.set_properties({"frazil.cluster.by": "v" if ordered else "none"})
+    services = REQUESTS + [("cluster", {})] * ordered
+    writers = [Writer(subject, services, seed, number) for number in range(WRITERS)]
     with ThreadPoolExecutor(WRITERS) as pool:
         list(pool.map(lambda writer: writer.run(steps), writers))
     writers[0].run(6)  # With no rival, so that some are sure to be rebased.

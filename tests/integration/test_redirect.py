@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.handmade_tables import POSITION_DELETES, Engine, keyed_rows, new_table
 from tests.support.judges import assert_conflict, assert_rows, attach_duckdb, lineage, stored_files
-from tests.support.rest import local_path, ok, update
+from tests.support.rest import local_path, ok, refused, update
 from tests.support.tables import NO_HISTORY, eventually
 
 NO_RETRY = {"commit.retry.num-retries": "0"}
@@ -259,3 +259,16 @@ def test_a_duckdb_update_may_pause_over_a_compaction(server, version):
     assert_rows_survive_cleaning(engine, without(1, 3, 4, 8) + keyed_rows(1, 4, v="new"))
     if version == 3:
         assert [lineage(engine)[key][0] for key in (0, 1, 4, 7)] == [0, 1, 4, 7]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_rebased_rewrite_may_copy_old_rows_that_break_a_check(server, version):
+    engine, files = three_files(server, version)
+    engine.subject.set_properties({"frazil.check.large": "id > 100"})
+    twice = Engine(engine.subject)
+    twice.stage(twice.data_file(keyed_rows(3, 5, 6)), remove=[files[1]])
+    engine.refresh().stage(engine.data_file(keyed_rows(3, 5)), remove=[files[1]])
+    engine.subject.run("compact")
+    refused(twice.send(), 400, '{"id":6,"v":"x"} breaks frazil.check.large')
+    ok(engine.send())
+    assert_rows(engine, without(4))
