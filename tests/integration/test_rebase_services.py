@@ -1,12 +1,15 @@
 """Stale commits of every kind land over any run of services, on tables with deletes of every kind."""
 
+import os
 import random
+import subprocess
+import sys
 
-import pyarrow as pa
 import pytest
 
-from tests.support.handmade_tables import keyed_rows, new_table
-from tests.support.judges import assert_rows, attach_duckdb, lineage
+from tests.support.handmade_tables import Engine, keyed_rows, new_table
+from tests.support.judges import assert_conflict, assert_rows, attach_duckdb, lineage
+from tests.support.rest import SCHEMA
 from tests.support.tables import NO_HISTORY
 
 PROPERTIES = {"commit.retry.num-retries": "0", "frazil.cluster.by": "id desc"}
@@ -126,15 +129,51 @@ def test_duckdb_may_pause_over_a_service(server, version, service):
     assert_rows(engine, without(0, 1, 2, 7, 11) + keyed_rows(21, v="a") + keyed_rows(27, v="b"))
 
 
-def test_pyiceberg_may_write_over_clustering(server):
+SCRIPT = """
+import sys
+import pyarrow as pa
+from pyiceberg.catalog.rest import RestCatalog
+
+table = RestCatalog("frazil", uri=sys.argv[1]).load_table((sys.argv[2], "t"))
+new = pa.Table.from_pylist([{"id": 20, "v": "b"}, {"id": 21, "v": "b"}], table.schema().as_arrow())
+for write in (
+    lambda: table.delete("id = 1"),
+    lambda: table.overwrite(new, "v = 'b'"),
+    lambda: table.delete("id = 4 or id = 20"),
+):
+    print("ready", flush=True)
+    input()
+    write()
+"""
+
+
+@pytest.mark.parametrize("release", ["newest", pytest.param("old", marks=pytest.mark.full)])
+def test_pyiceberg_may_write_over_services(server, release):
+    python = os.environ.get("FRAZIL_OLD_PYICEBERG_PYTHON") if release == "old" else sys.executable
+    if not python:
+        pytest.skip("FRAZIL_OLD_PYICEBERG_PYTHON is not set")
     engine = two_partitions(server, 2)
-    table = engine.subject.load()
-    new = pa.Table.from_pylist(keyed_rows(20, 21, v="b"), table.schema().as_arrow())
-    for write in (
-        lambda: table.delete("id = 1"),
-        lambda: table.overwrite(new, "v = 'b'"),
-        lambda: table.delete("id = 4 or id = 20"),
-    ):
-        assert engine.subject.run("cluster", full=True)["result"]["snapshot-id"]
-        write()
-    assert_rows(engine, keyed_rows(0, 2, 3, 5, v="a") + keyed_rows(21, v="b"))
+    engine.commit(engine.equality_deletes([{"id": 0}], ["a"]))
+    engine.subject.run("deletes")
+    command = [python, "-c", SCRIPT, server.url, engine.subject.identifier[0]]
+    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as script:
+        for service in ("cluster", "compact", "cluster"):
+            assert script.stdout.readline() == b"ready\n"
+            assert engine.subject.run(service, full=True)["result"]["snapshot-id"]
+            script.stdin.write(b"\n")
+    assert script.returncode == 0
+    assert_rows(engine, keyed_rows(2, 3, 5, v="a") + keyed_rows(21, v="b"))
+
+
+def test_a_file_is_not_added_again_once_it_has_been_compacted(server):
+    schema = {key: value for key, value in SCHEMA.items() if key != "identifier-field-ids"}
+    first = new_table(server, properties={"frazil.commit.rebase": "appends"}, schema=schema)
+    first.append(keyed_rows(1))
+    second, third = Engine(first.subject), Engine(first.subject)
+    file = first.append(keyed_rows(2))
+    second.stage(file)
+    third.stage(third.data_file(keyed_rows(3)))
+    first.subject.run("compact")
+    assert_conflict(second, file["file_path"])
+    third.land()
+    assert_rows(first, keyed_rows(1, 2, 3))
