@@ -283,6 +283,8 @@ static Status replay_links(const Rebase *rebase, TableView head, const Link *lin
         if (i)
             TRY(view_open(&head.storage, draft->metadata, parent, draft->arena, &head, err));
         TRY(change_of_link(&links[i], head.files, draft->arena, &change, &removes_rows, err));
+        if (rebase->interval.changes_rows) // Another writer may have added the same files.
+            TRY(redirect_check_new(&moves, head.storage.store, links[i].added, err));
         if (removes_rows && rebase->interval.steps.count)
             TRY(redirect(rebase, &links[i], &head, &moves, &change, err));
         const Event event = {.origin = ORIGIN_ENGINE,

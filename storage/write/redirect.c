@@ -118,6 +118,17 @@ static Status read_moves(Moves *moves, Store *store, Error *err)
     return OK;
 }
 
+Status redirect_check_new(Moves *moves, Store *store, FileList added, Error *err)
+{
+    TRY(read_moves(moves, store, err));
+    for (size_t i = 0; i < added.count; i++) {
+        if (map_has(&moves->mover, bytes_of(added.items[i]->path)))
+            return FAIL(err, ERR_CONFLICT, "%s was in the table already, and has been rewritten",
+                        added.items[i]->path);
+    }
+    return OK;
+}
+
 static Status follow_group(Redirector *redirector, const RowMap *map, const MappedGroup *group,
                            Error *err)
 {

@@ -3,8 +3,7 @@
 //
 // 1. A removed data file that is still live goes, with the deletes that are for it alone.
 // 2. Rows of a file that has been rewritten are followed through the row maps. A new file that
-// loses
-//    all its rows goes. Otherwise they become deletes, if the table can take those.
+//    loses all its rows goes. Otherwise they become deletes, if the table can take those.
 // 3. The writer's own delete file is kept only if nothing has happened to its data files. Otherwise
 //    its rows are written anew, on format v3 in one vector with those that the head has.
 // 4. Equality deletes are kept: with their new sequence number they reach the rewritten files too.
@@ -34,3 +33,7 @@ typedef struct Redirection {
 // files. A change that cannot be made to fit is ERR_CONFLICT, and names the file.
 MUST_USE Status redirect_change(const Redirection *redirection, Arena *arena, Change *change,
                                 Error *err);
+
+// ERR_CONFLICT if one of the rewrites took in one of these files, whose rows would then be there
+// twice.
+MUST_USE Status redirect_check_new(Moves *moves, Store *store, FileList added, Error *err);

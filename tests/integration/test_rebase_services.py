@@ -1,4 +1,4 @@
-"""Stale commits of every kind land over any run of services, on tables with deletes of every kind."""
+"""Stale commits of every kind land over any run of services."""
 
 import os
 import random

@@ -273,3 +273,13 @@ def test_a_checked_column_cannot_be_dropped_from_under_its_check(server):
     narrower = new_schema(struct(field(1, "id", "long", True)))
     refused(try_updates(subject, *narrower), 400, "frazil.check.c")
     subject.commit(update("remove-properties", removals=["frazil.check.c"]), *narrower)
+
+
+@pytest.mark.parametrize(
+    ("check", "code"),
+    [("v > 'a'", 400), ("v != 'a'", 200), ("v not in ('a', 'b')", 200), ("not v > 'a'", 200)],
+)
+def test_a_comparison_with_null_is_false_and_its_negation_true(server, check, code):
+    engine = new_table(server, properties={"frazil.check.c": check})
+    engine.stage(engine.data_file([{"id": 1, "v": None}]))
+    assert engine.send().status_code == code
