@@ -92,10 +92,11 @@ static Status evolve(Attempt *attempt, const Metadata *metadata, Arena *arena, c
                : OK;
 }
 
-static Status open_head(const Attempt *attempt, const Metadata *metadata, Arena *arena,
-                        TableView *out, Error *err)
+// A head that is still in a draft can be read only through that draft's catalog.
+static Status open_head(const Attempt *attempt, const Catalog *catalog, const Metadata *metadata,
+                        Arena *arena, TableView *out, Error *err)
 {
-    return view_open(&coordinator_catalog(attempt->landing->coordinator)->storage, metadata,
+    return view_open(&catalog->storage, metadata,
                      metadata_head(metadata, attempt->pendings[0]->branch), arena, out, err);
 }
 
@@ -169,7 +170,7 @@ static Status prepare(Attempt *attempt, bool may_make, Error *err)
                                    attempt->arena, &table, err));
     TRY(evolve(attempt, table.metadata, attempt->arena, &output.metadata, err));
     TRY(settings_read(&output.metadata->properties, &output.settings, err));
-    TRY(open_head(attempt, output.metadata, attempt->arena, &attempt->view, err));
+    TRY(open_head(attempt, catalog, output.metadata, attempt->arena, &attempt->view, err));
     if (first->progress) // So that an old consumer's rows are not judged against later ones.
         TRY(offsets_advance(&catalog->storage, &output, attempt->view.snapshot, first->progress,
                             attempt->arena, NULL, err));
@@ -241,7 +242,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     if (!attempt->is_made) {
         Output output;
         TRY(draft_output(draft, &output, err));
-        TRY(open_head(attempt, draft->metadata, draft->arena, &attempt->view, err));
+        TRY(open_head(attempt, draft->catalog, draft->metadata, draft->arena, &attempt->view, err));
         TRY(make_change(attempt, &output, draft->arena, err));
     }
     const Snapshot *snapshot = metadata_head(draft->metadata, first->branch);

@@ -4,6 +4,7 @@ A check makes a commit read its data file, which a fake S3 server holds for as l
 """
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 
@@ -24,9 +25,6 @@ def held(start_server):
     with FakeS3() as s3:
         server = start_server("--allow-location", "s3://b", "--commit-queue", str(LINE), env=s3.env)
         engine = new_table(server, properties={"frazil.check.c": "id > 0"})
-        file = engine.data_file(keyed_rows(1))
-        s3.objects["f"] = engine.read(file["file_path"])
-        engine.stage(file | {"file_path": "s3://b/f"})
         reached, released = threading.Event(), threading.Event()
 
         def hold(answer):
@@ -36,6 +34,9 @@ def held(start_server):
 
         @contextmanager
         def turn():
+            file = engine.refresh().data_file(keyed_rows(1))
+            s3.objects["f"] = engine.read(file["file_path"])
+            engine.stage(file | {"file_path": "s3://b/f"})
             s3.faults["get"] = [hold]
             with ThreadPoolExecutor(4 * LINE) as pool:
                 first = pool.submit(engine.send)
@@ -77,6 +78,22 @@ def test_those_in_line_share_a_file_and_any_more_are_told_to_come_back(held):
     keys = {key for key, value in subject.metadata()["properties"].items() if value == "set"}
     assert keys == {sent[future] for future in landed}
     ok(set_property(subject, "again"))
+
+
+def test_rows_land_on_a_snapshot_of_their_own_group(held):
+    """Whose manifests are not stored until the whole group has been applied."""
+    subject, turn = held
+    subject.write(keyed_rows(2))
+    subject.write(keyed_rows(3))
+    with turn() as pool:
+        compacted = pool.submit(subject.run, "compact", full=True)
+        time.sleep(0.5)  # Nothing shows who is in line. In another order, this proves less.
+        written = pool.submit(subject.write, keyed_rows(2, v="new"))
+        time.sleep(0.3)
+    assert compacted.result()["state"] == "completed"
+    assert written.result()["updated"] == 1
+    assert sorted(row["id"] for row in subject.rows()) == [1, 2, 3]
+    assert subject.get(2)["v"] == "new"
 
 
 def test_a_commit_whose_client_has_left_does_not_land(held):
