@@ -46,8 +46,9 @@ typedef struct EngineCommit {
     TableName name;
     const json_t *requirements, *updates; // Arrays. With assert-create it makes the table.
     const Rider *rider;                   // Or NULL.
-    // Asked just before the commit is applied, from any thread; may be NULL. Some clients delete
-    // their files when they give up waiting, so a commit whose sender has gone must not land.
+    // Asked, last of all just before the pointer moves, from any thread; may be NULL. Some clients
+    // delete their files when they give up waiting, so a commit whose sender has gone must not
+    // land.
     bool (*sender_has_gone)(void *context);
     void *context;
 } EngineCommit;

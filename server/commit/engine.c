@@ -121,6 +121,7 @@ static Status record(void *context, Txn *txn, Error *err)
 {
     const Submission *submission = context;
     const Rider *rider = submission->commit->rider;
+    TRY(engine_check_sender(submission->commit, err)); // The rest of its group may have taken long.
     return rider ? rider->record(rider->context, txn, submission->draft->metadata->file, err) : OK;
 }
 

@@ -3,10 +3,13 @@
 A check makes a commit read its data file, which a fake S3 server holds for as long as a test likes.
 """
 
+import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import pytest
 import requests
@@ -50,9 +53,12 @@ def held(start_server):
         yield engine.subject, turn
 
 
+def setting(key):
+    return {"requirements": [], "updates": [update("set-properties", updates={key: "set"})]}
+
+
 def set_property(subject, key, **options):
-    body = {"requirements": [], "updates": [update("set-properties", updates={key: "set"})]}
-    return requests.post(subject.server.url + subject.iceberg_path, json=body, **options)
+    return requests.post(subject.server.url + subject.iceberg_path, json=setting(key), **options)
 
 
 def test_those_in_line_share_a_file_and_any_more_are_told_to_come_back(held):
@@ -102,3 +108,22 @@ def test_a_commit_whose_client_has_left_does_not_land(held):
         set_property(subject, "late", timeout=0.3)
     ok(set_property(subject, "next"))
     assert "late" not in subject.metadata()["properties"]
+
+
+def test_nor_does_one_whose_client_leaves_while_its_group_is_written(start_server):
+    with FakeS3() as s3:
+        server = start_server("--allow-location", "s3://b", env=s3.env)
+        subject = new_table(server, properties={"write.metadata.path": "s3://b/m"}).subject
+        client = HTTPConnection("127.0.0.1", server.port)
+        left = threading.Event()
+
+        def leave(answer):
+            client.sock.shutdown(socket.SHUT_RDWR)
+            left.set()
+            return answer
+
+        s3.faults["put"] = [leave]
+        with closing(client):
+            client.request("POST", subject.iceberg_path, json.dumps(setting("late")))
+            assert left.wait(WAIT_SECONDS)
+        assert "late" not in ok(set_property(subject, "next"))["metadata"]["properties"]
