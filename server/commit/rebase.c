@@ -86,6 +86,18 @@ static Status check_requirements(const Rebase *rebase, const json_t *requirement
     return OK;
 }
 
+// Of a parent that has expired, only the list can tell.
+static Status check_has_row_ids(const Draft *draft, const Snapshot *parent, Error *err)
+{
+    ManifestFiles list = {0};
+    bool has_ids = parent->first_row_id >= 0;
+    if (!metadata_snapshot(draft->metadata, parent->id))
+        TRY(manifest_list_read(draft->catalog->storage.store, parent, draft->arena, &list, err));
+    for (size_t i = 0; i < list.count; i++)
+        has_ids &= list.items[i].holds_deletes || list.items[i].first_row_id >= 0;
+    return has_ids ? OK : FAIL(err, ERR_CONFLICT, "its parent has no row ids");
+}
+
 static Status find_interval(Rebase *rebase, Error *err)
 {
     const Metadata *metadata = rebase->draft->metadata;
@@ -96,9 +108,7 @@ static Status find_interval(Rebase *rebase, Error *err)
     TRY(interval_find(rebase->draft, rebase->chain.items[0]->parent_id, rebase->head,
                       &rebase->interval, err));
     const Snapshot *base = rebase->interval.base;
-    if (metadata->format_version > 2 && base && base->first_row_id < 0)
-        return FAIL(err, ERR_CONFLICT, "its parent has no row ids");
-    return OK;
+    return metadata->format_version > 2 && base ? check_has_row_ids(rebase->draft, base, err) : OK;
 }
 
 static Status check_snapshot(const Rebase *rebase, const Snapshot *sent, Error *err)

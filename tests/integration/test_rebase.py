@@ -90,8 +90,9 @@ def test_a_merged_manifest_brings_no_compacted_file_back(server, version):
         assert len({row_id for row_id, _ in lineage(engine).values()}) == 3
 
 
-def test_a_parent_that_expired_serves_for_the_grace_period(server):
-    engine = two_files(server, properties={"history.expire.max-snapshot-age-ms": "0"})
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_parent_that_expired_serves_for_the_grace_period(server, version):
+    engine = two_files(server, version, {"history.expire.max-snapshot-age-ms": "0"})
     engine.stage(engine.data_file(keyed_rows(3)))
     engine.subject.run("compact")
     assert engine.subject.run("clean")["result"]["expired-snapshots"] == 1
@@ -103,6 +104,18 @@ def test_a_parent_that_expired_serves_for_the_grace_period(server):
     engine.subject.set_properties(NO_HISTORY)
     engine.subject.run("clean")
     assert_conflict(engine)
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_a_parent_from_before_row_ids_is_a_conflict(server, has_expired):
+    """The writer would store ids for the old rows that the compaction has given to others."""
+    engine = two_files(server, properties={"history.expire.max-snapshot-age-ms": "0"})
+    engine.subject.commit(update("upgrade-format-version", format_version=3))
+    engine.refresh().stage(engine.data_file(keyed_rows(3)))
+    engine.subject.run("compact")
+    if has_expired:
+        assert engine.subject.run("clean")["result"]["expired-snapshots"] == 1
+    assert_conflict(engine, "no row ids")
 
 
 def test_a_resend_changes_nothing_even_after_expiry_and_a_restart(start_server):

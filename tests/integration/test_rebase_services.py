@@ -177,3 +177,18 @@ def test_a_file_is_not_added_again_once_it_has_been_compacted(server):
     assert_conflict(second, file["file_path"])
     third.land()
     assert_rows(first, keyed_rows(1, 2, 3))
+
+
+@pytest.mark.parametrize("had_vector", [False, True])
+def test_a_vector_joins_the_one_that_a_service_gave_its_file(server, had_vector):
+    engine = new_table(server, 3)
+    file = engine.append(keyed_rows(0, 1, 2, 3))
+    if had_vector:
+        engine.delete(file, [3])
+    engine.commit(engine.equality_deletes([{"id": 0}]))
+    engine.stage_delete(file, [1])
+    engine.subject.run("deletes")
+    engine.land()
+    assert [data["file_path"] for data in engine.files()] == [file["file_path"]]
+    assert [vector["record_count"] for vector in engine.delete_files()] == [2 + had_vector]
+    assert_rows(engine, keyed_rows(2) if had_vector else keyed_rows(2, 3))
