@@ -62,6 +62,18 @@ static Status check_only_vector(const FileSet *files, const ContentFile *vector,
     return OK;
 }
 
+// A rewrite of position delete files may carry along some that have long been dangling. One that
+// takes equality deletes away needs its new deletes to reach their rows.
+static bool only_carries_deletes(const Snapshot *snapshot, const FileSet *before,
+                                 const FileSet *after)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    return text_equal(snapshot->operation, "replace") &&
+           !files_of_kind(fileset_subtract(before, after, &scratch), CONTENT_EQUALITY_DELETES,
+                          &scratch)
+                .count;
+}
+
 Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
 {
     const Storage *storage = &draft->catalog->storage;
@@ -81,11 +93,10 @@ Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
             OK)
         return OK;
     const FileList added = fileset_subtract(after.files, before, &scratch);
+    const bool may_dangle = only_carries_deletes(snapshot, before, after.files);
     for (size_t i = 0; i < added.count; i++) {
         const ContentFile *file = added.items[i];
-        // A rewrite of delete files may carry along some that have long been dangling.
-        if (file->content == CONTENT_POSITION_DELETES &&
-            !text_equal(snapshot->operation, "replace"))
+        if (file->content == CONTENT_POSITION_DELETES && !may_dangle)
             TRY(check_targets(&after, before, file, err));
         if (file->format == FORMAT_PUFFIN)
             TRY(check_only_vector(after.files, file, err));
@@ -93,15 +104,36 @@ Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
     return OK;
 }
 
-// What the branch held before; for a new one, its newest snapshot that the table already had.
+static Bytes id_key(const Snapshot *snapshot)
+{
+    return bytes_at(&snapshot->id, sizeof snapshot->id);
+}
+
+static Map histories_of_refs(const Metadata *metadata, Arena *arena)
+{
+    Map ids = {0};
+    for (size_t i = 0; i < metadata->refs.count; i++) {
+        for (const Snapshot *next =
+                 metadata_snapshot(metadata, metadata->refs.items[i].snapshot_id);
+             next && !map_has(&ids, id_key(next));
+             next = metadata_snapshot(metadata, next->parent_id))
+            map_entry(&ids, id_key(next), arena);
+    }
+    return ids;
+}
+
+// What the branch held before; for a new one, its newest snapshot that some ref already had. One
+// that was only staged has never been checked.
 static const Snapshot *earlier_head(const Metadata *before, const Metadata *after,
                                     const SnapshotRef *ref)
 {
     if (!before || metadata_ref(before, ref->name))
         return before ? metadata_head(before, ref->name) : NULL;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Map known = histories_of_refs(before, &scratch);
     const Snapshot *snapshot = metadata_snapshot(after, ref->snapshot_id);
     for (size_t steps = 0; snapshot && steps < after->snapshots.count; steps++) {
-        if (metadata_snapshot(before, snapshot->id))
+        if (map_has(&known, id_key(snapshot)))
             return snapshot;
         snapshot = metadata_snapshot(after, snapshot->parent_id);
     }

@@ -73,6 +73,34 @@ def test_one_dead_target_among_several_is_found(server, bounds):
     assert_conflict(engine, dead["file_path"])
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_engine_may_not_convert_equality_deletes_for_a_file_that_has_left(server, version):
+    engine = new_table(server, version)
+    file = engine.append(keyed_rows(1, 2))
+    equality = engine.equality_deletes([{"id": 1}])
+    engine.commit(equality)
+    engine.added_sequence_number = 1  # A compaction that read the table before the delete.
+    engine.commit(engine.data_file(keyed_rows(1, 2)), remove=[file], operation="replace")
+    engine.added_sequence_number = None
+    late = (
+        engine.deletion_vector(file, [0]) if version > 2 else engine.position_deletes((file, [0]))
+    )
+    engine.stage(late, remove=[equality], operation="replace")
+    assert_conflict(engine, file["file_path"])
+    assert_rows(engine, keyed_rows(2))
+
+
+def test_a_rewrite_of_delete_files_may_carry_dangling_ones_along(server):
+    engine = new_table(server)
+    dead, live = engine.append(keyed_rows(1, 2)), engine.append(keyed_rows(3, 4))
+    engine.delete(dead, [0])
+    engine.delete(live, [0])
+    engine.commit(remove=[dead])
+    merged = engine.position_deletes((dead, [0]), (live, [0]))
+    engine.commit(merged, remove=engine.delete_files(), operation="replace")
+    assert_rows(engine, keyed_rows(4))
+
+
 def test_a_second_vector_for_a_file_is_refused(server):
     engine = new_table(server, 3)
     file = engine.append(keyed_rows(1, 2, 3))
@@ -153,6 +181,27 @@ def test_branches_and_a_new_key_are_held_to_it(server):
     other = Engine(engine.subject, "other")
     other.stage(other.data_file(keyed_rows(1)))
     assert_refused(other, '{"id":1}')
+
+
+@pytest.mark.parametrize("properties", [ENFORCE, {"frazil.check.c": "v = 'x'"}])
+@pytest.mark.parametrize("branch", ["main", "new"])
+def test_a_staged_snapshot_is_checked_when_a_branch_starts_at_it(server, properties, branch):
+    engine = new_table(server, properties=properties)
+    if branch == "new":
+        engine.append(keyed_rows(2))
+    staged = engine.stage(engine.data_file(keyed_rows(1) + keyed_rows(1, v="bad")))
+    engine.subject.commit(update("add-snapshot", snapshot=staged))
+    refused(try_updates(engine.subject, set_ref(branch, staged)), 400, '{"id":1')
+
+
+def test_a_branch_may_start_at_old_rows_that_break_a_constraint(server):
+    engine = new_table(server)
+    engine.append(keyed_rows(1, 1))
+    old = engine.head
+    engine.commit(remove=engine.files())
+    engine.subject.set_properties(ENFORCE | {"frazil.check.c": "id > 1"})
+    engine.subject.commit(set_ref("other", old))
+    assert_rows(Engine(engine.subject, "other"), keyed_rows(1, 1))
 
 
 def test_a_table_made_with_its_rows_is_checked_too(server, catalog, namespace):
