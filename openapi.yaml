@@ -958,7 +958,7 @@ paths:
           schema: {type: string}
         - name: restore-schema
           in: query
-          description: Also make the snapshot's schema the current one
+          description: Also make the snapshot's schema the current one; only for `main`
           schema: {type: boolean, default: false}
       responses:
         "200":

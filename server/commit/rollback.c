@@ -27,27 +27,52 @@ static Status check_file(void *context, size_t index, Error *err)
     return store_stat(check->store, check->files.items[index]->path, &scratch, &info, err);
 }
 
-// An engine's cleaner does not know of archived snapshots, and may have taken their files.
-static Status find_files(const Storage *storage, const RefMove *move, Error *err)
+// An engine's cleaner does not know of archived snapshots, and may have taken their files. So the
+// target's manifests are read from the store, whatever the cache has.
+static Status find_files(const Storage *storage, const RefMove *move, Arena *arena, FileList *out,
+                         Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
     const Metadata *metadata = move->table->metadata;
     const FileSet *then, *now;
-    TRY(fileset_load(storage, metadata, move->target, &arena, &then, err));
     Error ignored; // A damaged head is a reason to roll back.
-    if (fileset_load(storage, metadata, metadata_head(metadata, move->name), &arena, &now,
+    if (fileset_load(storage, metadata, metadata_head(metadata, move->name), arena, &now,
                      &ignored) != OK)
-        TRY(fileset_load(storage, metadata, NULL, &arena, &now, err));
-    FileCheck check = {storage->store, fileset_subtract(then, now, &arena)};
-    return parallel_for_io(check.files.count, check_file, &check, err);
+        TRY(fileset_load(storage, metadata, NULL, arena, &now, err));
+    TRY(fileset_read(storage->store, metadata, move->target, now, arena, &then, err));
+    *out = fileset_subtract(then, now, arena);
+    return parallel_for_io(out->count, check_file, &(FileCheck){storage->store, *out}, err);
 }
 
-static Status check_files(Coordinator *coordinator, const RefMove *move, Error *err)
+// *out, held by `arena`, has the files that the move brings back.
+static Status check_files(Coordinator *coordinator, const RefMove *move, Arena *arena,
+                          FileList *out, Error *err)
 {
-    const Status status = find_files(&coordinator_catalog(coordinator)->storage, move, err);
+    const Status status =
+        find_files(&coordinator_catalog(coordinator)->storage, move, arena, out, err);
     if (status != OK)
         error_prefix(err, "Snapshot %" PRId64 " cannot be read", move->target->id);
     return status == ERR_NOT_FOUND ? ERR_CORRUPT : status;
+}
+
+// A column may have become required once its nulls were gone.
+static Status check_nulls(const RefMove *move, FileList files, Error *err)
+{
+    const Type *columns = &move->table->metadata->schema->type;
+    for (size_t i = 0; i < files.count; i++) {
+        for (size_t j = 0; files.items[i]->content == CONTENT_DATA && j < columns->field_count;
+             j++) {
+            const Field *field = &columns->fields[j];
+            const ColumnMetrics *metrics =
+                field->required ? content_file_metrics(files.items[i], field->id) : NULL;
+            if (metrics && metrics->null_count > 0)
+                return FAIL(err, ERR_INVALID,
+                            "Snapshot %" PRId64
+                            " has nulls in column %.200s, which is now required; "
+                            "restore-schema=true brings back its schema",
+                            move->target->id, field->name);
+        }
+    }
+    return OK;
 }
 
 // Puts an archived target back in the metadata. Asked again in the table's turn, since it may have
@@ -76,6 +101,40 @@ static Status finish(Moving *moving, Draft *draft, const json_t *updates, Error 
     return OK;
 }
 
+// The default spec may name a column that the schema lacks. The newest that suits it then takes
+// its place, or else one with no fields.
+static void fit_spec(const Metadata *metadata, const Schema *schema, json_t *updates)
+{
+    Error ignored;
+    if (spec_check(metadata->spec, &schema->type, &ignored) == OK)
+        return;
+    size_t left = metadata->specs.count;
+    while (left && spec_check(metadata->specs.items[left - 1], &schema->type, &ignored) != OK)
+        left--;
+    if (!left)
+        json_array_append_new(updates,
+                              json_pack("{sss{s[]}}", "action", "add-spec", "spec", "fields"));
+    json_array_append_new(updates, json_pack("{sssi}", "action", "set-default-spec", "spec-id",
+                                             left ? metadata->specs.items[left - 1]->id : -1));
+}
+
+// The same for the default sort order.
+static void fit_sort_order(const Metadata *metadata, const Schema *schema, json_t *updates)
+{
+    Error ignored;
+    if (sort_order_check(metadata->sort_order, &schema->type, &ignored) == OK)
+        return;
+    const SortOrder *const *orders = metadata->sort_orders.items;
+    size_t left = metadata->sort_orders.count;
+    while (left && sort_order_check(orders[left - 1], &schema->type, &ignored) != OK)
+        left--;
+    if (!left)
+        json_array_append_new(
+            updates, json_pack("{sss{s[]}}", "action", "add-sort-order", "sort-order", "fields"));
+    json_array_append_new(updates, json_pack("{sssi}", "action", "set-default-sort-order",
+                                             "sort-order-id", left ? orders[left - 1]->id : 0));
+}
+
 static Status fit_schema(const Moving *moving, const Metadata *metadata, json_t *updates,
                          Error *err)
 {
@@ -95,6 +154,8 @@ static Status fit_schema(const Moving *moving, const Metadata *metadata, json_t 
                     target->id);
     json_array_append_new(
         updates, json_pack("{sssi}", "action", "set-current-schema", "schema-id", then->id));
+    fit_spec(metadata, then, updates);
+    fit_sort_order(metadata, then, updates);
     return OK;
 }
 
@@ -165,7 +226,14 @@ static Status propose(Coordinator *coordinator, Proposal proposal, Error *err)
 Status rollback_branch(Coordinator *coordinator, const RefMove *move, RollbackOptions options,
                        Error *err)
 {
-    TRY(check_files(coordinator, move, err));
+    if (options.restores_schema && !text_equal(move->name, MAIN_BRANCH))
+        return FAIL(err, ERR_INVALID,
+                    "restore-schema is only for main, since all branches share one schema");
+    SCOPED(arena_release) Arena scratch = {0};
+    FileList files;
+    TRY(check_files(coordinator, move, &scratch, &files, err));
+    if (!options.restores_schema)
+        TRY(check_nulls(move, files, err));
     Moving moving = {.move = move, .rollback = options};
     return propose(coordinator, (Proposal){apply_rollback, record, &moving}, err);
 }
@@ -173,8 +241,10 @@ Status rollback_branch(Coordinator *coordinator, const RefMove *move, RollbackOp
 Status savepoint_create(Coordinator *coordinator, const RefMove *move, int64_t max_age_ms,
                         Error *err)
 {
+    SCOPED(arena_release) Arena scratch = {0};
+    FileList files;
     if (!metadata_snapshot(move->table->metadata, move->target->id))
-        TRY(check_files(coordinator, move, err));
+        TRY(check_files(coordinator, move, &scratch, &files, err));
     Moving moving = {.move = move, .max_age_ms = max_age_ms};
     return propose(coordinator, (Proposal){apply_savepoint, record, &moving}, err);
 }

@@ -16,8 +16,8 @@ typedef struct RefMove {
 
 typedef struct RollbackOptions {
     const int64_t *expected_id; // Or NULL. Any other head is ERR_CONFLICT.
-    // Also makes the target's schema the current one. Without it, a target whose rows cannot be
-    // read in the current schema is ERR_INVALID.
+    // Also makes the target's schema the current one, with a spec and an order that suit it; only
+    // for main. Without it, a target whose rows do not fit the current schema is ERR_INVALID.
     bool restores_schema;
 } RollbackOptions;
 

@@ -204,12 +204,87 @@ def test_a_rollback_never_leaves_the_table_unreadable(server):
     refused(roll_back(subject, snapshot_id=lost), 422, local_path(file["file_path"]).name)
 
     good = head(subject)
-    other = struct(field(3, "code", "string", True))
-    subject.commit(update("add-schema", schema=other), update("set-current-schema", schema_id=-1))
+    change_schema(subject, struct(field(3, "code", "string", True)))
     subject.write([{"code": "a"}], op="overwrite-table")
     refused(roll_back(subject, snapshot_id=good), 400, "restore-schema=true")
     ok(roll_back(subject, snapshot_id=good, restore_schema=True))
     assert_rows(subject, keyed_rows(2))
+
+
+def test_a_rollback_looks_at_the_store_and_not_at_the_cache(server):
+    engine = new_table(server)
+    subject = engine.subject
+    lost = engine.commit(engine.data_file(keyed_rows(1)))
+    engine.append(keyed_rows(2))
+    assert subject.rows(snapshot_id=lost["snapshot-id"]) == keyed_rows(1)
+    path = local_path(lost["manifest-list"])
+    path.unlink()
+    refused(roll_back(subject, snapshot_id=lost["snapshot-id"]), 422, path.name)
+    assert_rows(subject, keyed_rows(1, 2))
+
+
+def change_schema(subject, schema, *updates):
+    subject.commit(
+        update("add-schema", schema=schema), update("set-current-schema", schema_id=-1), *updates
+    )
+
+
+def test_a_rollback_brings_no_null_back_to_a_required_column(server):
+    columns = [field(1, "id", "long", True), field(2, "v", "string")]
+    subject = new_table(server, schema=struct(*columns)).subject
+    subject.write([{"id": 1}])
+    with_null = head(subject)
+    subject.write(keyed_rows(1), op="overwrite-table")
+    without = head(subject)
+    change_schema(subject, struct(columns[0], field(2, "v", "string", True)))
+    subject.write(keyed_rows(2), op="overwrite-table")
+    refused(roll_back(subject, snapshot_id=with_null), 400, "nulls in column v")
+    ok(roll_back(subject, snapshot_id=without))
+    ok(roll_back(subject, snapshot_id=with_null, restore_schema=True))
+    assert_rows(subject, [{"id": 1, "v": None}])
+
+
+def test_rolling_another_branch_back_leaves_the_schema_of_main_alone(server):
+    subject = new_table(server, schema=struct(field(1, "id", "int"))).subject
+    subject.write([{"id": 1}])
+    old = head(subject)
+    subject.commit(set_ref("audit", {"snapshot-id": int(old)}))
+    change_schema(subject, struct(field(1, "id", "long")))
+    subject.write([{"id": 2**40}])
+    reply = roll_back(subject, branch="audit", snapshot_id=old, restore_schema=True)
+    refused(reply, 400, "only for main")
+    assert_rows(subject, [{"id": 1}, {"id": 2**40}])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("keeps_spec", [True, False])
+def test_a_restored_schema_gets_a_spec_and_an_order_that_suit_it(server, version, keeps_spec):
+    engine = new_table(
+        server, version, {"frazil.write.mode": "copy-on-write"}, partition_by=[(2, "identity")]
+    )
+    subject = engine.subject
+    files = [engine.data_file(keyed_rows(1), ["x"])] if keeps_spec else []
+    good = engine.commit(*files)["snapshot-id"]
+    source = {"source-id": 3, "transform": "identity"}
+    order = source | {"direction": "asc", "null-order": "nulls-first"}
+    by_code = source | {"field-id": 999 + version, "name": "code"}
+    change_schema(
+        subject,
+        struct(field(3, "code", "string", True)),
+        update("add-spec", spec={"fields": [by_code]}),
+        update("set-default-spec", spec_id=-1),
+        update("add-sort-order", sort_order={"order-id": 1, "fields": [order]}),
+        update("set-default-sort-order", sort_order_id=-1),
+        update("remove-partition-specs", spec_ids=[] if keeps_spec else [0]),
+        update("remove-snapshot-ref", ref_name="main"),
+    )
+    subject.write([{"code": "a"}])
+    ok(roll_back(subject, snapshot_id=good, restore_schema=True))
+    table = subject.load()
+    assert [f.source_id for f in table.spec().fields] == [2] * keeps_spec
+    assert table.sort_order().is_unsorted
+    subject.write(keyed_rows(1, 2))
+    assert_rows(subject, keyed_rows(1, 2))
 
 
 @pytest.mark.parametrize("way", ["our rollback", "rollback", "overwrite", "compaction"])
