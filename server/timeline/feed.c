@@ -94,6 +94,20 @@ static Status check_stop(const Feed *feed, Error *err)
     return OK;
 }
 
+static Status load_files(const Feed *feed, TableView *view, Arena *arena, Error *err)
+{
+    const Snapshot *snapshot = view->snapshot;
+    const char *near_list = feed->near ? feed->near->list_path : NULL;
+    if (near_list && text_equal(near_list, snapshot->manifest_list)) {
+        view->files = shared_hold(feed->near, arena);
+        return OK;
+    }
+    if (!feed->near || snapshot->id == feed->range.end_id)
+        return fileset_load(&view->storage, view->metadata, snapshot, arena, &view->files, err);
+    return fileset_read(view->storage.store, view->metadata, snapshot, feed->near, arena,
+                        &view->files, err);
+}
+
 static Status open_view_at(Feed *feed, int64_t id, Arena *arena, const TableView **out, Error *err)
 {
     TableView *view = ARENA_NEW(arena, TableView);
@@ -104,16 +118,15 @@ static Status open_view_at(Feed *feed, int64_t id, Arena *arena, const TableView
     TRY(history_find(feed->db, feed->table, id, arena, &view->snapshot, err));
     if (!view->snapshot)
         return FAIL(err, ERR_GONE, "Snapshot %" PRId64 " expired while it was being read", id);
-    const Snapshot *snapshot = view->snapshot;
-    const char *near_list = feed->near ? feed->near->list_path : NULL;
-    if (near_list && text_equal(near_list, snapshot->manifest_list))
-        view->files = shared_hold(feed->near, arena);
-    else if (!feed->near || id == feed->range.end_id)
-        TRY(fileset_load(&view->storage, view->metadata, snapshot, arena, &view->files, err));
-    else
-        TRY(fileset_read(view->storage.store, view->metadata, snapshot, feed->near, arena,
-                         &view->files, err));
-    return OK;
+    const Status status = load_files(feed, view, arena, err);
+    if (status != ERR_NOT_FOUND || metadata_snapshot(view->metadata, id))
+        return status;
+    // An engine's cleaner does not know of archived snapshots.
+    error_prefix(err,
+                 "Archived snapshot %" PRId64
+                 " has lost its files. Run the clean service, and start again from earliest",
+                 id);
+    return ERR_GONE;
 }
 
 static void remember(Feed *feed, const TableView *view)

@@ -1,6 +1,6 @@
 // The way leads back from the start to the newest ancestor that it shares with the end, which is
 // the start itself unless a rollback came between, and from there forward. Where a replace or
-// expiry left none, it leaps to the end's oldest ancestor: any two snapshots can be compared.
+// expiry left none, it leaps to the end's line: any two snapshots can be compared.
 #include "server/timeline/feed_range.h"
 
 #include "base/text.h"
@@ -12,7 +12,7 @@
 
 // All that is kept of a snapshot, since a line may be very long.
 typedef struct Link {
-    int64_t id, parent_id;
+    int64_t id, parent_id, timestamp_ms;
     bool row_preserving;
 } Link;
 
@@ -51,7 +51,7 @@ static Status walk(Db *db, const Table *table, int64_t id, int64_t last_id, cons
         TRY(history_find(db, table, id, &scratch, &snapshot, err));
         if (!snapshot)
             break;
-        Link link = {.id = id, .parent_id = snapshot->parent_id};
+        Link link = {id, snapshot->parent_id, .timestamp_ms = snapshot->timestamp_ms};
         TRY(is_row_preserving(db, table, snapshot, &scratch, &link.row_preserving, err));
         VEC_PUSH(arena, out->links, link);
         map_put(&out->places, arena_copy(arena, bytes_at(&id, sizeof id)),
@@ -72,13 +72,18 @@ Status feed_find_head(const Table *table, const char *branch, int64_t *out, Erro
     return FAIL(err, ERR_NOT_FOUND, "The table has no branch or tag \"%.200s\"", branch);
 }
 
+static Link oldest_of(const Line *line)
+{
+    return line->links.count ? line->links.items[line->links.count - 1]
+                             : (Link){.id = NO_SNAPSHOT, .parent_id = NO_SNAPSHOT};
+}
+
 static Status find_earliest(Db *db, const Table *table, int64_t end_id, Link *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Line line;
     TRY(walk(db, table, end_id, NO_SNAPSHOT, NULL, &scratch, &line, err));
-    *out = line.links.count ? line.links.items[line.links.count - 1]
-                            : (Link){.id = NO_SNAPSHOT, .parent_id = NO_SNAPSHOT};
+    *out = oldest_of(&line);
     return OK;
 }
 
@@ -132,10 +137,8 @@ static Status find_as_of(Db *db, const Table *table, const char *branch, int64_t
     Line line;
     TRY(walk(db, table, id, NO_SNAPSHOT, NULL, &scratch, &line, err));
     for (size_t i = 0; i < line.links.count && *out == NO_SNAPSHOT; i++) {
-        SCOPED(arena_release) Arena step = {0};
-        TRY(history_find(db, table, line.links.items[i].id, &step, &snapshot, err));
-        if (snapshot && snapshot->timestamp_ms <= time_ms)
-            *out = snapshot->id;
+        if (line.links.items[i].timestamp_ms <= time_ms)
+            *out = line.links.items[i].id;
     }
     return OK;
 }
@@ -223,25 +226,47 @@ static Status add_reset(const Search *search, const Schema *old, int64_t base_id
     return OK;
 }
 
+// The commits of `ahead` from before the start's own line began are no news to the reader, so a
+// leap lands on the last of them. Returns whether there are any.
+static bool cut_to_leap(Line *ahead, const Line *back)
+{
+    for (size_t i = 0; back->links.count && i < ahead->links.count; i++) {
+        if (ahead->links.items[i].timestamp_ms < oldest_of(back).timestamp_ms) {
+            ahead->links.count = i + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+// Expiry may have taken the parentless snapshot that marks a replace. Rows that lack a required
+// column show it then.
+static bool fits(const Schema *old, const Schema *schema, bool is_leap, bool was_replaced)
+{
+    return type_can_hold(&schema->type, &old->type, was_replaced) &&
+           (!is_leap || type_has_required(&old->type, &schema->type));
+}
+
 // Adds the stages up to where the way turns forward, and cuts `ahead` off there.
 static Status add_way_back(Search *search, const Snapshot *start, FeedRange *range, Error *err)
 {
     Line back, *ahead = &search->ahead;
     TRY(walk(search->db, search->table, search->options->from_id, NO_SNAPSHOT, ahead,
              search->scratch, &back, err));
-    const size_t shared =
-        back.links.count ? links_up_to(ahead, back.links.items[back.links.count - 1].id) : 0;
+    const size_t shared = links_up_to(ahead, oldest_of(&back).id);
     if (shared)
         ahead->links.count = MIN(ahead->links.count, shared);
     if (shared == 1 && back.links.count > 1 && search->options->to)
         TRY(check_order(search, err));
-    const Link base = ahead->links.count ? ahead->links.items[ahead->links.count - 1]
-                                         : (Link){.id = NO_SNAPSHOT, .parent_id = NO_SNAPSHOT};
+    const bool leaps_back = !shared && cut_to_leap(ahead, &back);
+    const Link base = oldest_of(ahead);
 
     const Schema *old = start ? metadata_schema(search->table->metadata, start->schema_id) : NULL;
-    const bool was_replaced = !shared && base.parent_id == NO_SNAPSHOT;
+    const bool was_replaced =
+        !shared && (base.parent_id == NO_SNAPSHOT ||
+                    (leaps_back && oldest_of(&back).parent_id == NO_SNAPSHOT));
     if (old && (!shared || back.links.count > 1) &&
-        !type_can_hold(&range->schema->type, &old->type, was_replaced))
+        !fits(old, range->schema, !shared, was_replaced))
         return add_reset(search, old, base.id, range, err);
 
     Stage stage = stage_of(shared ? base.id : search->options->from_id, base.id, search->arena);

@@ -1,6 +1,7 @@
 #include "storage/changes/diff.h"
 
 #include "storage/scan/deletes.h"
+#include "storage/scan/equality.h"
 
 typedef struct Comparison {
     Diff *diff;
@@ -82,34 +83,6 @@ static void note_changed_deletes(Comparison *comparison, const ContentFile *file
     comparison->has_wide_deletes |= !file_target(file).size;
 }
 
-static bool read_bounds(const ContentFile *file, const Field *field, Value *lower, Value *upper)
-{
-    const ColumnMetrics *metrics = content_file_metrics(file, field->id);
-    Error ignored;
-    return metrics && metrics->lower.data && metrics->upper.data &&
-           value_from_binary(&field->type, metrics->lower, lower, &ignored) == OK &&
-           value_from_binary(&field->type, metrics->upper, upper, &ignored) == OK;
-}
-
-// Whether the bounds of some column show that no row of `data` equals a row of `deletes`.
-static bool lie_apart(const Metadata *metadata, const ContentFile *deletes, const ContentFile *data)
-{
-    for (size_t i = 0; i < deletes->equality_ids.count; i++) {
-        const Field *field = metadata_field(metadata, deletes->equality_ids.items[i]);
-        Value least, most, lower, upper;
-        // Bounds leave out NaN, and old writers ordered UUIDs by signed halves.
-        if (!field || value_kind_of(&field->type) == VALUE_REAL || field->type.kind == TYPE_UUID ||
-            !read_bounds(deletes, field, &least, &most) ||
-            !read_bounds(data, field, &lower, &upper))
-            continue;
-        const bool may_share_nulls = content_file_metrics(deletes, field->id)->null_count &&
-                                     content_file_metrics(data, field->id)->null_count;
-        if (!may_share_nulls && (value_compare(most, lower) < 0 || value_compare(least, upper) > 0))
-            return true;
-    }
-    return false;
-}
-
 static bool has_changed_deletes(const Comparison *comparison, const ContentFile *data)
 {
     SCOPED(arena_release) Arena scratch = {0};
@@ -117,8 +90,7 @@ static bool has_changed_deletes(const Comparison *comparison, const ContentFile 
     FileList deletes = {0};
     manifest_add_deletes_for(&comparison->changed, data, &scratch, &deletes);
     for (size_t i = 0; i < deletes.count; i++) {
-        if (deletes.items[i]->content != CONTENT_EQUALITY_DELETES ||
-            !lie_apart(metadata, deletes.items[i], data))
+        if (equality_may_reach(metadata, deletes.items[i], data))
             return true;
     }
     return false;

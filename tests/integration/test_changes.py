@@ -339,6 +339,62 @@ def test_rows_that_a_replace_leaves_no_place_for_come_in_their_old_schema(server
     assert changes(engine.subject, to=start) == [("+I", 1, "x")]
 
 
+def test_undoing_a_replace_does_not_repeat_the_history_before_it(server):
+    engine = new_table(server)
+    subject = engine.subject
+    subject.write(keyed_rows(1, 2))
+    for v in "ab":
+        subject.write(keyed_rows(2, 3, v=v))
+    good = head(subject)
+    ok(replace(engine.refresh(), keyed_rows(1) + keyed_rows(3, 9, v="b")).send())
+    replaced = head(subject)
+    roll_back(subject, good)
+    subject.write(keyed_rows(4))
+    assert [(c["_snapshot_id"], *brief([c])[0]) for c in lines(ask(subject, replaced))] == [
+        *[(good, "+I", 2, "b"), (good, "-D", 9, "b")],
+        (head(subject), "+I", 4, "x"),
+    ]
+
+
+def test_a_rollback_whose_undone_commits_have_expired_deletes_no_good_row(subject):
+    ids = [ok(subject.post(keyed_rows(i)))["snapshot-id"] for i in range(5)]
+    roll_back(subject, ids[2])
+    subject.commit(update("remove-snapshots", snapshot_ids=[int(ids[3])]))
+    assert sorted(changes(subject, ids[4])) == [("-D", 3, "x"), ("-D", 4, "x")]
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_old_rows_keep_their_schema_when_expiry_hides_a_replace(server, is_undone):
+    engine = new_table(server)
+    subject = engine.subject
+    first = engine.commit(engine.data_file(keyed_rows(1)))["snapshot-id"]
+    before = engine.commit(engine.data_file(keyed_rows(2)))["snapshot-id"]
+    ok(replace(engine, [{"code": "a"}], struct(field(3, "code", "string", True), key=(3,))).send())
+    replaced = int(head(subject))
+    subject.write([{"code": "b"}])
+    after = head(subject)
+    subject.commit(update("remove-snapshots", snapshot_ids=[first, replaced]))
+    old, new = keyed_rows(1, 2), [{"code": "a"}, {"code": "b"}]
+    if is_undone:
+        subject.commit(update("set-current-schema", schema_id=0))
+        roll_back(subject, before)
+        old, new = new, old
+    feed = lines(ask(subject, after if is_undone else before))
+    assert replay_cdc(old, feed, ()) == bag(new)
+
+
+def test_an_archived_snapshot_that_an_engines_cleaner_took_is_gone(server):
+    archiving = {"frazil.archive.max-snapshots": "2", "frazil.archive.min-age-ms": "0"}
+    engine = new_table(server, properties=archiving)
+    made = [engine.commit(engine.data_file(keyed_rows(i))) for i in range(5)]
+    subject, start = engine.subject, made[0]["snapshot-id"]
+    subject.run("clean")
+    local_path(made[0]["manifest-list"]).unlink()
+    refused(ask(subject, start), 410, "Run the clean service", "SnapshotExpiredException")
+    subject.run("clean")
+    refused(ask(subject, start), 410, f"earliest snapshot is {made[1]['snapshot-id']}")
+
+
 def test_rows_come_in_the_schema_of_the_end(server):
     before = struct(field(1, "id", "int", True), field(2, "v", "string"), field(3, "old", "int"))
     subject = new_table(server, 3, schema=before).subject
