@@ -38,7 +38,8 @@ static Status land_stretch(const Lander *lander, size_t first, size_t end, size_
 {
     KafkaBatch *batch = lander->batch;
     const StreamSpec *spec = &lander->run->spec;
-    const Messages messages = {batch->messages.items + first, end - first, lander->schemas};
+    const Messages messages = {end ? batch->messages.items + first : NULL, end - first,
+                               lander->schemas};
     const int64_t count = (int64_t)messages.count;
     SCOPED(arena_release) Arena arena = {0};
     const Progress progress = progress_to(lander, end, &arena);
@@ -68,14 +69,25 @@ static void set_aside(const Lander *lander, size_t index, const Error *reason)
                                       message->key, message->value, reason->message});
 }
 
+static bool has_jumped(const KafkaBatch *batch)
+{
+    for (size_t i = 0; i < batch->lanes.count; i++) {
+        if (batch->lanes.items[i]->epoch != batch->lanes.items[i]->stored.epoch)
+            return true;
+    }
+    return false;
+}
+
 Status kafka_batch_land(KafkaBatch *batch, Run *run, AvroSchemas schemas, Error *err)
 {
     const Lander lander = {batch, run, schemas};
     const size_t count = batch->messages.count;
+    size_t culprit;
+    if (!count && has_jumped(batch))
+        return land_stretch(&lander, 0, 0, &culprit, err);
     for (size_t first = 0, size = count, wasted = 0; first < count;) {
         if (run->must_stop)
             return FAIL(err, ERR_CANCELLED, "the stream is stopping");
-        size_t culprit;
         size = MIN(size, count - first);
         const Status status = land_stretch(&lander, first, first + size, &culprit, err);
         if (culprit == SOME_RECORD && size == 1)

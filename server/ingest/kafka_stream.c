@@ -25,7 +25,8 @@ typedef struct Reader {
 
     Arena held; // The messages of all batches.
     int64_t held_bytes, due_ms;
-    bool has_news; // For the report.
+    bool has_news;   // For the report.
+    bool has_jumped; // Some lane has, and its table does not know.
 } Reader;
 
 typedef VEC(Lane *) Lanes;
@@ -103,8 +104,7 @@ static Status pin_start(Reader *reader, Lanes lanes, const KafkaPlace *ends, Are
                                                          : RD_KAFKA_OFFSET_BEGINNING;
     TRY(find_offsets(reader, lanes, time_ms, scratch, &places, err));
     for (size_t i = 0; i < lanes.count; i++)
-        offsets_put(row->pins, lanes.items[i]->name,
-                    (Offset){(places[i].offset < 0 ? ends : places)[i].offset, row->epoch});
+        run_put_pin(row, lanes.items[i]->name, (places[i].offset < 0 ? ends : places)[i].offset);
     row->start = NULL;
     return stream_log_update(reader->run->host->catalog->db, row, true, false, err) == OK
                ? OK
@@ -117,6 +117,7 @@ static Status open_lane(Reader *reader, Lane *lane, int64_t earliest, Error *err
     const json_t *stored;
     TRY(run_load_offsets(reader->run, &lane->batch->table, &scratch, &stored, err));
     lane->stored = offsets_get(stored, lane->name);
+    TRY(run_forget_jump(reader->run, reader->row, lane->name, lane->stored, err));
     const Offset start = run_start_of(reader->row, lane->name, lane->stored);
     lane->epoch = start.epoch;
     lane->done = lane->read = start.next < 0 ? earliest : start.next;
@@ -124,6 +125,8 @@ static Status open_lane(Reader *reader, Lane *lane, int64_t earliest, Error *err
         TRY(kafka_consume(reader->client, (KafkaPlace){lane->topic, lane->partition, start.next},
                           err));
     lane->is_open = true;
+    if (lane->epoch != lane->stored.epoch && !reader->run->only_watches)
+        reader->has_jumped = true;
     VEC_PUSH(reader->arena, lane->batch->lanes, lane);
     return OK;
 }
@@ -205,6 +208,11 @@ static Status land(Reader *reader, Error *err)
     arena_release(&reader->held);
     reader->held_bytes = 0;
     reader->due_ms = NEVER_MS;
+    reader->has_jumped = false;
+    for (size_t i = 0; i < reader->lanes.entries.count; i++) {
+        const Lane *lane = lane_at(reader, i);
+        TRY(run_forget_jump(reader->run, reader->row, lane->name, lane->stored, err));
+    }
     report(reader);
     return OK;
 }
@@ -304,6 +312,8 @@ Status kafka_stream_read(Run *run, StreamRow *row, Arena *arena, Error *err)
             // After a failure to write, only a write can show that the wait is over.
             if (status != OK || refresh_ms)
                 run_show_waiting(run, status == OK ? NULL : err);
+            if (reader->has_jumped)
+                TRY(land(reader, err));
             report(reader);
             refresh_ms = clock_steady_ms() + (status == OK ? REFRESH_MS : SECOND_MS);
         }

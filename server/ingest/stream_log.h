@@ -9,11 +9,9 @@ typedef struct StreamRow {
     json_t *definition;
     const char *state; // running, paused or failed.
     const char *error; // Why it failed, or NULL.
-    // Where lanes start, as storage/write/offsets.h has lanes. A pin holds if the table has no
-    // offset for the lane, or if the pin has an epoch and that offset has another.
-    json_t *pins;
-    json_t *start; // One that has yet to become pins, or NULL,
-    int64_t epoch; // and the epoch that they will have.
+    json_t *pins;      // Where lanes start: see run_put_pin().
+    json_t *start;     // One that has yet to become pins, or NULL,
+    int64_t epoch;     // and the epoch that they will have.
     int64_t created_ms;
 } StreamRow;
 

@@ -73,10 +73,35 @@ Status run_load_offsets(Run *run, const TableName *name, Arena *arena, const jso
                         err);
 }
 
+static const char *jump_name(const char *lane, Arena *arena)
+{
+    return arena_printf(arena, "jump %s", lane);
+}
+
+void run_put_pin(StreamRow *row, const char *lane, int64_t next)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    offsets_put(row->pins, row->epoch ? jump_name(lane, &scratch) : lane,
+                (Offset){next, row->epoch});
+}
+
 Offset run_start_of(const StreamRow *row, const char *lane, Offset stored)
 {
-    const Offset pin = offsets_get(row->pins, lane);
-    return stored.next == NO_OFFSET.next || (pin.epoch && pin.epoch != stored.epoch) ? pin : stored;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Offset jump = offsets_get(row->pins, jump_name(lane, &scratch));
+    if (jump.epoch && jump.epoch != stored.epoch)
+        return jump;
+    return stored.next == NO_OFFSET.next && !stored.epoch ? offsets_get(row->pins, lane) : stored;
+}
+
+Status run_forget_jump(Run *run, StreamRow *row, const char *lane, Offset stored, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *name = jump_name(lane, &scratch);
+    if (!stored.epoch || offsets_get(row->pins, name).epoch != stored.epoch)
+        return OK;
+    json_object_del(row->pins, name);
+    return stream_log_update(run->host->catalog->db, row, row->start, false, err);
 }
 
 static Value bytes_or_null(Bytes bytes)

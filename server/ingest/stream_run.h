@@ -64,7 +64,15 @@ void run_show_waiting(Run *run, const Error *reason); // NULL: no longer.
 // The lanes that the table has for this stream. *out is NULL if it has none, or does not exist.
 MUST_USE Status run_load_offsets(Run *run, const TableName *table, Arena *arena, const json_t **out,
                                  Error *err);
+
+// Says where a lane starts. With no epoch in the row, that holds whenever the table has no offset
+// for the lane. With one it is a jump, which holds until the table's offset has that epoch.
+void run_put_pin(StreamRow *row, const char *lane, int64_t next);
 Offset run_start_of(const StreamRow *row, const char *lane, Offset stored);
+// Forgets a jump that the table has made, so that a rollback does not make it again and skip what
+// lies before it. For the same reason a jump lands at once, with or without rows.
+MUST_USE Status run_forget_jump(Run *run, StreamRow *row, const char *lane, Offset stored,
+                                Error *err);
 
 typedef struct RunWrite {
     TableName table;

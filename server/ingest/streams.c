@@ -152,7 +152,7 @@ static Status set_start(Streams *streams, const StreamSpec *spec, const json_t *
     json_t *offset;
     json_object_foreach(start.offsets, lane, offset)
     {
-        offsets_put(row->pins, lane, (Offset){json_integer_value(offset), epoch});
+        run_put_pin(row, lane, json_integer_value(offset));
     }
     if (start.kind == START_OFFSETS || (start.kind == START_EARLIEST && !epoch))
         row->start = NULL;

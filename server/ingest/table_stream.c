@@ -18,6 +18,10 @@ typedef struct Stretch {
     Run *run;
     const Table *source;
     FeedOptions options;
+    Strings key; // For the write.
+    // The target has another key, which may pass from one of the source's rows to another. So the
+    // stretch is one commit, whose removals go before its other rows.
+    bool removes_first;
     Map left_out; // Row numbers.
     int64_t row_count;
 } Stretch;
@@ -28,6 +32,7 @@ typedef struct ChangeReader {
     Arena *arena;
     Feed *feed;
     int64_t number;
+    bool has_removed; // It is reading the feed a second time.
     DatumTree tree;
 } ChangeReader;
 
@@ -66,6 +71,9 @@ static Status step_changes(RowReader *self, Error *err)
         reader->stretch->row_count = ++reader->number;
         if (map_has(&reader->stretch->left_out, bytes_at(&reader->number, sizeof reader->number)))
             continue;
+        const bool removes = batch.ops[slot] == ROW_RETRACT || batch.ops[slot] == ROW_DELETE;
+        if (reader->stretch->removes_first && removes == reader->has_removed)
+            continue;
         datum_tree_clear(&reader->tree);
         datum_tree_add(&reader->tree, DATUM_OBJECT, bytes_of(op_names[batch.ops[slot]]));
         for (size_t i = 0; i < rows->type->field_count; i++) {
@@ -78,6 +86,11 @@ static Status step_changes(RowReader *self, Error *err)
                  reader->number);
         TRY(self->sink.take(self->sink.context, datum_tree_root(&reader->tree), reader->number,
                             err));
+    }
+    if (!rows->count && reader->stretch->removes_first && !reader->has_removed) {
+        reader->has_removed = true;
+        reader->number = 0;
+        return begin_reading(reader, err);
     }
     self->ended = !rows->count;
     return OK;
@@ -119,21 +132,34 @@ static Status set_aside(Stretch *stretch, int64_t end_id, size_t number, Arena *
     return OK;
 }
 
-static Strings key_of(const Stretch *stretch, Arena *arena)
+static Strings key_paths(const Table *table, Arena *arena)
 {
-    const StreamSpec *spec = &stretch->run->spec;
-    const Schema *schema = stretch->source->metadata->schema;
-    bool exists = false;
-    Error unused;
+    const Schema *schema = table->metadata->schema;
     Strings key = {0};
-    if (spec->key.count ||
-        (catalog_has_table(stretch->run->host->catalog, &spec->table, &exists, &unused) == OK &&
-         exists))
-        return spec->key;
-    const bool appends = spec->op && *spec->op == WRITE_APPEND;
-    for (size_t i = 0; !appends && i < schema->key_ids.count; i++)
+    for (size_t i = 0; i < schema->key_ids.count; i++)
         VEC_PUSH(arena, key, type_path(&schema->type, schema->key_ids.items[i], arena));
     return key;
+}
+
+static Status choose_key(Stretch *stretch, Arena *arena, Error *err)
+{
+    const StreamSpec *spec = &stretch->run->spec;
+    const bool appends = spec->op && *spec->op == WRITE_APPEND;
+    const Strings own = key_paths(stretch->source, arena);
+    Table target;
+    const Status status =
+        catalog_load_table(stretch->run->host->catalog, &spec->table, arena, &target, err);
+    if (status != ERR_NO_TABLE)
+        TRY(status);
+    stretch->key = spec->key.count || status == OK || appends ? spec->key : own;
+    const Strings key = status == OK ? key_paths(&target, arena) : stretch->key;
+    for (size_t i = 0; !appends && key.count && i < own.count; i++) {
+        bool is_kept = false;
+        for (size_t j = 0; j < key.count; j++)
+            is_kept |= text_equal(own.items[i], key.items[j]);
+        stretch->removes_first |= !is_kept;
+    }
+    return OK;
 }
 
 static Status write_stretch(Stretch *stretch, Advance *advance, size_t *out_culprit, Error *err)
@@ -141,7 +167,7 @@ static Status write_stretch(Stretch *stretch, Advance *advance, size_t *out_culp
     const StreamSpec *spec = &stretch->run->spec;
     SCOPED(arena_release) Arena arena = {0};
     const Progress progress = {spec->name, {advance, 1, 1}};
-    RunWrite write = {spec->table, .key = key_of(stretch, &arena), .progress = &progress,
+    RunWrite write = {spec->table, .key = stretch->key, .progress = &progress,
                       .record_count = &stretch->row_count};
     *out_culprit = 0;
     TRY(row_source_of_origin((RowOrigin){open_changes, stretch}, &spec->options, &arena,
@@ -165,15 +191,17 @@ static Status apply_next(Run *run, const Table *source, Offset stored, Offset *p
                                    .spill_folder = run->host->spill_folder,
                                    .should_stop = is_stopping,
                                    .context = run}};
+    TRY(choose_key(&stretch, &arena, err));
+    if (stretch.removes_first)
+        stretch.options.max_commits = 1;
     for (;;) {
         SCOPED(arena_release) Arena scratch = {0};
         Feed *feed;
         TRY(feed_open(run->host->catalog, source, &stretch.options, &scratch, &feed, err));
         Advance advance = {source->metadata->uuid, stored, {feed_end_id(feed), position->epoch}};
         size_t culprit = 0;
-        const Status status = advance.to.next == position->next
-                                  ? OK
-                                  : write_stretch(&stretch, &advance, &culprit, err);
+        const bool has_news = advance.to.next != position->next || position->epoch != stored.epoch;
+        const Status status = has_news ? write_stretch(&stretch, &advance, &culprit, err) : OK;
         if (status == OK || status == ERR_NO_ROW) {
             *position = advance.to;
             return OK;
@@ -236,8 +264,7 @@ typedef struct Follower {
     Offset stored, position;
 } Follower;
 
-static Status follow(Run *run, const StreamRow *row, Follower *follower, bool *out_moved,
-                     Error *err)
+static Status follow(Run *run, StreamRow *row, Follower *follower, bool *out_moved, Error *err)
 {
     SCOPED(arena_release) Arena arena = {0};
     Catalog *catalog = run->host->catalog;
@@ -250,6 +277,7 @@ static Status follow(Run *run, const StreamRow *row, Follower *follower, bool *o
     if (!json_member(row->pins, uuid))
         return FAIL(err, ERR_GONE,
                     "the source is now another table; resume the stream with a start");
+    TRY(run_forget_jump(run, row, uuid, stored, err));
     if (!follower->is_known || stored.next != follower->stored.next ||
         stored.epoch != follower->stored.epoch)
         *follower = (Follower){true, stored, run_start_of(row, uuid, stored)};
@@ -290,7 +318,10 @@ Status table_stream_begin(Catalog *catalog, const StreamSpec *spec, StreamRow *r
     else if (start.kind != START_LATEST)
         id = start.kind == START_SNAPSHOT ? start.number : NO_SNAPSHOT;
     TRY(feed_check_start(catalog->db, &source, branch, id, err));
-    offsets_put(row->pins, source.metadata->uuid, (Offset){id, row->epoch});
+    const char *uuid = source.metadata->uuid;
+    if (!json_member(row->pins, uuid)) // That also says which table the source is.
+        offsets_put(row->pins, uuid, (Offset){id, 0});
+    run_put_pin(row, uuid, id);
     row->start = NULL;
     return OK;
 }

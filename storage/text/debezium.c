@@ -24,9 +24,10 @@ struct Debezium {
     Placeholder placeholder;
 
     Style style;
-    bool follows_delete;
+    bool may_mix, follows_delete;
+    Buffer deleted_key; // That of the delete's record, spelled out.
     const Type *declared;
-    Buffer position, scratch[2];
+    Buffer position, scratch[3];
     DatumTree row;
 };
 
@@ -42,19 +43,21 @@ static void debezium_close(void *handle)
 {
     Debezium *debezium = handle;
     buffer_free(&debezium->position);
-    buffer_free(&debezium->scratch[0]);
-    buffer_free(&debezium->scratch[1]);
+    buffer_free(&debezium->deleted_key);
+    for (size_t i = 0; i < COUNT_OF(debezium->scratch); i++)
+        buffer_free(&debezium->scratch[i]);
     datum_tree_free(&debezium->row);
 }
 
 Debezium *debezium_open(const DebeziumOptions *options, RecordTarget target, RowSink sink,
-                        RecordNotes *notes, Arena *arena)
+                        RecordNotes *notes, bool may_mix, Arena *arena)
 {
     Debezium *debezium = ARENA_NEW(arena, Debezium);
     *debezium = (Debezium){options,
                            target,
                            sink,
                            notes,
+                           .may_mix = may_mix,
                            .columns.arena = arena,
                            .key_columns.arena = arena,
                            .placeholder = placeholder_of(options->placeholder, arena)};
@@ -135,10 +138,26 @@ static Status read_flat(Payload value, Event *event, Error *err)
     return OK;
 }
 
-// One that follows a delete only repeats it, and has no position to say whether it is late.
-static Status read_tombstone(const Debezium *debezium, Event *event, Error *err)
+// Equal values, nested alike, give equal bytes. NULL gives none.
+static Bytes spell(Debezium *debezium, const Datum *datum, Buffer *out)
 {
-    if (debezium->follows_delete)
+    out->size = 0;
+    for (size_t i = 0; datum && i < datum->span; i++) {
+        const Datum part = datum[i].kind == DATUM_STORED
+                               ? spelling_of_stored(&datum[i], &debezium->scratch[0])
+                               : datum[i];
+        buffer_append_le32(out, (uint32_t)datum_text(&part).size);
+        buffer_append_bytes(out, datum_text(&part));
+    }
+    return buffer_bytes(out);
+}
+
+// One that follows its key's delete only repeats it, and has no position to say whether it is late.
+static Status read_tombstone(Debezium *debezium, Event *event, Error *err)
+{
+    if (debezium->follows_delete &&
+        (!event->key || bytes_equal(spell(debezium, event->key, &debezium->scratch[1]),
+                                    buffer_bytes(&debezium->deleted_key))))
         return OK;
     if (!event->key && debezium->style == STYLE_FLAT)
         return FAIL(err, ERR_INVALID,
@@ -158,7 +177,7 @@ static Status read_event(Debezium *debezium, Payload value, Event *event, Error 
     const Style style = is_envelope(value.datum) ? STYLE_ENVELOPE : STYLE_FLAT;
     if (style == STYLE_FLAT && is_notice(value.datum))
         return OK;
-    if (debezium->style && debezium->style != style)
+    if (debezium->style && debezium->style != style && !debezium->may_mix)
         return FAIL(err, ERR_INVALID,
                     "envelopes and other records are mixed at %s; a record with its key is "
                     "{\"key\": …, \"value\": …}",
@@ -182,10 +201,20 @@ static Status read_event(Debezium *debezium, Payload value, Event *event, Error 
     return OK;
 }
 
+static bool has_column(const Type *type, Bytes name)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        if (text_is_word(name, type->fields[i].name))
+            return true;
+    }
+    return false;
+}
+
 Status record_key_copy(const Datum *key, const RecordTarget *target, DatumTree *row, Error *err)
 {
     const bool is_object = key->kind == DATUM_OBJECT;
-    if (target->key.count == 1 && (!is_object || key->span == 2)) {
+    if (target->key.count == 1 &&
+        (!is_object || (key->span == 2 && !has_column(target->type, key[1].name)))) {
         datum_tree_copy(row, key + is_object, bytes_of(target->key.items[0]));
     } else if (is_object) {
         for (const Datum *member = key + 1; member < datum_end(key); member = datum_end(member))
@@ -270,16 +299,8 @@ static Status build_row(Debezium *debezium, const Event *event, bool deletes, Er
 
 static bool is_same(Debezium *debezium, const Datum *a, const Datum *b)
 {
-    for (size_t i = 0; a->span == b->span && i < a->span; i++) {
-        Datum sides[] = {a[i], b[i]};
-        for (size_t j = 0; j < 2; j++) {
-            if (sides[j].kind == DATUM_STORED)
-                sides[j] = spelling_of_stored(&sides[j], &debezium->scratch[j]);
-        }
-        if (!bytes_equal(datum_text(&sides[0]), datum_text(&sides[1])))
-            return false;
-    }
-    return a->span == b->span;
+    return bytes_equal(spell(debezium, a, &debezium->scratch[1]),
+                       spell(debezium, b, &debezium->scratch[2]));
 }
 
 // Most connectors send a delete and a create instead.
@@ -318,6 +339,8 @@ static Status prepare(Debezium *debezium, Payload value, Event *event, Error *er
 {
     TRY(read_event(debezium, value, event, err));
     debezium->follows_delete = value.datum && event->op == 'd';
+    if (debezium->follows_delete)
+        spell(debezium, event->key, &debezium->deleted_key);
     debezium->position.size = 0;
     if (event->source && !debezium->options->by_arrival)
         TRY(log_position_append(&debezium->position, event->source, event->is_flat,

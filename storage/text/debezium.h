@@ -34,15 +34,16 @@ typedef struct RecordTarget {
 
 typedef struct Debezium Debezium;
 
-// Closed with `arena`. The other arguments must last as long.
+// Closed with `arena`. The other arguments must last as long. Unless it `may_mix` them, envelopes
+// and flattened records do not go together, and whichever comes second is refused.
 Debezium *debezium_open(const DebeziumOptions *options, RecordTarget target, RowSink sink,
-                        RecordNotes *notes, Arena *arena);
+                        RecordNotes *notes, bool may_mix, Arena *arena);
 
 // A tombstone has no value. Errors start with `line_word` and the line.
 MUST_USE Status debezium_take(Debezium *debezium, Payload key, Payload value, const char *line_word,
                               int64_t line, Error *err);
 
 // Adds the columns that a record's key names to a row that is being built. A key that is one bare
-// value, or has one field, stands for a table's one key column, whatever that is called.
+// value, or has one field that names no column, stands for a table's one key column.
 MUST_USE Status record_key_copy(const Datum *key, const RecordTarget *target, DatumTree *row,
                                 Error *err);

@@ -29,17 +29,20 @@ typedef struct Records {
     size_t next;
 } Records;
 
-static Records *records_open(RecordPass pass, const char *line_word, Arena *arena)
+static Records *records_open(RecordPass pass, const Messages *messages, Arena *arena)
 {
     Records *records = ARENA_NEW(arena, Records);
     *records = (Records){.pass = pass,
                          .arena = arena,
-                         .line_word = line_word,
+                         .line_word = messages ? RECORD_WORD : "line",
+                         .messages = messages,
                          .key.connect = connect_open(arena),
                          .value.connect = connect_open(arena)};
     *pass.notes = (RecordNotes){0};
+    // A message's fate must not depend on which others share its batch.
     if (pass.debezium)
-        records->debezium = debezium_open(pass.debezium, pass.target, pass.sink, pass.notes, arena);
+        records->debezium = debezium_open(pass.debezium, pass.target, pass.sink, pass.notes,
+                                          messages != NULL, arena);
     datum_tree_tie(&records->row, arena);
     return records;
 }
@@ -157,9 +160,8 @@ static Status step_messages(RowReader *self, Error *err)
 
 RowReader *records_of_messages(const Messages *messages, RecordPass pass, Arena *arena)
 {
-    Records *records = records_open(pass, RECORD_WORD, arena);
+    Records *records = records_open(pass, messages, arena);
     records->reader.step = step_messages;
-    records->messages = messages;
     if (messages->schemas.find) {
         records->key.avro = avro_records_open(messages->schemas, arena);
         records->value.avro = avro_records_open(messages->schemas, arena);
@@ -206,6 +208,6 @@ static Status take_line(void *context, const Datum *json, int64_t line, Error *e
 
 RowReader *records_of_body(TextBody *body, RecordPass pass, Arena *arena)
 {
-    const RowSink sink = {.take = take_line, .context = records_open(pass, "line", arena)};
+    const RowSink sink = {.take = take_line, .context = records_open(pass, NULL, arena)};
     return json_values_open(body, sink, arena);
 }

@@ -192,6 +192,23 @@ def test_c5_tombstones_and_truncate(table, lsn):
     assert mirrored(table) == [row(3, "x")]
 
 
+def test_c5_a_tombstone_repeats_only_a_delete_of_its_own_key(table):
+    def record(key, value):
+        return {"key": {"id": key}, "value": value}
+
+    send(table, *(event("c", row(key, "x"), 5) for key in (1, 2, 3, 4)))
+    late, timely = event("d", {"id": 1}, 4), event("d", {"id": 2}, 6)
+    send(table, record(1, late), record(1, None), record(2, timely), record(3, None))
+    send(table, late, None, late, record(4, None))
+    assert mirrored(table) == [row(1, "x")]
+
+
+def test_a_records_key_that_is_another_column_deletes_nothing(missing):
+    send(missing, event("c", {"id": 1, "code": 2}, 1), create="true", key="code")
+    refused(missing.post([{"key": {"id": 2}, "value": None}], format="debezium"), 400, "key")
+    assert mirrored(missing) == [{"id": 1, "code": 2}]
+
+
 def test_flattened_records(missing):
     def flat(key, v, lsn, op="u", deleted="false"):
         return row(key, v) | {"__op": op, "__lsn": lsn, "__table": "t", "__deleted": deleted}

@@ -144,6 +144,52 @@ def test_a_rollback_takes_the_offsets_back_with_the_rows(kafka, table):
     assert numbers(table) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("later", [[], [3]])
+def test_a_rollback_or_a_drop_also_takes_back_a_start(kafka, table, later):
+    topic = kafka.new_topic()
+    with Stream(table, kafka=kafka.settings, topic=topic) as stream:
+        for n in range(2):
+            kafka.send(topic, numbered(n, n + 1))
+            stream.reach(n + 1)
+        stream.pause()
+        kafka.send(topic, [{"n": n} for n in [2, *later]])
+        stream.resume(start={"offsets": [{"partition": 0, "offset": 3}]})
+        stream.reach(3 + len(later))
+        stream.pause()
+        assert numbers(table) == [0, 1, *later]
+        first = table.metadata()["snapshots"][0]["snapshot-id"]
+        table.commit(update("set-snapshot-ref", ref_name="main", snapshot_id=first, type="branch"))
+        stream.resume()
+        stream.reach(3 + len(later))
+        stream.pause()
+        assert numbers(table) == [0, 1, 2, *later]
+        assert table.server.http.delete(table.iceberg_path).status_code == 204
+        stream.resume()
+        stream.reach(3 + len(later))
+        assert numbers(table) == [0, 1, 2, *later]
+
+
+def test_a_stray_record_is_not_held_against_the_events_after_it(kafka, server):
+    table, topic = Subject.create(server), kafka.new_topic()
+    letters = Subject(server, table.identifier[0], "letters")
+    kafka.send(topic, [{"hello": 1}, *(event("c", {"id": n, "v": "a"}, 1) for n in range(2))])
+    members = {"format": "debezium", "dead_letter": identifier_of(letters), "batch_ms": 200}
+    with Stream(table, kafka=kafka.settings, topic=topic, **members) as stream:
+        stream.reach(3)
+    assert [letter["offset"] for letter in pyiceberg_rows(letters)] == [0]
+    assert mirrored(table) == [{"id": n, "v": "a"} for n in range(2)]
+
+
+def test_a_float_column_widens_with_its_source(kafka, table):
+    topic = kafka.new_topic()
+    with Stream(table, kafka=kafka.settings, topic=topic, format="debezium", key=["id"]) as stream:
+        for key, (kind, x) in enumerate([("float", 0.5), ("double", 0.123456789012)]):
+            change = event("c", {"id": key, "x": x}, 1)
+            kafka.send(topic, [with_schema(change, column("id", "int32"), column("x", kind))])
+            stream.reach(key + 1)
+    assert [row["x"] for row in mirrored(table)] == [0.5, 0.123456789012]
+
+
 def test_a_bad_record_stops_the_stream_at_its_offset(kafka, start_server):
     server = start_server()
     table, topic = Subject.create(server), kafka.new_topic()

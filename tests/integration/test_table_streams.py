@@ -38,6 +38,41 @@ def test_a_table_follows_another_through_rollback_and_evolution(server):
     assert silver.load().schema().identifier_field_names() == {"id"}
 
 
+def test_a_rollback_also_takes_back_a_start(server):
+    bronze = Subject.create(server)
+    silver = beside(bronze, "silver")
+    with Stream(silver, source_table=identifier_of(bronze)) as stream:
+        for n in range(2):
+            bronze.write([{"id": n}])
+            catch_up(stream, bronze)
+        stream.pause()
+        bronze.write([{"id": 2}])
+        stream.resume(start="latest")
+        eventually(lambda: len(silver.metadata()["snapshots"]) == 3)
+        stream.pause()
+        assert [row["id"] for row in mirrored(silver)] == [0, 1]
+        first = silver.metadata()["snapshots"][0]["snapshot-id"]
+        silver.commit(update("set-snapshot-ref", ref_name="main", snapshot_id=first, type="branch"))
+        stream.resume()
+        catch_up(stream, bronze)
+    assert [row["id"] for row in mirrored(silver)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("source_key", [None, "id"])
+def test_a_key_that_the_source_lacks_outlives_its_rows_replacement(server, namespace, source_key):
+    bronze = Subject(server, namespace)
+    silver = beside(bronze, "silver")
+    bronze.write([{"id": 10 + n, "code": n} for n in range(8)], create="true", key=source_key)
+    with Stream(silver, source_table=identifier_of(bronze), key=["code"]) as stream:
+        catch_up(stream, bronze)
+        bronze.write([{"id": 7 + n, "code": n} for n in range(8)], op="overwrite-table")
+        catch_up(stream, bronze)
+        assert mirrored(silver) == mirrored(bronze)
+        bronze.write([{"id": 10 + n, "code": n} for n in range(8)], op="overwrite-table")
+        catch_up(stream, bronze)
+        assert mirrored(silver) == mirrored(bronze)
+
+
 def test_each_change_lands_once_through_crashes_and_cleaning(start_server):
     rng, server = random.Random(1), start_server()
     bronze = Subject.create(server, properties=MANUAL | NO_HISTORY)
