@@ -11,6 +11,7 @@ import pytest
 from tests.support.handmade_tables import Engine, new_table
 from tests.support.judges import assert_rows, by_id, lineage
 from tests.support.rest import ok
+from tests.support.tables import query
 
 WRITERS = 3
 KEYS = range(40)
@@ -80,6 +81,12 @@ class Writer:
             sent = engine.stage(*([self.data_file(engine, kept)] if kept else []), remove=[file])
         return sent, {key: rows[key] for key in keys}, {keys[0]: None} | changed
 
+    def run_service(self, service, options):
+        path = f"{self.subject.path}/services/{service}"
+        job = ok(self.subject.server.http.post(path, params=query(options | {"wait": True})))
+        # A requested job may lose every round to the other writers.
+        assert job["state"] == "completed" or "writers kept replacing" in str(job), job
+
     def commit(self, kind):
         engine = Engine(self.subject)
         if not (staged := self.stage(engine, kind)):
@@ -87,8 +94,7 @@ class Writer:
         sent, seen, written = staged
         request = copy.deepcopy(engine.request)
         if self.random.random() < 0.5:
-            service, options = self.random.choice(self.services)
-            self.subject.run(service, **options)
+            self.run_service(*self.random.choice(self.services))
         reply = engine.send()
         assert reply.status_code in (200, 409), reply.text
         if reply.status_code == 200:
