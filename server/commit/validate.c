@@ -8,22 +8,25 @@
 
 #define LIST_BUDGET ((size_t)256 << 20)
 
-// Spares plain appends the reading of any file, and writers that copy on write that of manifests.
-static bool adds_deletes(Store *store, const Snapshot *snapshot)
+// A file that we can never read does not stop its writer. One that we cannot read just now does.
+static Status excuse_unreadable(Status status)
 {
+    return status == ERR_IO || status == ERR_UNAVAILABLE ? status : OK;
+}
+
+// Spares plain appends the reading of any file, and writers that copy on write that of manifests.
+static Status find_adds_deletes(Store *store, const Snapshot *snapshot, bool *out, Error *err)
+{
+    *out = false;
     if (text_equal(snapshot->operation, "append") &&
         !properties_get(&snapshot->summary, "added-delete-files"))
-        return false;
+        return OK;
     SCOPED(arena_release) Arena scratch = arena_with_budget(LIST_BUDGET);
     ManifestFiles list;
-    Error ignored;
-    if (manifest_list_read(store, snapshot, &scratch, &list, &ignored) != OK)
-        return false;
-    for (size_t i = 0; i < list.count; i++) {
-        if (list.items[i].holds_deletes && list.items[i].snapshot_id == snapshot->id)
-            return true;
-    }
-    return false;
+    TRY(manifest_list_read(store, snapshot, &scratch, &list, err));
+    for (size_t i = 0; i < list.count; i++)
+        *out |= list.items[i].holds_deletes && list.items[i].snapshot_id == snapshot->id;
+    return OK;
 }
 
 static Status check_targets(const TableView *after, const FileSet *before, const ContentFile *file,
@@ -31,9 +34,9 @@ static Status check_targets(const TableView *after, const FileSet *before, const
 {
     SCOPED(arena_release) Arena scratch = {0};
     Strings targets;
-    Error ignored;
-    if (deletes_read_targets(after, file, &scratch, &targets, &ignored) != OK)
-        return OK;
+    const Status status = deletes_read_targets(after, file, &scratch, &targets, err);
+    if (status != OK)
+        return excuse_unreadable(status);
     for (size_t i = 0; i < targets.count; i++) {
         const char *path = targets.items[i];
         if (!fileset_find(after->files, path) && !fileset_find(before, path))
@@ -80,18 +83,22 @@ Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
     const Metadata *metadata = draft->metadata;
     const Snapshot *snapshot = metadata_snapshot(metadata, snapshot_id);
     const Snapshot *parent = snapshot ? metadata_snapshot(metadata, snapshot->parent_id) : NULL;
-    if (!parent || metadata->format_version < 2 || !adds_deletes(storage->store, snapshot))
+    bool adds_deletes = false;
+    if (parent && metadata->format_version > 1)
+        TRY(excuse_unreadable(find_adds_deletes(storage->store, snapshot, &adds_deletes, err)));
+    if (!adds_deletes)
         return OK;
 
     // The new snapshot comes first: it is a head, so its set is the one worth caching.
     SCOPED(arena_release) Arena scratch = {0};
     TableView after;
     const FileSet *before;
-    Error ignored;
-    if (view_open(storage, metadata, snapshot, &scratch, &after, &ignored) != OK ||
-        fileset_read(storage->store, metadata, parent, after.files, &scratch, &before, &ignored) !=
-            OK)
-        return OK;
+    Status status = view_open(storage, metadata, snapshot, &scratch, &after, err);
+    if (status == OK)
+        status =
+            fileset_read(storage->store, metadata, parent, after.files, &scratch, &before, err);
+    if (status != OK)
+        return excuse_unreadable(status);
     const FileList added = fileset_subtract(after.files, before, &scratch);
     const bool may_dangle = only_carries_deletes(snapshot, before, after.files);
     for (size_t i = 0; i < added.count; i++) {

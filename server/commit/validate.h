@@ -5,7 +5,7 @@
 // An engine that retries on a new head can send deletes that were planned for an older one. So it
 // is ERR_CONFLICT if this snapshot of the draft adds position deletes for a data file that neither
 // it nor its parent holds, or leaves a file two deletion vectors. No data file is read. What cannot
-// be read passes, as does NO_SNAPSHOT.
+// be read passes, unless the store is failing; so does NO_SNAPSHOT.
 MUST_USE Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err);
 
 // Holds each branch that differs from `before`, which is NULL for a new table, to the table's

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import BadRequestError
 
+from tests.support.fake_s3 import FakeS3, error
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import assert_conflict, assert_rows, attach_duckdb
 from tests.support.rest import field, local_path, ok, refused, set_ref, struct, update
@@ -332,3 +333,17 @@ def test_a_comparison_with_null_is_false_and_its_negation_true(server, check, co
     engine = new_table(server, properties={"frazil.check.c": check})
     engine.stage(engine.data_file([{"id": 1, "v": None}]))
     assert engine.send().status_code == code
+
+
+def test_deletes_do_not_pass_unchecked_while_the_store_is_failing(start_server):
+    with FakeS3() as s3:
+        server = start_server("--allow-location", "s3://b", env=s3.env)
+        engine = two_files(server)
+        dead = engine.files()[0]
+        engine.subject.run("compact")
+        deletes = engine.position_deletes((dead, [0]), bounds=False)
+        s3.objects["d"] = engine.read(deletes["file_path"])
+        engine.refresh().stage(deletes | {"file_path": "s3://b/d"})
+        s3.faults["get"] = [error(507, "InsufficientStorage")]
+        refused(engine.send(), 500, "s3://b/d", "ServiceFailureException")
+        assert_conflict(engine, dead["file_path"])
