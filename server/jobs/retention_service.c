@@ -192,14 +192,35 @@ typedef struct Removal {
     Note note;
 } Removal;
 
+// A job may take long, and a mistaken age be corrected meanwhile.
+static Status check_rule(const Removal *removal, const TableView *head, bool *out_holds, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Subject subject = removal->bench.subject;
+    Policy policy;
+    subject.table.metadata = head->metadata;
+    TRY(policy_load(subject.workshop->catalog->db, &subject.table, &scratch, &policy, err));
+    subject.properties = policy.properties;
+    subject.settings = policy.settings;
+    const RetentionRule *then = &removal->retention.rule;
+    RetentionRule now;
+    TRY(read_rule(&subject, out_holds, &now, err));
+    *out_holds =
+        *out_holds && now.column->id == then->column->id && now.max_age_ms <= then->max_age_ms;
+    return OK;
+}
+
 static Status make_change(void *context, const Output *output, const TableView *head, bool riding,
                           Arena *arena, Change *out, Error *err)
 {
     (void)riding;
     Removal *removal = context;
-    Retention made;
-    TRY(retention_change(&removal->retention, &removal->bench.view, output, head, arena, out, &made,
-                         err));
+    Retention found = removal->retention, made;
+    bool holds;
+    TRY(check_rule(removal, head, &holds, err));
+    if (!holds)
+        found.files.count = 0;
+    TRY(retention_change(&found, &removal->bench.view, output, head, arena, out, &made, err));
     removal->counts = retention_count(&made);
     removal->is_whole = made.files.count == removal->retention.files.count;
     return OK;

@@ -7,6 +7,17 @@
 #include "storage/scan/file_scan.h"
 #include "storage/write/delete_writer.h"
 
+// A replaced table may give a field id any type, and bounds do not say which they were written in.
+static bool had_another_type(const Metadata *metadata, const Field *field)
+{
+    for (size_t i = 0; i < metadata->schemas.count; i++) {
+        const Field *earlier = type_find(&metadata->schemas.items[i]->type, field->id);
+        if (earlier && earlier->type.kind != field->type.kind)
+            return true;
+    }
+    return false;
+}
+
 Status retention_rule_of(const Metadata *metadata, const char *column, int64_t max_age_ms,
                          RetentionRule *out, Error *err)
 {
@@ -20,7 +31,10 @@ Status retention_rule_of(const Metadata *metadata, const char *column, int64_t m
         return FAIL(err, ERR_INVALID,
                     "property %s: column %s must hold one date or timestamp a row",
                     RETENTION_COLUMN_PROPERTY, column);
-    *out = (RetentionRule){field, max_age_ms};
+    *out = (RetentionRule){field, max_age_ms, .is_nested = true,
+                           .was_retyped = had_another_type(metadata, field)};
+    for (size_t i = 0; i < type->field_count; i++)
+        out->is_nested &= type->fields[i].id != field->id;
     return OK;
 }
 
@@ -92,7 +106,10 @@ Lifetime retention_lifetime(const RetentionRule *rule, const Metadata *metadata,
         life.first_ms = NEVER_MS;
     else if (metrics && read_bound(&column->type, metrics->lower, &bound))
         life.first_ms = expiry_ms(rule, bound);
-    if (metrics && !metrics->null_count && read_bound(&column->type, metrics->upper, &bound))
+    // Counts that do not come from a Parquet footer can miss the rows where a parent is null.
+    const bool has_no_null =
+        metrics && !metrics->null_count && (!rule->is_nested || data->format == FORMAT_PARQUET);
+    if (has_no_null && read_bound(&column->type, metrics->upper, &bound))
         life.last_ms = expiry_ms(rule, bound);
 
     const PartitionSpec *spec = metadata_spec(metadata, data->spec_id);
@@ -100,7 +117,8 @@ Lifetime retention_lifetime(const RetentionRule *rule, const Metadata *metadata,
         if (spec->fields.items[i].source_id == column->id)
             narrow_by_partition(rule, spec->fields.items[i].transform, data->partition[i], &life);
     }
-    life.last_ms = MAX(life.last_ms, life.first_ms); // Where the two disagree, rows stay.
+    // Where the two disagree, rows stay.
+    life.last_ms = rule->was_retyped ? NEVER_MS : MAX(life.last_ms, life.first_ms);
     return life;
 }
 

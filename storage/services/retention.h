@@ -13,6 +13,7 @@
 typedef struct RetentionRule {
     const Field *column;
     int64_t max_age_ms;
+    bool is_nested, was_retyped; // Of the column. Each makes a file's entry prove less.
 } RetentionRule;
 
 // *out borrows from the metadata. A column that is missing or holds no time is ERR_INVALID.

@@ -6,11 +6,11 @@ import time
 import pyarrow as pa
 import pytest
 
-from tests.integration.test_compaction import ID, SCHEDULED, paths
+from tests.integration.test_compaction import ID, SCHEDULED, evolve, paths
 from tests.support.handmade_tables import Engine, new_table
 from tests.support.judges import duckdb_scan, lineage
 from tests.support.random_tables import arrow_schema
-from tests.support.rest import field, local_path, ok, set_ref, struct
+from tests.support.rest import RawTable, field, local_path, ok, set_ref, struct, update
 from tests.support.tables import eventually, lines
 
 DAY_MS = 86_400_000
@@ -104,7 +104,9 @@ def test_a_date_lasts_to_the_end_of_its_day(server):
     assert keys(engine) == [2]
 
 
-@pytest.mark.parametrize("mode", ["merge-on-read", pytest.param("copy-on-write", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "mode", ["merge-on-read", pytest.param("copy-on-write", marks=pytest.mark.full)]
+)
 def test_it_runs_when_a_row_falls_due_and_not_otherwise(server, mode):
     policy = {"frazil.retention.interval-ms": "0", "frazil.compact.delete-ratio": "1"}
     engine = table(server, properties=SCHEDULED | policy | {"frazil.write.mode": mode})
@@ -156,3 +158,55 @@ def test_it_is_off_by_default_and_says_what_is_wrong(server):
         engine.subject.set_properties(TEN_DAYS | {"frazil.retention.column": column})
         assert words in standing(engine)["reason"] and "next-run-ms" not in standing(engine)
         assert words in engine.subject.run("retention", "failed")["error"]
+
+
+def bounded(field_id, value):
+    """The metrics of a column with this one value."""
+    bound = [{"key": field_id, "value": value.to_bytes(8, "little")}]
+    nulls = [{"key": field_id, "value": 0}]
+    return {"lower_bounds": bound, "upper_bounds": bound, "null_value_counts": nulls}
+
+
+def test_a_null_count_that_may_miss_null_parents_proves_nothing(server):
+    schema = struct(ID, field(2, "s", struct(field(3, "at", "timestamptz"))))
+    engine = new_table(server, 2, TEN_DAYS | {"frazil.retention.column": "s.at"}, schema)
+    kept = engine.file(b"?", 2, file_format="ORC", **bounded(3, 0))
+    engine.commit(kept, engine.file(b"?", 2, **bounded(3, 0)))
+    engine.subject.run("retention")
+    assert paths(engine.files()) == paths([kept])
+
+
+@pytest.mark.parametrize("kinds", [("date", "timestamp"), ("timestamp", "timestamp_ns")])
+def test_a_column_whose_type_has_changed_is_not_judged_in_the_wrong_unit(server, kinds):
+    engine = table(server, 3, kind=kinds[0], partition_by=[(2, "identity")] * (kinds[0] == "date"))
+    engine.subject.write([{"id": 1, "at": "2200-01-01" + "T00:00:00" * (kinds[0] != "date")}])
+    files = paths(engine.files())
+    engine.subject.status()  # Its entries are now cached.
+    evolve(engine, ID, field(2, "at", kinds[1]))
+    server.http.post(f"{engine.subject.path}/services/retention", params={"wait": "true"})
+    assert paths(engine.files()) == files
+
+
+@pytest.mark.parametrize("level", ["table", "namespace"])
+def test_an_age_that_is_corrected_while_it_runs_removes_nothing(
+    start_fake_s3_server, fake_s3, level
+):
+    server = start_fake_s3_server()
+    schema = struct(ID, field(2, "at", "timestamptz"))
+    engine = new_table(server, 2, {"frazil.retention.column": "at"}, schema)
+    write(engine, k1=11, k2=5)
+    namespace, session = engine.subject.identifier[0], server.session()
+
+    def set_age(days):
+        age = {"frazil.retention.max-age-ms": str(days * DAY_MS)}
+        if level == "table":
+            ok(RawTable(session, namespace).try_commit(update("set-properties", updates=age)))
+        else:
+            ok(session.post(f"/v1/namespaces/{namespace}/properties", json={"updates": age}))
+
+    set_age(10)
+    fake_s3.faults["get"] = [lambda answer: set_age(100) or answer]
+    assert engine.subject.run("retention")["result"]["removed-rows"] == 0
+    assert len(engine.subject.rows()) == 2
+    set_age(10)
+    assert engine.subject.run("retention")["result"]["removed-rows"] == 1
