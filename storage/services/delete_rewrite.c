@@ -172,14 +172,17 @@ static bool descends_from(const TableView *head, const Snapshot *base)
     return false;
 }
 
-// A second vector for one data file would make the table unreadable.
+// A file that was removed and added anew has its deleted rows back. A second vector for one data
+// file would make the table unreadable.
 static bool target_is_unchanged(const TableView *base, const TableView *head,
                                 const ContentFile *added)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const ContentFile *data = fileset_find(head->files, added->referenced_data_file);
-    if (!data || added->format != FORMAT_PUFFIN)
-        return data;
+    if (!data || data->sequence_number != fileset_find(base->files, data->path)->sequence_number)
+        return false;
+    if (added->format != FORMAT_PUFFIN)
+        return true;
     const FileList deletes = fileset_deletes_for(head->files, data, &scratch);
     for (size_t i = 0; i < deletes.count; i++) {
         if (deletes.items[i]->content == CONTENT_POSITION_DELETES &&

@@ -272,7 +272,7 @@ def converting(case):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-@pytest.mark.parametrize("meanwhile", ["upsert", "delete", "compaction", "rollback"])
+@pytest.mark.parametrize("meanwhile", ["upsert", "delete", "compaction", "rollback", "import"])
 def test_a_conversion_catches_up_with_what_lands_meanwhile(gated, version, meanwhile):  # noqa: F811
     case = Case(gated, version, {"frazil.deletes.convert": "true"})
     engine, rows = case.engine, {row["id"]: row for row in keyed_rows(0, 2, 3, 4, 5, 6, 8, 9)}
@@ -288,6 +288,10 @@ def test_a_conversion_catches_up_with_what_lands_meanwhile(gated, version, meanw
             del rows[3]
         elif meanwhile == "rollback":
             case.subject.commit(set_ref("main", deleting))
+        elif meanwhile == "import":  # Added anew, the file is younger than the equality delete.
+            engine.commit(remove=[case.first])
+            engine.commit(case.first)
+            rows[1] = keyed_rows(1)[0]
         else:  # By an engine that read the table before the equality delete.
             engine.added_sequence_number = case.base["sequence-number"]
             copy = engine.data_file(keyed_rows(*range(5)))
@@ -300,7 +304,9 @@ def test_a_conversion_catches_up_with_what_lands_meanwhile(gated, version, meanw
     assert_local_rows(engine, rows.values())
 
 
-@pytest.mark.parametrize(("version", "order"), [pytest.param(2, "none", marks=pytest.mark.full), (3, "zorder(id, v)")])
+@pytest.mark.parametrize(
+    ("version", "order"), [pytest.param(2, "none", marks=pytest.mark.full), (3, "zorder(id, v)")]
+)
 def test_every_service_at_once_beside_two_kinds_of_writer(server, version, order):
     properties = SCHEDULED | {"frazil.compact.min-files": "2", "frazil.cluster.by": order}
     properties |= {"frazil.manifests.min-count": "3", "write.target-file-size-bytes": "2000"}
