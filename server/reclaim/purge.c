@@ -157,9 +157,10 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
     for (size_t i = 0; i < queue.count; i++)
         TRY(reach_add_queued(&reach, queue.items[i], err));
     TRY(reach_add_contents(&reach, err));
+    // No metadata names the index. The rest of _frazil/ may be that of a table dropped earlier.
     const bool is_ours = reclaim_named_folder(folder, table_uuid);
-    TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil", &scratch), add_listed,
-                   &reach, err));
+    TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil/index", &scratch),
+                   add_listed, &reach, err));
 
     Strings deleted = {0};
     TRY(reach_delete(&reach, folder, false, &scratch, &deleted, err));

@@ -367,3 +367,20 @@ def test_a_table_at_a_purged_location_is_safe(server, successor):
     await_due_purges(server)
     eventually(lambda: stored(engine) == reachable_files(engine.subject.load()))
     assert_rows(engine, keyed_rows(2))
+
+
+def test_a_purge_spares_the_side_state_of_an_earlier_table_in_its_folder(server, namespace):
+    location = f"file://{server.warehouse}/{namespace}/t"
+    earlier = new_table(server, 2, {"frazil.merge.order-by": "v"}, location=location)
+    earlier.subject.write(keyed_rows(1, 2))
+    earlier.subject.write(keyed_rows(2, v="y"), op="delete")
+    before = stored(earlier)
+    assert any("/_frazil/state/" in file for file in before)
+    assert server.http.delete(earlier.subject.iceberg_path).status_code == 204
+
+    later = new_table(server, 2, NO_GRACE | {"frazil.merge.order-by": "v"}, location=location)
+    later.subject.write(keyed_rows(1, 2))
+    later.subject.write(keyed_rows(2, v="y"), op="delete")
+    purge(later)
+    eventually(lambda: stored(earlier) <= before)
+    assert stored(earlier) == before
