@@ -6,6 +6,7 @@
 #include "server/reclaim/reach.h"
 #include "server/timeline/archive.h"
 #include "storage/index/secondary.h"
+#include "storage/services/expire.h"
 #include "storage/store/location.h"
 
 #define QUEUED_AT_ONCE 5000
@@ -229,7 +230,9 @@ Status orphans_search(Catalog *catalog, int64_t ref, const char *table_uuid, Are
     TRY(catalog_load_table_by_uuid(catalog, ref, table_uuid, &scratch, &searcher.table, err));
     TRY(policy_load(catalog->db, &searcher.table, &scratch, &policy, err));
     search->obstacle = reclaim_obstacle(&searcher.table, &policy.settings);
-    searcher.newest_ms = started_ms - policy.settings.clean_orphan_age_ms;
+    const int64_t settled_ms =
+        expire_oldest_checkpoint_ms(searcher.table.metadata, &policy.settings, started_ms);
+    searcher.newest_ms = MAX(settled_ms, 0) - policy.settings.clean_orphan_age_ms;
     TRY_WITH(find_orphans(&searcher, err), err, "nothing was queued");
     if (search->dry_run || search->obstacle)
         return OK;

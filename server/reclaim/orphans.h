@@ -4,7 +4,8 @@
 // 1. A file is known if the table, its archive, the queue or a job reaches it. If any part of that
 //    cannot be read, nothing is queued.
 // 2. A file younger than frazil.clean.orphan-age-ms, or older than the table's entry in the
-//    catalog, is spared.
+//    catalog, is spared. A paused streaming writer commits its pending files when it resumes, so
+//    while its checkpoint is kept, age counts back from that.
 // 3. So are hidden files, as Spark spares them, and in _frazil/ all that no snapshot would name.
 //    In a location that frazil did not choose, only the table's usual folders count.
 // 4. If an unknown file has the name of a known one that the listing does not show, they may be one

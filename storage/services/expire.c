@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "storage/services/partition_stats.h"
 
 #define SURPLUS_SHARE 10 // Archival waits for this share more than the metadata should hold.
 
@@ -51,6 +52,24 @@ static const char *streaming_writer(const Snapshot *snapshot, Arena *arena)
         }
     }
     return NULL;
+}
+
+int64_t expire_oldest_checkpoint_ms(const Metadata *metadata, const Settings *settings,
+                                    int64_t now_ms)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map writers = {0};
+    int64_t oldest_ms = now_ms;
+    for (size_t i = metadata->snapshots.count; i-- > 0;) {
+        const Snapshot *snapshot = metadata->snapshots.items[i];
+        const char *writer = streaming_writer(snapshot, &scratch);
+        if (!writer || map_has(&writers, bytes_of(writer)))
+            continue;
+        map_entry(&writers, bytes_of(writer), &scratch);
+        if (old_at_ms(snapshot, settings->clean_checkpoint_age_ms) > now_ms)
+            oldest_ms = MIN(oldest_ms, snapshot->timestamp_ms);
+    }
+    return oldest_ms;
 }
 
 static int64_t or_default(int64_t value, int64_t usual)
@@ -190,6 +209,16 @@ static void retain_refs(Planner *planner)
     }
 }
 
+// Statistics leave the metadata with their snapshot. Ours are made again for the head.
+static void keep_statistics_at_hand(Planner *planner, const StatisticsFiles *files)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const int64_t *id = &files->items[i].snapshot_id;
+        if (!partition_stats_are_ours(&files->items[i]))
+            map_entry(&planner->at_hand, bytes_at(id, sizeof *id), planner->scratch);
+    }
+}
+
 Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t now_ms,
                    Arena *arena)
 {
@@ -198,10 +227,8 @@ Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t
                        now_ms,         .scratch = &scratch,
                        .arena = arena, .expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
     retain_refs(&planner);
-    for (size_t i = 0; i < metadata->statistics.count; i++) {
-        const int64_t *id = &metadata->statistics.items[i].snapshot_id;
-        map_entry(&planner.at_hand, bytes_at(id, sizeof *id), &scratch);
-    }
+    keep_statistics_at_hand(&planner, &metadata->statistics);
+    keep_statistics_at_hand(&planner, &metadata->partition_statistics);
     for (size_t i = 0; i < metadata->snapshots.count; i++) {
         const Snapshot *snapshot = metadata->snapshots.items[i];
         const Bytes id = id_of(snapshot);

@@ -45,5 +45,9 @@ Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t
 
 int64_t expire_max_age_ms(const SnapshotRef *branch, const Settings *settings); // Accepts NULL.
 
+// When the slowest streaming writer that may still resume last committed; at most `now_ms`.
+int64_t expire_oldest_checkpoint_ms(const Metadata *metadata, const Settings *settings,
+                                    int64_t now_ms);
+
 // Removes what has expired and what is leaving. Held by `arena`.
 json_t *expire_updates(const Expiry *expiry, Arena *arena);

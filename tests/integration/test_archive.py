@@ -342,3 +342,15 @@ def test_events_are_kept_while_their_snapshots_are(server):
         engine.subject.set_properties({AGE: str(days(age)[0])})
         clean(engine.subject)
         assert kept() == ids[first:]
+
+
+def test_an_engines_partition_statistics_outlast_archival(server):
+    engine = new_table(server, properties=KEEP_TWO)
+    ids, _ = overwrite(engine, days(4, 3, 2, 1))
+    about = {"snapshot-id": ids[0], "statistics-path": engine.write("*.stats", b"?")}
+    about["file-size-in-bytes"] = 1
+    engine.subject.commit(update("set-partition-statistics", partition_statistics=about))
+    clean(engine.subject)
+    assert listed(engine.subject) == [ids[0], *ids[2:]]
+    assert engine.subject.metadata()["partition-statistics"] == [about]
+    assert local_path(about["statistics-path"]).exists()

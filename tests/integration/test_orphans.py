@@ -189,3 +189,12 @@ def test_the_sweep_runs_by_itself_and_seldom(server):
     engine.subject.set_properties({"frazil.clean.orphan-interval-ms": "1000"})
     eventually(lambda: lost not in stored(engine))
     engine.subject.set_properties(MANUAL)
+
+
+def test_m9_what_a_paused_stream_has_yet_to_commit_is_spared_for_a_week(server):
+    for age_days, is_spared in [(6, True), (8, False)]:
+        engine = new_table(server, properties=ANY_AGE)
+        engine.commit(summary={"flink.job-id": "j"}, age_ms=age_days * 86_400_000)
+        engine.append(keyed_rows(1))
+        pending = stray(engine)
+        assert (pending not in found(engine.subject)) == is_spared
