@@ -130,7 +130,7 @@ def test_duckdb_writes_before_and_after(server, version):
     )
 
 
-def test_a_global_equality_delete_goes_with_the_last_file_that_it_reaches(server):
+def test_m12_a_global_equality_delete_goes_with_the_last_file_that_it_reaches(server):
     engine = new_table(server)
     repartition(engine, (2, 1000, "identity"))
     for key, partition in [(1, "p"), (3, "p"), (5, "q")]:
@@ -167,7 +167,7 @@ def test_equality_deletes_outlive_changes_to_their_columns(server):
     assert_rows(engine, [{"id": i, "wide": i, "s": {"kept": i}} for i in (4, 5, 7, 8)])
 
 
-def test_row_ids_survive_deletes_and_compactions(server):
+def test_m13_row_ids_survive_deletes_and_compactions(server):
     engine = new_table(server, 3)
     file = engine.append(keyed_rows(*range(5)))
     engine.append(keyed_rows(5))

@@ -25,7 +25,7 @@ def facts(engine):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_carried_entries_keep_their_numbers(server, version):
+def test_m10_carried_entries_keep_their_numbers(server, version):
     engine = new_table(server, version, FILES_STAY | {"frazil.deletes.convert": "false"})
     rows = keyed_rows(1, 3, 4)
     engine.append(keyed_rows(1, 2, 3) if version > 1 else rows[:2])

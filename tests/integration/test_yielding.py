@@ -109,7 +109,7 @@ class Case:
 
 
 @pytest.mark.parametrize("version", [2, 3])
-def test_deletes_that_land_while_it_waits_are_carried_over(gated, version):
+def test_m10_deletes_that_land_while_it_waits_are_carried_over(gated, version):
     case = Case(gated, version, {"frazil.clean.grace-ms": "0"})
     engine = case.engine
     base = engine.delete(case.first, [1])
