@@ -10,11 +10,13 @@ info:
     is `/v1/main/namespaces`.
 servers:
   - url: http://127.0.0.1:8181
+security: [{token: []}, {credential: []}, {}] # The last, where authentication is off.
 
 paths:
   /healthz:
     get:
       operationId: getHealth
+      security: []
       summary: Whether the process answers
       responses:
         "200": {$ref: "#/components/responses/Health"}
@@ -22,6 +24,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
+      security: []
       summary: Whether the database and the warehouse answer
       responses:
         "200": {$ref: "#/components/responses/Health"}
@@ -47,6 +50,44 @@ paths:
           description: The document
           content:
             application/yaml: {}
+
+  /v1/oauth/tokens:
+    post:
+      operationId: getToken
+      summary: An access token, for a credential or in exchange for another token
+      description: The credential may also come as Basic authentication.
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [grant_type]
+              properties:
+                grant_type:
+                  enum: [client_credentials, "urn:ietf:params:oauth:grant-type:token-exchange"]
+                client_id: {type: string}
+                client_secret: {type: string}
+                subject_token: {type: string}
+                scope: {type: string, description: Ignored}
+      responses:
+        "200":
+          description: The token
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [access_token, token_type, expires_in, issued_token_type]
+                properties:
+                  access_token: {type: string}
+                  token_type: {const: bearer}
+                  expires_in: {type: integer}
+                  issued_token_type: {type: string}
+        "400": {$ref: "#/components/responses/OAuthError"}
+        "401": {$ref: "#/components/responses/OAuthError"}
+        "429": {$ref: "#/components/responses/OAuthError"}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/config:
     get:
@@ -1246,7 +1287,212 @@ paths:
         "200": {$ref: "#/components/responses/Stream"}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/whoami:
+    get:
+      operationId: getCaller
+      summary: Who the server takes the caller for
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/principals:
+    get:
+      operationId: listPrincipals
+      summary: All principals, by name
+      responses:
+        "200":
+          description: The principals
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [principals]
+                properties:
+                  principals: {type: array, items: {$ref: "#/components/schemas/Principal"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createPrincipal
+      summary: Make a principal. Only this reply has its secret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Principal"}
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/principals/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getPrincipal
+      summary: A principal
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deletePrincipal
+      summary: Delete a principal, with its secrets, tokens and grants
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/principals/{name}/rotate:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: rotateSecret
+      summary: Give a new secret. Earlier ones and their tokens end after the grace
+      parameters:
+        - {name: grace-ms, in: query, schema: {type: integer, minimum: 0, maximum: 31536000000, default: 0}}
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/principals/{name}/revoke:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: revokeSecrets
+      summary: End all of its secrets and tokens
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/principals/{name}/roles/{role}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+      - {name: role, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: addMembership
+      summary: Give a principal a role
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeMembership
+      summary: Take a role from a principal
+      responses:
+        "200": {$ref: "#/components/responses/Principal"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/roles:
+    get:
+      operationId: listRoles
+      summary: All roles, by name
+      responses:
+        "200":
+          description: The roles
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [roles]
+                properties:
+                  roles: {type: array, items: {$ref: "#/components/schemas/Role"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createRole
+      summary: Make a role
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Role"}
+      responses:
+        "200": {$ref: "#/components/responses/Role"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/roles/{role}:
+    parameters:
+      - {name: role, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getRole
+      summary: A role
+      responses:
+        "200": {$ref: "#/components/responses/Role"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteRole
+      summary: Delete a role, with its grants
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/grants:
+    get:
+      operationId: listGrants
+      summary: The grants on what the caller manages
+      parameters:
+        - {name: principal, in: query, schema: {type: string}}
+        - {name: role, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The grants
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [grants]
+                properties:
+                  grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createGrant
+      summary: Grant a privilege. The same again gives the same grant
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Grant"}
+      responses:
+        "200": {$ref: "#/components/responses/Grant"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/grants/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getGrant
+      summary: A grant
+      responses:
+        "200": {$ref: "#/components/responses/Grant"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteGrant
+      summary: Take a grant back
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/audit:
+    get:
+      operationId: getAudit
+      summary: Changes and denials, newest first
+      parameters:
+        - {name: principal, in: query, schema: {type: string}}
+        - {name: outcome, in: query, schema: {$ref: "#/components/schemas/AuditOutcome"}}
+        - {name: pageToken, in: query, allowEmptyValue: true, schema: {type: string}}
+        - {name: pageSize, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The entries
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                properties:
+                  entries: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
 components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+    credential: {type: http, scheme: basic}
+
   parameters:
     stream: {name: stream, in: path, required: true, schema: {type: string}}
     prefix:
@@ -1321,6 +1567,37 @@ components:
         application/vnd.apache.parquet: {}
 
   responses:
+    Caller:
+      description: The caller
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Caller"}
+    Principal:
+      description: The principal
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Principal"}
+    Role:
+      description: The role
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Role"}
+    Grant:
+      description: The grant
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Grant"}
+    OAuthError:
+      description: A refusal, in OAuth2's shape
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error, error_description]
+            properties:
+              error:
+                enum: [invalid_request, invalid_client, invalid_grant, unsupported_grant_type]
+              error_description: {type: string}
     Stream:
       description: The stream, without its secrets
       content:
@@ -1404,6 +1681,68 @@ components:
               metadata: {type: object, description: Iceberg view or UDF metadata}
 
   schemas:
+    Caller:
+      type: object
+      required: [authenticated, roles, on-catalog]
+      properties:
+        authenticated: {type: boolean}
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        on-catalog: {enum: [none, read, write, manage]}
+    Principal:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        created-ms: {type: integer, readOnly: true}
+        secrets:
+          type: array
+          readOnly: true
+          items:
+            type: object
+            properties:
+              created-ms: {type: integer}
+              expires-ms: {type: integer}
+        client-id: {type: string, readOnly: true}
+        client-secret: {type: string, readOnly: true}
+        credential: {type: string, readOnly: true, description: "Both, as ID:SECRET"}
+    Role:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        principals: {type: array, items: {type: string}, readOnly: true}
+        created-ms: {type: integer, readOnly: true}
+    Grant:
+      description: |
+        To a `principal` or a `role`. On the `catalog`, on a `namespace`, or on one `table`, `view`
+        or `function` in that.
+      type: object
+      required: [privilege]
+      properties:
+        id: {type: string, readOnly: true}
+        principal: {type: string}
+        role: {type: string}
+        privilege: {enum: [read, write, manage]}
+        catalog: {type: boolean}
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        table: {type: string}
+        view: {type: string}
+        function: {type: string}
+        created-ms: {type: integer, readOnly: true}
+    AuditOutcome: {enum: [changed, denied, unknown]}
+    AuditEntry:
+      type: object
+      required: [id, time-ms, action, outcome]
+      properties:
+        id: {type: string}
+        time-ms: {type: integer}
+        principal: {type: string}
+        address: {type: string}
+        action: {type: string, description: The request's method and path}
+        outcome: {$ref: "#/components/schemas/AuditOutcome"}
+        detail: {type: string}
     Stream:
       type: object
       description: docs/streams.md describes each member

@@ -35,16 +35,37 @@ Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error
     return OK;
 }
 
-Status api_table_name(Request *request, TableName *out, Error *err)
+Status api_entry_name(Request *request, const char *kind, TableName *out, Error *err)
 {
     TRY(api_namespace(request, &out->ref, &out->namespace, err));
-    out->name = request_parameter(request, "table", false);
-    const char *spaced = request_parameter(request, "table", true);
+    out->name = request_parameter(request, kind, false);
+    const char *spaced = request_parameter(request, kind, true);
     bool as_written = true;
     if (!text_equal(out->name, spaced))
-        TRY(catalog_has_table(api_catalog(request), out, &as_written, err));
+        TRY(entry_exists(source_outside(api_catalog(request)),
+                         (EntryKey){out->ref, out->namespace, kind, out->name}, &as_written, err));
     if (!as_written)
         out->name = spaced;
+    return OK;
+}
+
+Status api_table_name(Request *request, TableName *out, Error *err)
+{
+    return api_entry_name(request, ENTRY_TABLE, out, err);
+}
+
+// PyIceberg 0.12 encodes `parent` twice, so a name that is not there gets a second decoding.
+Status api_parent(Request *request, int64_t *out_ref, const char **out, Error *err)
+{
+    const char *parent = request_query(request, "parent"), *again;
+    TRY(api_ref(request, out_ref, err));
+    *out = parent ? parent : "";
+    if (!strchr(*out, '%') || !url_decode(bytes_of(*out), false, &request->arena, &again))
+        return OK;
+    bool exists;
+    TRY(catalog_has_namespace(api_catalog(request), *out_ref, *out, &exists, err));
+    if (!exists)
+        *out = again;
     return OK;
 }
 
@@ -57,7 +78,10 @@ Status api_load_table(Request *request, Table *out, Error *err)
 
 Status api_json_body(Request *request, json_t **out, Error *err)
 {
-    TRY_WITH(json_parse(request->body, &request->arena, out, err), err, "request body");
+    if (!request->json) // A rule may have read it first.
+        TRY_WITH(json_parse(request->body, &request->arena, &request->json, err), err,
+                 "request body");
+    *out = request->json;
     if (!json_is_object(*out))
         return FAIL(err, ERR_INVALID, "request body: expected a JSON object");
     return OK;
@@ -67,7 +91,9 @@ Status api_new_name(Request *request, json_t **out_body, TableName *out, Error *
 {
     TRY(api_namespace(request, &out->ref, &out->namespace, err));
     TRY(api_json_body(request, out_body, err));
-    return json_need_string(*out_body, "name", &out->name, err);
+    TRY(json_need_string(*out_body, "name", &out->name, err));
+    request->about = table_name_shown(out, &request->arena);
+    return OK;
 }
 
 Status api_identifier(Request *request, const json_t *object, const char *key, TableName *out,
@@ -87,7 +113,11 @@ Status api_rename(Request *request, TableName *out_from, TableName *out_to, Erro
     json_t *body;
     TRY(api_json_body(request, &body, err));
     TRY(api_identifier(request, body, "source", out_from, err));
-    return api_identifier(request, body, "destination", out_to, err);
+    TRY(api_identifier(request, body, "destination", out_to, err));
+    request->about =
+        arena_printf(&request->arena, "%s to %s", table_name_shown(out_from, &request->arena),
+                     table_name_shown(out_to, &request->arena));
+    return OK;
 }
 
 Status api_idempotency_key(const Request *request, const char **out, Error *err)
@@ -116,6 +146,19 @@ Status api_query_int(const Request *request, const char *name, int64_t least, in
         return FAIL(err, ERR_INVALID, "%s must be an integer from %lld to %lld, not \"%.200s\"",
                     name, (long long)least, (long long)most, text);
     return OK;
+}
+
+AuditEntry api_audit_entry(Request *request)
+{
+    Buffer action = {0};
+    buffer_printf(&action, "%s %s", request->method, request->path);
+    // A stranger's query might hold the token that it should have sent in a header.
+    for (size_t i = 0; request->caller && i < request->query.count; i++)
+        buffer_printf(&action, "%c%s=%s", i ? '&' : '?', request->query.items[i].name,
+                      request->query.items[i].value);
+    return (AuditEntry){.principal = request->caller ? request->caller->name : NULL,
+                        .address = request_peer_address(request),
+                        .action = (const char *)buffer_move(&action, &request->arena).data};
 }
 
 json_t *api_namespace_to_json(const char *namespace)

@@ -9,6 +9,8 @@ typedef struct Api {
     Server *server;
     Routes routes;
     Catalog *catalog; // One request's own handle; NULL for the server's.
+    bool is_on_loopback;
+    Strings allowed_hosts; // Names that it answers to besides; see origin.h.
 } Api;
 
 Server *api_server(const Request *request);
@@ -19,7 +21,12 @@ Catalog *api_catalog(const Request *request);
 MUST_USE Status api_ref(Request *request, int64_t *out, Error *err);
 MUST_USE Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error *err);
 MUST_USE Status api_table_name(Request *request, TableName *out, Error *err);
+// The same for any kind of entry, which is also the name of its parameter.
+MUST_USE Status api_entry_name(Request *request, const char *kind, TableName *out, Error *err);
 MUST_USE Status api_load_table(Request *request, Table *out, Error *err);
+
+// The query's `parent`, which is "" for the top.
+MUST_USE Status api_parent(Request *request, int64_t *out_ref, const char **out, Error *err);
 
 MUST_USE Status api_json_body(Request *request, json_t **out, Error *err); // An object.
 
@@ -37,6 +44,9 @@ MUST_USE Status api_idempotency_key(const Request *request, const char **out, Er
 MUST_USE Status api_query_bool(const Request *request, const char *name, bool *out, Error *err);
 MUST_USE Status api_query_int(const Request *request, const char *name, int64_t least, int64_t most,
                               int64_t *out, Error *err);
+
+// Who made the request, from where, and its method and path.
+AuditEntry api_audit_entry(Request *request);
 
 // A namespace as JSON has it, an array of levels. The caller owns the array.
 json_t *api_namespace_to_json(const char *namespace);

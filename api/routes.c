@@ -1,93 +1,127 @@
-// One table drives dispatch and the endpoints in /v1/config. Paths are spelled as in openapi.yaml,
-// so one search finds both, and a test holds the two together.
+// One table drives dispatch, authorization and the endpoints in /v1/config. Paths are spelled as in
+// openapi.yaml, and a test holds the two together.
 #include "api/routes.h"
 
 #include "api/frazil/handlers.h"
+#include "api/gate.h"
 #include "api/health.h"
 #include "api/iceberg/handlers.h"
 
 #define NO_BODY 0
+#define FORM_BODY ((size_t)64 << 10)
 #define SMALL_BODY ((size_t)1 << 20)
 #define METADATA_BODY ((size_t)16 << 20) // Wide schemas, or the expiry of many snapshots.
 #define FILTER_BODY ((size_t)2 << 20)    // A plan task holds the filter, and so needs more.
 #define ROWS_BODY ((size_t)16 << 30)
 
-#define N "/v1/{prefix}/namespaces/{namespace}"
-#define T "/frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}"
-
 // clang-format off
+#define OPEN         (&(const Rule){.is_open = true})
+#define ANY_CALLER   (&(const Rule){.check = NULL}) // The handler shows each what it may read.
+#define READ(on)     (&(const Rule){.check = (on), .privilege = PRIVILEGE_READ})
+#define WRITE(on)    (&(const Rule){.check = (on), .privilege = PRIVILEGE_WRITE, .audits_changes = true})
+#define MANAGE(on)   (&(const Rule){.check = (on), .privilege = PRIVILEGE_MANAGE, .audits_changes = true})
+// For routes that change nothing, or audit their change in its own transaction.
+#define OVERSEE(on)  (&(const Rule){.check = (on), .privilege = PRIVILEGE_MANAGE})
+
+#define V "/v1/{prefix}"
+#define N V "/namespaces/{namespace}"
+#define I N "/tables/{table}"
+#define T "/frazil" I
+#define F "/frazil/v1"
+
 static const Route routes[] = {
-    {"GET",    "/healthz",      get_health,    NO_BODY},
-    {"GET",    "/readyz",       get_readiness, NO_BODY},
-    {"GET",    "/metrics",      get_metrics,   NO_BODY},
-    {"GET",    "/openapi.yaml", get_openapi,   NO_BODY},
+    {"GET",    "/healthz",                    get_health,            NO_BODY,       OPEN},
+    {"GET",    "/readyz",                     get_readiness,         NO_BODY,       OPEN},
+    {"GET",    "/metrics",                    get_metrics,           NO_BODY,       READ(on_catalog)},
+    {"GET",    "/openapi.yaml",               get_openapi,           NO_BODY,       ANY_CALLER},
 
-    {"GET",    "/v1/config",                                         get_config,        NO_BODY},
-    {"GET",    "/v1/{prefix}/namespaces",                            list_namespaces,   NO_BODY},
-    {"POST",   "/v1/{prefix}/namespaces",                            create_namespace,  SMALL_BODY},
-    {"GET",    "/v1/{prefix}/namespaces/{namespace}",                load_namespace,    NO_BODY},
-    {"HEAD",   "/v1/{prefix}/namespaces/{namespace}",                namespace_exists,  NO_BODY},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}",                drop_namespace,    NO_BODY},
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/properties",     update_properties, SMALL_BODY},
-    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables",         list_tables,    NO_BODY},
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables",         create_table,   METADATA_BODY},
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/register",       register_table, SMALL_BODY},
-    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables/{table}", load_table,     NO_BODY},
-    {"HEAD",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", table_exists,   NO_BODY},
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}", update_table,   METADATA_BODY},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}", drop_table,     NO_BODY},
-    {"POST",   "/v1/{prefix}/tables/rename",                         rename_table,   SMALL_BODY},
-    {"POST",   "/v1/{prefix}/transactions/commit",                   update_tables,  METADATA_BODY},
-    {"POST",   N "/tables/{table}/unregister", unregister_table, NO_BODY},
-    {"POST",   N "/tables/{table}/metrics",    report_metrics,   METADATA_BODY},
+    {"POST",   "/v1/oauth/tokens",            get_token,             FORM_BODY,     OPEN},
+    {"GET",    "/v1/config",                  get_config,            NO_BODY,       ANY_CALLER},
+    {"GET",    V "/namespaces",               list_namespaces,       NO_BODY,       READ(in_sight)},
+    {"POST",   V "/namespaces",               create_namespace,      SMALL_BODY,    WRITE(on_new_namespace)},
+    {"GET",    N,                             load_namespace,        NO_BODY,       READ(in_sight)},
+    {"HEAD",   N,                             namespace_exists,      NO_BODY,       READ(in_sight)},
+    {"DELETE", N,                             drop_namespace,        NO_BODY,       MANAGE(on_namespace)},
+    {"POST",   N "/properties",               update_properties,     SMALL_BODY,    MANAGE(on_namespace)},
+    {"GET",    N "/tables",                   list_tables,           NO_BODY,       READ(in_sight)},
+    {"POST",   N "/tables",                   create_table,          METADATA_BODY, WRITE(on_namespace)},
+    {"POST",   N "/register",                 register_table,        SMALL_BODY,    MANAGE(on_catalog)},
+    {"GET",    I,                             load_table,            NO_BODY,       READ(on_entry)},
+    {"HEAD",   I,                             table_exists,          NO_BODY,       READ(on_entry)},
+    {"POST",   I,                             update_table,          METADATA_BODY, WRITE(on_entry)},
+    {"DELETE", I,                             drop_table,            NO_BODY,       MANAGE(on_entry)},
+    {"POST",   V "/tables/rename",            rename_table,          SMALL_BODY,    MANAGE(on_rename)},
+    {"POST",   V "/transactions/commit",      update_tables,         METADATA_BODY, WRITE(on_tables)},
+    {"POST",   I "/unregister",               unregister_table,      NO_BODY,       MANAGE(on_entry)},
+    {"POST",   I "/metrics",                  report_metrics,        METADATA_BODY, READ(on_entry)},
 
-    {"GET",    N "/views",                  list_views,     NO_BODY},
-    {"POST",   N "/views",                  create_view,    METADATA_BODY},
-    {"POST",   N "/register-view",          register_view,  SMALL_BODY},
-    {"GET",    N "/views/{view}",           load_view,      NO_BODY},
-    {"HEAD",   N "/views/{view}",           view_exists,    NO_BODY},
-    {"POST",   N "/views/{view}",           replace_view,   METADATA_BODY},
-    {"DELETE", N "/views/{view}",           drop_view,      NO_BODY},
-    {"POST",   "/v1/{prefix}/views/rename", rename_view,    SMALL_BODY},
-    {"GET",    N "/functions",              list_functions, NO_BODY},
-    {"GET",    N "/functions/{function}",   load_function,  NO_BODY},
-    {"POST",   "/frazil" N "/functions",            create_function, METADATA_BODY},
-    {"DELETE", "/frazil" N "/functions/{function}", drop_function,   NO_BODY},
+    {"GET",    N "/views",                    list_views,            NO_BODY,       READ(in_sight)},
+    {"POST",   N "/views",                    create_view,           METADATA_BODY, WRITE(on_namespace)},
+    {"POST",   N "/register-view",            register_view,         SMALL_BODY,    MANAGE(on_catalog)},
+    {"GET",    N "/views/{view}",             load_view,             NO_BODY,       READ(on_entry)},
+    {"HEAD",   N "/views/{view}",             view_exists,           NO_BODY,       READ(on_entry)},
+    {"POST",   N "/views/{view}",             replace_view,          METADATA_BODY, WRITE(on_entry)},
+    {"DELETE", N "/views/{view}",             drop_view,             NO_BODY,       MANAGE(on_entry)},
+    {"POST",   V "/views/rename",             rename_view,           SMALL_BODY,    MANAGE(on_rename)},
+    {"GET",    N "/functions",                list_functions,        NO_BODY,       READ(in_sight)},
+    {"GET",    N "/functions/{function}",     load_function,         NO_BODY,       READ(on_entry)},
+    {"POST",   "/frazil" N "/functions",      create_function,       METADATA_BODY, WRITE(on_namespace)},
+    {"DELETE", "/frazil" N "/functions/{function}", drop_function,   NO_BODY,       MANAGE(on_entry)},
 
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan",           plan_table_scan,       FILTER_BODY},
-    {"GET",    "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", fetch_planning_result, NO_BODY},
-    {"DELETE", "/v1/{prefix}/namespaces/{namespace}/tables/{table}/plan/{plan-id}", cancel_planning,       NO_BODY},
-    {"POST",   "/v1/{prefix}/namespaces/{namespace}/tables/{table}/tasks",          fetch_scan_tasks,      METADATA_BODY},
+    {"POST",   I "/plan",                     plan_table_scan,       FILTER_BODY,   READ(on_entry)},
+    {"GET",    I "/plan/{plan-id}",           fetch_planning_result, NO_BODY,       READ(on_entry)},
+    {"DELETE", I "/plan/{plan-id}",           cancel_planning,       NO_BODY,       READ(on_entry)},
+    {"POST",   I "/tasks",                    fetch_scan_tasks,      METADATA_BODY, READ(on_entry)},
 
-    {"GET",    T "/rows",             list_rows,   NO_BODY},
-    {"POST",   T "/rows",             write_rows,  ROWS_BODY},
-    {"GET",    T "/rows/{key+}",      get_row,     NO_BODY},
-    {"POST",   T "/lookup",           lookup_rows, ROWS_BODY},
-    {"GET",    T "/changes",              get_changes,      NO_BODY},
-    {"GET",    T "/consumers",            list_consumers,   NO_BODY},
-    {"POST",   T "/consumers",            create_consumer,  SMALL_BODY},
-    {"GET",    T "/consumers/{name}",     get_consumer,     NO_BODY},
-    {"DELETE", T "/consumers/{name}",     delete_consumer,  NO_BODY},
-    {"POST",   T "/consumers/{name}/ack", advance_consumer, SMALL_BODY},
-    {"GET",    T "/timeline",             get_timeline,     NO_BODY},
-    {"POST",   T "/rollback",             roll_back,        NO_BODY},
-    {"GET",    T "/savepoints",           list_savepoints,  NO_BODY},
-    {"POST",   T "/savepoints",           create_savepoint, SMALL_BODY},
-    {"DELETE", T "/savepoints/{name}",    delete_savepoint, NO_BODY},
-    {"GET",    "/frazil/v1/{prefix}/events", get_events,    NO_BODY},
-    {"GET",    T "/status",           get_status,  NO_BODY},
-    {"POST",   T "/services/{name}",  run_service, NO_BODY},
-    {"GET",    "/frazil/v1/jobs",      list_jobs,  NO_BODY},
-    {"POST",   "/frazil/v1/jobs",      create_job, SMALL_BODY},
-    {"GET",    "/frazil/v1/jobs/{id}", get_job,    NO_BODY},
-    {"DELETE", "/frazil/v1/jobs/{id}", delete_job, NO_BODY},
+    {"GET",    T "/rows",                     list_rows,             NO_BODY,       READ(on_entry)},
+    {"POST",   T "/rows",                     write_rows,            ROWS_BODY,     WRITE(on_entry)},
+    {"GET",    T "/rows/{key+}",              get_row,               NO_BODY,       READ(on_entry)},
+    {"POST",   T "/lookup",                   lookup_rows,           ROWS_BODY,     READ(on_entry)},
+    {"GET",    T "/changes",                  get_changes,           NO_BODY,       READ(on_entry)},
+    {"GET",    T "/consumers",                list_consumers,        NO_BODY,       READ(on_entry)},
+    {"POST",   T "/consumers",                create_consumer,       SMALL_BODY,    WRITE(on_entry)},
+    {"GET",    T "/consumers/{name}",         get_consumer,          NO_BODY,       READ(on_entry)},
+    {"DELETE", T "/consumers/{name}",         delete_consumer,       NO_BODY,       WRITE(on_entry)},
+    {"POST",   T "/consumers/{name}/ack",     advance_consumer,      SMALL_BODY,    WRITE(on_entry)},
+    {"GET",    T "/timeline",                 get_timeline,          NO_BODY,       READ(on_entry)},
+    {"POST",   T "/rollback",                 roll_back,             NO_BODY,       WRITE(on_entry)},
+    {"GET",    T "/savepoints",               list_savepoints,       NO_BODY,       READ(on_entry)},
+    {"POST",   T "/savepoints",               create_savepoint,      SMALL_BODY,    WRITE(on_entry)},
+    {"DELETE", T "/savepoints/{name}",        delete_savepoint,      NO_BODY,       WRITE(on_entry)},
+    {"GET",    F "/{prefix}/events",          get_events,            NO_BODY,       ANY_CALLER},
+    {"GET",    T "/status",                   get_status,            NO_BODY,       READ(on_entry)},
+    {"POST",   T "/services/{name}",          run_service,           NO_BODY,       WRITE(on_entry)},
+    {"GET",    F "/jobs",                     list_jobs,             NO_BODY,       ANY_CALLER},
+    {"POST",   F "/jobs",                     create_job,            SMALL_BODY,    WRITE(on_new_job)},
+    {"GET",    F "/jobs/{id}",                get_job,               NO_BODY,       READ(on_job)},
+    {"DELETE", F "/jobs/{id}",                delete_job,            NO_BODY,       WRITE(on_job)},
 
-    {"GET",    "/frazil/v1/streams",                 list_streams,  NO_BODY},
-    {"POST",   "/frazil/v1/streams",                 create_stream, SMALL_BODY},
-    {"GET",    "/frazil/v1/streams/{stream}",        get_stream,    NO_BODY},
-    {"DELETE", "/frazil/v1/streams/{stream}",        delete_stream, NO_BODY},
-    {"POST",   "/frazil/v1/streams/{stream}/pause",  pause_stream,  NO_BODY},
-    {"POST",   "/frazil/v1/streams/{stream}/resume", resume_stream, SMALL_BODY},
+    // A stream dials any address, reads the server's files, and reads and writes any table.
+    {"GET",    F "/streams",                  list_streams,          NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/streams",                  create_stream,         SMALL_BODY,    MANAGE(on_catalog)},
+    {"GET",    F "/streams/{stream}",         get_stream,            NO_BODY,       OVERSEE(on_catalog)},
+    {"DELETE", F "/streams/{stream}",         delete_stream,         NO_BODY,       MANAGE(on_catalog)},
+    {"POST",   F "/streams/{stream}/pause",   pause_stream,          NO_BODY,       MANAGE(on_catalog)},
+    {"POST",   F "/streams/{stream}/resume",  resume_stream,         SMALL_BODY,    MANAGE(on_catalog)},
+
+    {"GET",    F "/whoami",                   get_caller,            NO_BODY,       ANY_CALLER},
+    {"GET",    F "/principals",               list_principals,       NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/principals",               create_principal,      SMALL_BODY,    OVERSEE(on_catalog)},
+    {"GET",    F "/principals/{name}",        get_principal,         NO_BODY,       OVERSEE(on_catalog)},
+    {"DELETE", F "/principals/{name}",        delete_principal,      NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/principals/{name}/rotate", rotate_secret,         NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/principals/{name}/revoke", revoke_secrets,        NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/principals/{name}/roles/{role}", set_membership,  NO_BODY,       OVERSEE(on_catalog)},
+    {"DELETE", F "/principals/{name}/roles/{role}", set_membership,  NO_BODY,       OVERSEE(on_catalog)},
+    {"GET",    F "/roles",                    list_roles,            NO_BODY,       OVERSEE(on_catalog)},
+    {"POST",   F "/roles",                    create_role,           SMALL_BODY,    OVERSEE(on_catalog)},
+    {"GET",    F "/roles/{role}",             get_role,              NO_BODY,       OVERSEE(on_catalog)},
+    {"DELETE", F "/roles/{role}",             delete_role,           NO_BODY,       OVERSEE(on_catalog)},
+    {"GET",    F "/grants",                   list_grants,           NO_BODY,       ANY_CALLER},
+    {"POST",   F "/grants",                   create_grant,          SMALL_BODY,    OVERSEE(on_new_grant)},
+    {"GET",    F "/grants/{id}",              get_grant,             NO_BODY,       OVERSEE(on_grant)},
+    {"DELETE", F "/grants/{id}",              delete_grant,          NO_BODY,       OVERSEE(on_grant)},
+    {"GET",    F "/audit",                    get_audit,             NO_BODY,       OVERSEE(on_catalog)},
 };
 // clang-format on
 

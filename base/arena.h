@@ -62,6 +62,7 @@ __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, const void *item
 void sort_items(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 
 typedef VEC(const char *) Strings;
+int strings_order(const void *a, const void *b); // For sorting them, byte by byte.
 
 // The C heap, aborting when it is exhausted. Pair with free().
 __attribute__((returns_nonnull)) void *heap_alloc(size_t count, size_t size); // Zeroed.

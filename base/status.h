@@ -16,7 +16,9 @@ typedef enum Status {
     ERR_INVALID,         // The request is malformed or breaks a rule.
     ERR_UNPROCESSABLE,   // The request contradicts itself.
     ERR_TOO_LARGE,       // A documented limit or a memory budget was passed.
-    ERR_FORBIDDEN,       // Outside the allowed locations, or refused by the store.
+    ERR_UNAUTHENTICATED, // The caller has not shown who it is.
+    ERR_THROTTLED,       // The caller has failed at that too often.
+    ERR_FORBIDDEN,       // Not granted, outside the allowed locations, or refused by the store.
     ERR_UNSUPPORTED,     // Valid, but frazil cannot handle it faithfully.
     ERR_NOT_FOUND,       // A missing file, or anything missing that has no code of its own.
     ERR_NO_NAMESPACE,    // No such namespace.

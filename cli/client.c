@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/http_client.h"
 #include "base/text.h"
+#include "base/url.h"
 
 #define ANSWER_SIZE_MAX ((size_t)256 << 20)
 
@@ -14,6 +15,16 @@ const char *client_path(const char *pattern, const char *name, Arena *arena)
     percent_encode(&path, bytes_of(name), "");
     buffer_append_text(&path, gap + 2);
     return (const char *)buffer_move(&path, arena).data;
+}
+
+static const char *authorization(const Client *client, Arena *arena)
+{
+    if (client->token)
+        return arena_printf(arena, "Authorization: Bearer %s", client->token);
+    Buffer header = {0};
+    buffer_append_text(&header, "Authorization: Basic ");
+    base64_append(&header, bytes_of(client->credential));
+    return (const char *)buffer_move(&header, arena).data;
 }
 
 Status client_call(const Client *client, const char *method, const char *path, const json_t *body,
@@ -30,8 +41,10 @@ Status client_call(const Client *client, const char *method, const char *path, c
                      .body = buffer_bytes(&text),
                      .timeouts = {10 * SECOND_MS, HOUR_MS, HOUR_MS},
                      .answer_max = ANSWER_SIZE_MAX,
-                     .direct = strstr(server, "127.0.0.1") || strstr(server, "localhost")};
+                     .direct = url_is_loopback(server)};
     VEC_PUSH(arena, call.headers, "Content-Type: application/json");
+    if (client->token || client->credential)
+        VEC_PUSH(arena, call.headers, authorization(client, arena));
     HttpClient *http = http_client_open(NULL);
     HttpAnswer answer;
     const Status status = http_client_call(http, &call, arena, &answer, err);

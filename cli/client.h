@@ -5,14 +5,17 @@
 
 // The first member of such a command's options, and its flags.
 typedef struct Client {
-    const char *server;
+    const char *server, *credential, *token;
 } Client;
 
+// clang-format off
 #define CLIENT_FLAGS                                                                               \
-    {                                                                                              \
-        "server", "URL", FLAG_TEXT, offsetof(Client, server), "http://127.0.0.1:8181",             \
-            "The running frazil."                                                                  \
-    }
+    {"server", "URL", FLAG_TEXT, offsetof(Client, server), "http://127.0.0.1:8181",                \
+     "The running frazil."},                                                                       \
+    {"credential", "ID:SECRET", FLAG_TEXT, offsetof(Client, credential), NULL,                     \
+     "Who is asking, where the server authenticates."},                                            \
+    {"token", "TOKEN", FLAG_TEXT, offsetof(Client, token), NULL, "An access token instead."}
+// clang-format on
 
 // Fills the one %s of `pattern` with the name, escaped as a path's segment.
 const char *client_path(const char *pattern, const char *name, Arena *arena);

@@ -91,6 +91,15 @@ Status command_parse(const Command *command, char *const *arguments, Arena *aren
     return OK;
 }
 
+Status flag_number(const char *name, const char *text, int64_t least, int64_t most, int64_t *out,
+                   Error *err)
+{
+    if (!text_to_int64(bytes_of(text), out) || *out < least || *out > most)
+        return FAIL(err, ERR_INVALID, "--%s is a number from %lld to %lld, not \"%s\"", name,
+                    (long long)least, (long long)most, text);
+    return OK;
+}
+
 void command_print_help(const Command *command, FILE *out)
 {
     SCOPED(arena_release) Arena scratch = {0};

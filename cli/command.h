@@ -38,4 +38,7 @@ extern const Command serve_commands[], stream_commands[];
 // from those and from `arena`. Fails with ERR_INVALID.
 MUST_USE Status command_parse(const Command *command, char *const *arguments, Arena *arena,
                               void *options, Error *err);
+// A flag's value as a number within bounds, or ERR_INVALID.
+MUST_USE Status flag_number(const char *name, const char *text, int64_t least, int64_t most,
+                            int64_t *out, Error *err);
 void command_print_help(const Command *command, FILE *out);

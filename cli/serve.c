@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include "api/api.h"
+#include "api/gate.h"
 #include "api/http/http.h"
 #include "api/http/listener.h"
 #include "api/routes.h"
@@ -20,7 +21,9 @@ typedef struct ServeOptions {
     ServerOptions server;
     const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
     Strings table_defaults;
-    bool no_auth;
+    const char *token_seconds, *audit_days;
+    Strings allowed_hosts;
+    bool no_auth, generate_root;
 } ServeOptions;
 
 #define MEMBER(name) offsetof(ServeOptions, name)
@@ -54,6 +57,26 @@ static const Flag flags[] = {
      "What jobs that rewrite files share, such as 512MB or 2GB. Default: 256MB for each"},
     {"service-window", "TIMES", FLAG_TEXT, MEMBER(server.service_window), "always",
      "When scheduled rewrites and orphan sweeps may start, in UTC, such as 22:00-06:00."},
+    {"root-credential", "ID:SECRET", FLAG_TEXT, MEMBER(server.auth.root_credential), NULL,
+     "Turns authentication on. Whoever has it may do everything."},
+    {"generate-root", NULL, FLAG_SWITCH, MEMBER(generate_root), NULL,
+     "With no root credential, turns authentication on, and the first time makes and prints one."},
+    {"token-seconds", "N", FLAG_TEXT, MEMBER(token_seconds), "3600", "How long a token lasts."},
+    {"audit-days", "N", FLAG_TEXT, MEMBER(audit_days), "30", "How far back the audit log goes."},
+    {"oidc-issuer", "URL", FLAG_TEXT, MEMBER(server.auth.oidc.issuer), NULL,
+     "Also accept this OpenID Connect issuer's tokens."},
+    {"oidc-audience", "TEXT", FLAG_TEXT, MEMBER(server.auth.oidc.audience), NULL,
+     "What their `aud` must hold."},
+    {"oidc-jwks", "URL", FLAG_TEXT, MEMBER(server.auth.oidc.keys_url), NULL,
+     "The issuer's keys. Default: where its discovery document says"},
+    {"oidc-ca-file", "FILE", FLAG_TEXT, MEMBER(server.auth.oidc.ca_file), NULL,
+     "Certificates to trust for the issuer. Default: the system's"},
+    {"oidc-name-claim", "CLAIM", FLAG_TEXT, MEMBER(server.auth.oidc.name_claim), "sub",
+     "Names the caller in the audit log."},
+    {"oidc-roles-claim", "CLAIM", FLAG_TEXT, MEMBER(server.auth.oidc.roles_claim), "roles",
+     "Names the caller's roles. It may be a path, such as realm_access.roles."},
+    {"allow-host", "NAME", FLAG_LIST, MEMBER(allowed_hosts), NULL,
+     "Without authentication, another name that the Host and Origin headers may have."},
     {"no-auth", NULL, FLAG_SWITCH, MEMBER(no_auth), NULL,
      "Listen beyond loopback, though anyone who can connect can then change every table."},
 };
@@ -99,6 +122,26 @@ static Status job_options(const ServeOptions *options, JobLimits *out, Error *er
     return options->job_memory ? parse_memory(options->job_memory, &out->memory, err) : OK;
 }
 
+static bool authenticates(const ServeOptions *options)
+{
+    return options->server.auth.root_credential || (options->generate_root && !options->no_auth);
+}
+
+static Status auth_options(const ServeOptions *options, AuthOptions *out, Error *err)
+{
+    int64_t seconds, days;
+    out->is_on = authenticates(options);
+    if (out->is_on && options->no_auth)
+        return FAIL(err, ERR_INVALID, "--no-auth contradicts --root-credential");
+    if (!out->is_on && out->oidc.issuer)
+        return FAIL(err, ERR_INVALID, "--oidc-issuer needs --root-credential or --generate-root");
+    TRY(flag_number("token-seconds", options->token_seconds, 1, INT32_MAX, &seconds, err));
+    TRY(flag_number("audit-days", options->audit_days, 1, INT32_MAX, &days, err));
+    out->token_lifetime_ms = seconds * SECOND_MS;
+    out->audit_lifetime_ms = days * DAY_MS;
+    return OK;
+}
+
 static Status server_options(const ServeOptions *options, Arena *arena, ServerOptions *out,
                              Error *err)
 {
@@ -119,6 +162,7 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
                     options->commit_queue);
     out->commit_queue = (size_t)line_max;
     TRY(job_options(options, &out->job_limits, err));
+    TRY(auth_options(options, &out->auth, err));
     for (size_t i = 0; i < options->table_defaults.count; i++)
         TRY_WITH(
             add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),
@@ -128,11 +172,12 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
 
 static Status open_listener(const ServeOptions *options, Arena *arena, Listener *out, Error *err)
 {
-    const Status status = listener_open(options->listen, !options->no_auth, arena, out, err);
+    const Status status = listener_open(
+        options->listen, !options->no_auth && !authenticates(options), arena, out, err);
     if (status == ERR_FORBIDDEN)
         return FAIL(err, ERR_INVALID,
                     "%s is beyond loopback, where anyone who can connect could change every "
-                    "table. Pass --no-auth if you mean that.",
+                    "table. Pass --root-credential, or --no-auth if you mean that.",
                     options->listen);
     return status;
 }
@@ -164,12 +209,34 @@ static sigset_t prepare_process(void)
     return stops;
 }
 
-static Status serve_until_stopped(Server *server, const Listener *listener, const sigset_t *stops,
-                                  Error *err)
+// On standard output, so that it stays out of a log that is collected from standard error.
+static Status generate_root(Server *server, Error *err)
 {
-    Api api = {.server = server, .routes = api_routes()};
+    SCOPED(arena_release) Arena scratch = {0};
+    const Accounts accounts = {server->catalog.db, server->auth->rosters,
+                               (AuditEntry){.action = "frazil serve --generate-root"}};
+    const char *secret;
+    TRY(principal_create_root(&accounts, GENERATED_ROOT_NAME, &scratch, &secret, err));
+    if (secret) {
+        printf("The root credential, which will not be shown again: %s:%s\n", GENERATED_ROOT_NAME,
+               secret);
+        fflush(stdout);
+    }
+    return OK;
+}
+
+static Status serve_until_stopped(const ServeOptions *given, Server *server,
+                                  const Listener *listener, const sigset_t *stops, Error *err)
+{
+    if (server->auth->is_on && !server->auth->root_name)
+        TRY(generate_root(server, err));
+    Api api = {.server = server,
+               .routes = api_routes(),
+               .is_on_loopback = listener->is_loopback,
+               .allowed_hosts = given->allowed_hosts};
     const HttpOptions options = {.socket = listener->socket,
                                  .routes = api.routes,
+                                 .hooks = gate_hooks(),
                                  .spool_folder = server->spool_dir,
                                  .context = &api};
     HttpServer *http;
@@ -195,7 +262,7 @@ static Status serve(const void *opaque, Error *err)
     Server *server = NULL;
     Status status = server_open(&options, &server, err);
     if (status == OK)
-        status = serve_until_stopped(server, &listener, &stops, err);
+        status = serve_until_stopped(opaque, server, &listener, &stops, err);
     server_close(server);
     close(listener.socket);
     return status;

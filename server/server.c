@@ -94,6 +94,7 @@ static Status open_parts(Server *server, const ServerOptions *options, Error *er
     server->spool_dir = location_join(server->cache_dir, "spool", &server->arena);
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
     TRY(open_catalog(server, options, err));
+    TRY(auth_open(&server->catalog, &options->auth, &server->auth, err));
     server->watch = watch_open(&server->catalog);
     return open_services(server, options, err);
 }
@@ -122,6 +123,7 @@ void server_close(Server *server)
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);
     watch_close(server->watch);
+    auth_close(server->auth);
     db_close(server->catalog.db);
     cache_close(server->catalog.storage.cache);
     store_close(server->catalog.storage.store);

@@ -1,6 +1,7 @@
 // The parts of a running server, opened in order and closed in reverse. Threads may share it.
 #pragma once
 #include "base/turns.h"
+#include "server/auth/auth.h"
 #include "server/ingest/streams.h"
 #include "server/jobs/jobs.h"
 #include "server/timeline/watch.h"
@@ -18,6 +19,7 @@ typedef struct ServerOptions {
     size_t commit_queue;      // Requests that may be in line for one table.
     JobLimits job_limits;
     const char *service_window; // As base/windows.h reads it.
+    AuthOptions auth;
 } ServerOptions;
 
 typedef struct Server {
@@ -28,6 +30,7 @@ typedef struct Server {
     const char *warehouse_name;
     pthread_mutex_t publishing; // The catalog's.
     Catalog catalog;            // With the database, the store and the cache.
+    Auth *auth;
     Watch *watch;
     Coordinator *coordinator;
     Workshop workshop; // With the record index.

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
+from tests.support.accounts import WITH_AUTH
 from tests.support.fake_s3 import FakeS3
 from tests.support.minio import S3Server, minio  # noqa: F401 (importing registers the fixture)
 from tests.support.server import Server
@@ -41,6 +42,20 @@ def server(shared_server: Server) -> Iterator[Server]:
     """A server that tests share, so each keeps to its own `namespace` and never stops it."""
     yield shared_server
     shared_server.check()
+
+
+@pytest.fixture(scope="session")
+def shared_guarded_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    running = Server(tmp_path_factory.mktemp("server"), WITH_AUTH).start()
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def guarded(shared_guarded_server: Server) -> Iterator[Server]:
+    """Like `server`, with authentication on. Its `http` and its catalogs are root's."""
+    yield shared_guarded_server
+    shared_guarded_server.check()
 
 
 @pytest.fixture

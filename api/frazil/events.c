@@ -48,29 +48,52 @@ static Status read_cursor(Request *request, int64_t *out, Error *err)
     return OK;
 }
 
+// An item shows to those who may now read the place where it happened, or the thing itself.
+static void add_if_visible(const Caller *caller, JournalItem item, Arena *arena, json_t *events)
+{
+    const char *namespace = item.uuid ? item.name.namespace
+                                      : namespace_child(item.name.namespace, item.name.name, arena);
+    if (access_to(caller, namespace, item.uuid) < PRIVILEGE_READ)
+        return;
+    if (item.old_name && access_to(caller, item.old_namespace, item.uuid) < PRIVILEGE_READ)
+        item.old_name = NULL;
+    json_array_append_new(events, item_to_json(&item));
+}
+
+// Reads on until there is something to show, or nothing more.
+static Status read_visible(Request *request, int64_t ref, int64_t size, int64_t *cursor,
+                           json_t *events, Error *err)
+{
+    for (bool more = true; more && !json_array_size(events);) {
+        SCOPED(arena_release) Arena scratch = {0};
+        JournalPage page;
+        TRY(journal_read(api_catalog(request)->db, ref, *cursor, size, &scratch, &page, err));
+        for (size_t i = 0; i < page.items.count; i++)
+            add_if_visible(request->caller, page.items.items[i], &scratch, events);
+        more = page.items.count == (size_t)size;
+        *cursor = page.cursor;
+    }
+    return OK;
+}
+
 Status get_events(Request *request, Error *err)
 {
-    int64_t ref, size = PAGE_SIZE_MAX;
-    JournalPage page;
+    int64_t ref, cursor, size = PAGE_SIZE_MAX;
     LongPoll poll;
     TRY(check_query(request, KNOWN("cursor", "pageSize", "wait-ms"), false, err));
     TRY(api_query_int(request, "pageSize", 1, PAGE_SIZE_MAX, &size, err));
     TRY(api_ref(request, &ref, err));
     TRY(long_poll_start(request, NULL, &poll, err));
-    TRY(read_cursor(request, &page.cursor, err));
+    TRY(read_cursor(request, &cursor, err));
+    json_t *events = json_give(json_array(), &request->arena);
     do {
-        const Status status = journal_read(api_catalog(request)->db, ref, page.cursor, size,
-                                           &request->arena, &page, err);
+        const Status status = read_visible(request, ref, size, &cursor, events, err);
         if (status == ERR_GONE)
             request->reply.error_type = "CursorExpiredException";
         TRY(status);
-    } while (!page.items.count && long_poll_wait(&poll));
+    } while (!json_array_size(events) && long_poll_wait(&poll));
 
-    json_t *reply = json_object(), *events = json_array();
-    for (size_t i = 0; i < page.items.count; i++)
-        json_array_append_new(events, item_to_json(&page.items.items[i]));
-    json_put(reply, "events", events);
-    json_put(reply, "cursor", json_sprintf("%" PRId64, page.cursor));
-    reply_json(request, 200, reply);
+    reply_json(request, 200,
+               json_pack("{sOso}", "events", events, "cursor", json_sprintf("%" PRId64, cursor)));
     return OK;
 }

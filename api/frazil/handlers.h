@@ -9,5 +9,9 @@ Handler list_consumers, create_consumer, get_consumer, advance_consumer, delete_
 Handler list_streams, create_stream, get_stream, delete_stream, pause_stream, resume_stream;
 Handler get_status, run_service;
 Handler list_jobs, create_job, get_job, delete_job;
+Handler list_principals, create_principal, get_principal, delete_principal;
+Handler rotate_secret, revoke_secrets, set_membership, get_caller;
+Handler list_roles, create_role, get_role, delete_role;
+Handler list_grants, create_grant, get_grant, delete_grant, get_audit;
 
 json_t *job_to_json(const Job *job); // The caller owns it.

@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-#define PAGE_SIZE_USUAL 100
-#define PAGE_SIZE_MAX 1000
 #define WAIT_STEP_MS 200
 
 static void put_time(json_t *object, const char *key, int64_t time_ms)
@@ -122,6 +120,8 @@ Status create_job(Request *request, Error *err)
     const Service *service;
     TRY(find_service(service_name, ERR_INVALID, &service, err));
     TRY(catalog_load_table(api_catalog(request), &name, &request->arena, &table, err));
+    request->about = arena_printf(&request->arena, "%s of %s", service->name,
+                                  table_name_shown(&name, &request->arena));
     return start(request, &table, service, options, err);
 }
 
@@ -141,31 +141,44 @@ static Status check_filter(JobFilter filter, Error *err)
                 buffer_string(&names));
 }
 
+// Adds the jobs of one batch that the caller may see, and moves the filter past them.
+static Status add_visible(Request *request, JobFilter *filter, json_t *page, int64_t *out_last_id,
+                          Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    JobList jobs;
+    TRY(job_log_list(api_catalog(request)->db, *filter, &scratch, &jobs, err));
+    for (size_t i = 0; i < jobs.count && json_array_size(page) < (size_t)filter->limit; i++) {
+        const Job *job = &jobs.items[i];
+        Privilege held;
+        TRY(access_to_table(request->caller, api_catalog(request), &job->table, job->uuid, &held,
+                            err));
+        if (held < PRIVILEGE_READ)
+            continue;
+        json_array_append_new(page, job_to_json(job));
+        if (json_array_size(page) < (size_t)filter->limit)
+            *out_last_id = job->id;
+    }
+    filter->below_id = jobs.count == (size_t)filter->limit ? jobs.items[jobs.count - 1].id : 0;
+    return OK;
+}
+
 Status list_jobs(Request *request, Error *err)
 {
     JobFilter filter = {.uuid = request_query(request, "table-uuid"),
                         .service = request_query(request, "service"),
-                        .state = request_query(request, "state"),
-                        .below_id = INT64_MAX};
-    int64_t size = PAGE_SIZE_USUAL;
-    const char *token = request_query(request, "pageToken");
+                        .state = request_query(request, "state")};
+    int64_t size, last_id = 0;
     TRY(check_query(request, KNOWN("table-uuid", "service", "state", "pageSize", "pageToken"),
                     false, err));
     TRY(check_filter(filter, err));
-    TRY(api_query_int(request, "pageSize", 1, PAGE_SIZE_MAX, &size, err));
-    if (token && *token)
-        TRY(api_query_int(request, "pageToken", 1, INT64_MAX, &filter.below_id, err));
-    filter.limit = size + 1;
-    JobList jobs;
-    TRY(job_log_list(api_catalog(request)->db, filter, &request->arena, &jobs, err));
-
-    json_t *reply = json_object(), *page = json_array();
-    for (size_t i = 0; i < MIN(jobs.count, (size_t)size); i++)
-        json_array_append_new(page, job_to_json(&jobs.items[i]));
-    json_put(reply, "jobs", page);
-    if (jobs.count > (size_t)size)
-        json_put(reply, "next-page-token", json_sprintf("%" PRId64, jobs.items[size - 1].id));
-    reply_json(request, 200, reply);
+    TRY(read_id_page(request, &filter.below_id, &size, err));
+    filter.limit = size + 1; // To learn whether more follow.
+    json_t *page = json_give(json_array(), &request->arena);
+    while (filter.below_id && json_array_size(page) <= (size_t)size)
+        TRY(add_visible(request, &filter, page, &last_id, err));
+    const bool more = json_array_remove(page, (size_t)size) == 0;
+    reply_id_page(request, "jobs", json_incref(page), more ? last_id : 0);
     return OK;
 }
 

@@ -9,6 +9,9 @@
 
 #include <inttypes.h>
 
+#define PAGE_SIZE_USUAL 100
+#define PAGE_SIZE_MAX 1000
+
 Status check_query(const Request *request, const char *const *known, bool takes_rows, Error *err)
 {
     for (size_t i = 0; i < request->query.count; i++) {
@@ -35,6 +38,25 @@ Status check_members(const json_t *object, const char *noun, const char *const *
         return OK;
     return FAIL(err, ERR_INVALID, "%s has no member \"%.100s\"", noun,
                 json_object_iter_key(json_object_iter(others)));
+}
+
+Status read_id_page(Request *request, int64_t *out_below_id, int64_t *out_size, Error *err)
+{
+    const char *token = request_query(request, "pageToken");
+    *out_below_id = INT64_MAX;
+    *out_size = PAGE_SIZE_USUAL;
+    TRY(api_query_int(request, "pageSize", 1, PAGE_SIZE_MAX, out_size, err));
+    return token && *token ? api_query_int(request, "pageToken", 1, INT64_MAX, out_below_id, err)
+                           : OK;
+}
+
+void reply_id_page(Request *request, const char *key, json_t *items, int64_t last_id)
+{
+    json_t *reply = json_object();
+    json_put(reply, key, items);
+    if (last_id)
+        json_put(reply, "next-page-token", json_sprintf("%" PRId64, last_id));
+    reply_json(request, 200, reply);
 }
 
 Status parse_time(const char *name, const char *text, Arena *arena, int64_t *out_ms, Error *err)

@@ -17,6 +17,12 @@ MUST_USE Status check_query(const Request *request, const char *const *known, bo
 MUST_USE Status check_members(const json_t *object, const char *noun, const char *const *known,
                               Error *err);
 
+// `pageToken` and `pageSize`, for a listing by falling id.
+MUST_USE Status read_id_page(Request *request, int64_t *out_below_id, int64_t *out_size,
+                             Error *err);
+// Takes the reference to `items`. The next page starts below `last_id`; with 0 there is none.
+void reply_id_page(Request *request, const char *key, json_t *items, int64_t last_id);
+
 // Milliseconds since 1970, or an ISO time. `name` is for the message.
 MUST_USE Status parse_time(const char *name, const char *text, Arena *arena, int64_t *out_ms,
                            Error *err);

@@ -29,7 +29,8 @@ Status create_stream(Request *request, Error *err)
     if (status != OK) // The parser's own words would quote the text, which may be a secret.
         return FAIL(err, status, "The body must be a JSON object that defines the stream");
     TRY(streams_create(api_server(request)->streams, body, err));
-    return reply_with_stream(request, json_string_value(json_member(body, "name")), err);
+    request->about = json_string_value(json_member(body, "name"));
+    return reply_with_stream(request, request->about, err);
 }
 
 Status get_stream(Request *request, Error *err)

@@ -22,11 +22,6 @@ static Status read_op(Request *request, const WriteOp **out, Error *err)
                 name);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 // Of the parameters, in any order, and the body, a piece at a time.
 static Status fingerprint_request(Request *request, const char **out, Error *err)
 {
@@ -36,7 +31,7 @@ static Status fingerprint_request(Request *request, const char **out, Error *err
         VEC_PUSH(arena, parameters,
                  arena_printf(arena, "%s=%s", request->query.items[i].name,
                               request->query.items[i].value));
-    VEC_SORT(parameters, by_text);
+    VEC_SORT(parameters, strings_order);
     SCOPED(buffer_free) Buffer parts = {0};
     SCOPED(buffer_free) Buffer piece = {0};
     for (size_t i = 0; i < parameters.count; i++)

@@ -10,6 +10,7 @@ static const struct {
     const char *type;
 } failures[] = {
     [ERR_INVALID] = {400, "BadRequestException"},
+    [ERR_UNAUTHENTICATED] = {401, "NotAuthorizedException"},
     [ERR_FORBIDDEN] = {403, "ForbiddenException"},
     [ERR_NOT_FOUND] = {404, "NotFoundException"},
     [ERR_NO_NAMESPACE] = {404, "NoSuchNamespaceException"},
@@ -25,6 +26,7 @@ static const struct {
     [ERR_TOO_LARGE] = {413, "TooLargeException"},
     [ERR_UNPROCESSABLE] = {422, "UnprocessableEntityException"},
     [ERR_CORRUPT] = {422, "CorruptFileException"},
+    [ERR_THROTTLED] = {429, "TooManyRequestsException"},
     [ERR_IO] = {500, "ServiceFailureException"},
     [ERR_OUTCOME_UNKNOWN] = {500, "CommitStateUnknownException"},
     [ERR_UNAVAILABLE] = {503, "ServiceUnavailableException"},
@@ -42,6 +44,15 @@ void reply_error(Request *request, unsigned code, const char *type, const char *
     reply_json(request, code, body);
 }
 
+static void reply_oauth_error(Request *request, unsigned code, const char *message)
+{
+    json_t *body = json_object();
+    json_put_text(body, "error", request->reply.oauth_error);
+    json_put_text(body, "error_description", message);
+    request->reply = (Reply){0};
+    reply_json(request, code, body);
+}
+
 void reply_failure(Request *request, Status status, const Error *err)
 {
     assert(status < COUNT_OF(failures) && failures[status].code);
@@ -50,7 +61,14 @@ void reply_failure(Request *request, Status status, const Error *err)
         request->reply.error_type ? request->reply.error_type : failures[status].type;
     if (code >= 500 || status == ERR_CORRUPT)
         log_error("%s %s: %s", request->method, request->path, err->message);
-    reply_error(request, code, type, err->message);
+    if (request->reply.oauth_error)
+        reply_oauth_error(request, code, err->message);
+    else
+        reply_error(request, code, type, err->message);
+    if (code == 401)
+        reply_header(request, "WWW-Authenticate", "Bearer realm=\"frazil\"");
+    if (code == 429)
+        reply_header(request, "Retry-After", "6");
     if (code == 503)
         reply_header(request, "Retry-After", "1");
 }

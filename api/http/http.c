@@ -32,6 +32,7 @@ struct HttpServer {
 
 typedef struct Exchange {
     Request request;
+    const HttpHooks *hooks;
     const Route *route; // NULL once the request has been refused, and has its reply.
     size_t taken, discarded;
     Buffer body;
@@ -88,11 +89,20 @@ static size_t declared_size(const Request *request)
     return text && !text_to_int64(bytes_of(text), &size) ? SIZE_MAX : (size_t)size;
 }
 
+static void conclude(Exchange *exchange, Status status, const Error *err)
+{
+    if (exchange->hooks->conclude)
+        exchange->hooks->conclude(&exchange->request, exchange->route, status, err);
+    if (status != OK)
+        refuse(exchange, status, err);
+}
+
 static Exchange *open_exchange(HttpServer *server, struct MHD_Connection *connection,
                                const char *method, const char *path)
 {
     server->active++; // Before `stopping` is read, so that http_stop() cannot miss this request.
     Exchange *exchange = heap_alloc(1, sizeof *exchange);
+    exchange->hooks = &server->options.hooks;
     Request *request = &exchange->request;
     *request = (Request){.context = server->options.context,
                          .method = method,
@@ -100,11 +110,16 @@ static Exchange *open_exchange(HttpServer *server, struct MHD_Connection *connec
                          .connection = connection,
                          .stopping = &server->stopping};
     Error err;
-    const Status status = admit(request, &err);
+    Status status = admit(request, &err);
     if (status != OK)
         refuse(exchange, status, &err);
     else
         exchange->route = router_find(server->options.routes, request);
+    if (exchange->route && exchange->hooks->admit) {
+        status = exchange->hooks->admit(request, exchange->route, &err);
+        if (status != OK)
+            conclude(exchange, status, &err);
+    }
     if (exchange->route && exchange->route->body_limit &&
         declared_size(request) > exchange->route->body_limit)
         refuse_large_body(exchange);
@@ -162,11 +177,13 @@ static void run_handler(Exchange *exchange)
     request->body =
         exchange->body.size ? buffer_move(&exchange->body, &request->arena) : bytes_of("");
     Error err;
-    Status status = exchange->route->handler(request, &err);
+    Status status =
+        exchange->hooks->allow ? exchange->hooks->allow(request, exchange->route, &err) : OK;
+    if (status == OK)
+        status = exchange->route->handler(request, &err);
     if (status == OK && request->reply.stream)
         status = pull_part(exchange, &err);
-    if (status != OK)
-        refuse(exchange, status, &err);
+    conclude(exchange, status, &err);
     assert(request->reply.code);
 }
 

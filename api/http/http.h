@@ -9,6 +9,7 @@ typedef struct HttpServer HttpServer;
 typedef struct HttpOptions {
     int socket; // Listening; the caller closes it after http_stop().
     Routes routes;
+    HttpHooks hooks;
     const char *spool_folder;
     void *context; // For the handlers.
 } HttpOptions;

@@ -74,6 +74,6 @@ Status listener_open(const char *address, bool loopback_only, Arena *arena, List
             close(fd);
         return ERR_IO;
     }
-    *out = (Listener){.socket = fd, .url = url_of(fd, arena)};
+    *out = (Listener){.socket = fd, .url = url_of(fd, arena), .is_loopback = is_loopback(local)};
     return OK;
 }

@@ -5,6 +5,7 @@
 typedef struct Listener {
     int socket; // The caller closes it.
     const char *url;
+    bool is_loopback;
 } Listener;
 
 // `address` is HOST:PORT, with an IPv6 host in brackets; port 0 picks a free one. With

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <microhttpd.h>
+#include <netdb.h>
 #include <poll.h>
 
 static const char *find_text(const NamedTexts *texts, const char *name)
@@ -40,6 +41,11 @@ const char *request_parameter(Request *request, const char *name, bool plus_is_s
     return decoded;
 }
 
+bool request_has_parameter(const Request *request, const char *name)
+{
+    return find_text(&request->parameters, name);
+}
+
 Strings request_parameter_parts(Request *request, const char *name)
 {
     Strings parts = {0};
@@ -51,6 +57,17 @@ Strings request_parameter_parts(Request *request, const char *name)
         at = at[size] ? at + size + 1 : NULL;
     }
     return parts;
+}
+
+const char *request_peer_address(Request *request)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    const socklen_t size = info->client_addr->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
+                                                                    : sizeof(struct sockaddr_in);
+    char host[NI_MAXHOST] = "";
+    getnameinfo(info->client_addr, size, host, sizeof host, NULL, 0, NI_NUMERICHOST);
+    return arena_strdup(&request->arena, host);
 }
 
 bool request_peer_has_gone(const Request *request)

@@ -22,18 +22,22 @@ typedef struct Reply {
     VEC(Bytes) pieces;
     ReplyStream stream;
     void *stream_context;
-    const char *error_type; // Replaces the usual type of a handler's failure.
+    const char *error_type;  // Replaces the usual type of a handler's failure.
+    const char *oauth_error; // Gives a failure OAuth2's shape, with this code.
 } Reply;
 
 typedef struct Request {
     Arena arena;   // Released once the reply has been sent.
     void *context; // HttpOptions.context.
     const char *method;
-    const char *path;      // As sent. Each segment decodes to UTF-8 with no NUL.
-    NamedTexts parameters; // Of the route's path, as sent.
-    NamedTexts query;      // Decoded. A name with no `=` has an empty value.
-    Bytes body;            // A NUL follows it.
-    Spool *spool;          // The body instead, on a route that takes large ones.
+    const char *path;            // As sent. Each segment decodes to UTF-8 with no NUL.
+    NamedTexts parameters;       // Of the route's path, as sent.
+    NamedTexts query;            // Decoded. A name with no `=` has an empty value.
+    Bytes body;                  // A NUL follows it.
+    Spool *spool;                // The body instead, on a route that takes large ones.
+    json_t *json;                // The body, once it has been parsed.
+    const struct Caller *caller; // NULL for a stranger.
+    const char *about;           // What the body named, for the audit log; or NULL.
     Reply reply;
     struct MHD_Connection *connection;
     const _Atomic bool *stopping;
@@ -45,9 +49,12 @@ const char *request_query(const Request *request, const char *name);
 // Decoded once. Clients differ on whether a bare `+` is a plus sign or a space.
 const char *request_parameter(Request *request, const char *name, bool plus_is_space);
 
+bool request_has_parameter(const Request *request, const char *name);
+
 // The segments of a trailing `{name+}` parameter, each decoded, with `+` as a plus sign.
 Strings request_parameter_parts(Request *request, const char *name);
 
+const char *request_peer_address(Request *request); // Numeric, with no port.
 // Whether the client has closed its connection. Safe from any thread while the handler runs.
 bool request_peer_has_gone(const Request *request);
 // Whether the server is waiting for this request to end, so that it can stop.

@@ -14,8 +14,17 @@ typedef struct Route {
     // A request may leave out `{prefix}`, and is read without one whenever it can be.
     const char *path;
     Handler *handler;
-    size_t body_limit; // In bytes. With 0, a body is ignored.
+    size_t body_limit;       // In bytes. With 0, a body is ignored.
+    const struct Rule *rule; // For the hooks.
 } Route;
+
+// Called around each handler, on its thread. Any may be NULL. A failure becomes the reply.
+typedef struct HttpHooks {
+    Status (*admit)(Request *request, const Route *route, Error *err); // Before the body is read.
+    Status (*allow)(Request *request, const Route *route, Error *err); // Just before the handler.
+    // After the handler, or a refusal by the two above. `err` counts unless the status is OK.
+    void (*conclude)(Request *request, const Route *route, Status status, const Error *err);
+} HttpHooks;
 
 typedef struct Routes {
     const Route *items;

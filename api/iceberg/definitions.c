@@ -4,22 +4,11 @@
 
 #include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
-#include "base/text.h"
 #include "server/catalog/definitions.h"
 
-// A bare `+` is a plus sign if that names something, and otherwise a space.
 static Status read_name(Request *request, DefinitionKind kind, TableName *out, Error *err)
 {
-    const char *parameter = kind == DEFINITION_VIEW ? "view" : "function";
-    TRY(api_namespace(request, &out->ref, &out->namespace, err));
-    out->name = request_parameter(request, parameter, false);
-    const char *spaced = request_parameter(request, parameter, true);
-    bool as_written = true;
-    if (!text_equal(out->name, spaced))
-        TRY(catalog_has_definition(api_catalog(request), kind, out, &as_written, err));
-    if (!as_written)
-        out->name = spaced;
-    return OK;
+    return api_entry_name(request, kind == DEFINITION_VIEW ? ENTRY_VIEW : ENTRY_FUNCTION, out, err);
 }
 
 static Status reply_definition(Request *request, const Definition *definition)
@@ -32,20 +21,6 @@ static Status reply_definition(Request *request, const Definition *definition)
     reply_add(request, buffer_move(&before, &request->arena));
     reply_add(request, definition->text);
     reply_add(request, bytes_of("}"));
-    return OK;
-}
-
-static Status list(Request *request, DefinitionKind kind, PageItem *item, Error *err)
-{
-    int64_t ref;
-    const char *namespace;
-    Page page;
-    Strings names;
-    TRY(api_namespace(request, &ref, &namespace, err));
-    TRY(page_from_query(request, &page, err));
-    TRY(catalog_list_definitions(api_catalog(request), kind, ref, namespace, page, &request->arena,
-                                 &names, err));
-    page_reply(request, page, names, "identifiers", item, namespace);
     return OK;
 }
 
@@ -93,7 +68,7 @@ static Status replay_view(Request *request, const char *file, Error *err)
 
 Status list_views(Request *request, Error *err)
 {
-    return list(request, DEFINITION_VIEW, page_item_identifier, err);
+    return reply_listing(request, ENTRY_VIEW, err);
 }
 
 Status load_view(Request *request, Error *err)
@@ -203,7 +178,7 @@ static Status replay_function(Request *request, const char *file, Error *err)
 
 Status list_functions(Request *request, Error *err)
 {
-    return list(request, DEFINITION_FUNCTION, page_item_path, err);
+    return reply_listing(request, ENTRY_FUNCTION, err);
 }
 
 Status load_function(Request *request, Error *err)

@@ -2,7 +2,7 @@
 #pragma once
 #include "api/api.h"
 
-Handler get_config;
+Handler get_config, get_token;
 Handler list_namespaces, create_namespace, load_namespace, namespace_exists, drop_namespace;
 Handler update_properties;
 Handler list_tables, create_table, register_table, load_table, table_exists, update_table;

@@ -4,33 +4,9 @@
 #include "api/iceberg/paging.h"
 #include "server/catalog/namespaces.h"
 
-// PyIceberg 0.12 encodes `parent` twice, so a name that is not there gets a second decoding.
-static Status find_parent(Request *request, int64_t ref, const char **out, Error *err)
-{
-    const char *parent = request_query(request, "parent"), *again;
-    *out = parent ? parent : "";
-    if (!strchr(*out, '%') || !url_decode(bytes_of(*out), false, &request->arena, &again))
-        return OK;
-    bool exists;
-    TRY(catalog_has_namespace(api_catalog(request), ref, *out, &exists, err));
-    if (!exists)
-        *out = again;
-    return OK;
-}
-
 Status list_namespaces(Request *request, Error *err)
 {
-    int64_t ref;
-    const char *parent;
-    Page page;
-    Strings names;
-    TRY(api_ref(request, &ref, err));
-    TRY(find_parent(request, ref, &parent, err));
-    TRY(page_from_query(request, &page, err));
-    TRY(catalog_list_namespaces(api_catalog(request), ref, parent, page, &request->arena, &names,
-                                err));
-    page_reply(request, page, names, "namespaces", page_item_path, parent);
-    return OK;
+    return reply_listing(request, ENTRY_NAMESPACE, err);
 }
 
 static void reply_namespace(Request *request, const char *namespace, const Properties *properties)
@@ -67,6 +43,7 @@ static Status run_create_namespace(Request *request, Error *err)
     Properties properties;
     TRY(api_ref(request, &ref, err));
     TRY(read_new_namespace(request, &namespace, &properties, err));
+    request->about = namespace_shown(namespace, &request->arena);
     TRY(catalog_create_namespace(api_catalog(request), ref, namespace, &properties, err));
     reply_namespace(request, namespace, &properties);
     return OK;
@@ -91,6 +68,9 @@ Status load_namespace(Request *request, Error *err)
     const char *namespace;
     Properties properties;
     TRY(read_namespace(request, &namespace, &properties, err));
+    // Engines load the namespaces on the way to what they were granted.
+    if (access_within(request->caller, namespace) < PRIVILEGE_READ)
+        properties = (Properties){0};
     reply_namespace(request, namespace, &properties);
     return OK;
 }

@@ -5,11 +5,10 @@
 #include "api/http/errors.h"
 #include "server/timeline/receipts.h"
 
-#define SCOPE "iceberg"
-
 typedef struct Keyed {
     Request *request;
     Replay *replay;
+    const char *scope; // Each caller has keys of its own, so that none gets another's reply.
     const char *key, *fingerprint;
     const char *recorded; // The reply in the last receipt that this request wrote.
 } Keyed;
@@ -31,7 +30,7 @@ static Status record(Keyed *keyed, Txn *txn, json_t *reply, Error *err)
     json_write(&text, reply);
     json_decref(reply);
     keyed->recorded = (const char *)buffer_move(&text, &keyed->request->arena).data;
-    return receipt_record_first(txn, SCOPE,
+    return receipt_record_first(txn, keyed->scope,
                                 &(Receipt){keyed->key, keyed->fingerprint, keyed->recorded},
                                 clock_now_ms(), err);
 }
@@ -61,7 +60,8 @@ static Status record_reply(Keyed *keyed, Error *err)
 static Status find_receipt(const Keyed *keyed, const Receipt **out, Error *err)
 {
     Request *request = keyed->request;
-    return receipt_find(api_catalog(request)->db, SCOPE, keyed->key, &request->arena, out, err);
+    return receipt_find(api_catalog(request)->db, keyed->scope, keyed->key, &request->arena, out,
+                        err);
 }
 
 static Status answer_again(const Keyed *keyed, const Receipt *receipt, Error *err)
@@ -109,6 +109,8 @@ Status run_once(Request *request, Handler *handler, Replay *replay, Error *err)
     TRY(api_idempotency_key(request, &keyed.key, err));
     if (!keyed.key)
         return handler(request, err);
+    const char *caller = request->caller->name;
+    keyed.scope = arena_printf(&request->arena, "iceberg %s", caller ? caller : "");
     keyed.fingerprint = fingerprint_of(request);
     SCOPED(arena_release) Arena turn = {0};
     turns_hold(api_server(request)->keyed_requests, bytes_of(keyed.key), SIZE_MAX, &turn);

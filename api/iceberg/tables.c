@@ -92,16 +92,7 @@ static Status replay_commit(Request *request, const char *file, Error *err)
 
 Status list_tables(Request *request, Error *err)
 {
-    int64_t ref;
-    const char *namespace;
-    Page page;
-    Strings names;
-    TRY(api_namespace(request, &ref, &namespace, err));
-    TRY(page_from_query(request, &page, err));
-    TRY(catalog_list_tables(api_catalog(request), ref, namespace, page, &request->arena, &names,
-                            err));
-    page_reply(request, page, names, "identifiers", page_item_identifier, namespace);
-    return OK;
+    return reply_listing(request, ENTRY_TABLE, err);
 }
 
 static Status read_new_table(const json_t *body, Arena *arena, NewTable *out, Error *err)
@@ -246,6 +237,7 @@ static Status run_update_tables(Request *request, Error *err)
     json_t *body, *changes;
     int64_t ref;
     VEC(EngineCommit) commits = {0};
+    SCOPED(buffer_free) Buffer names = {0};
     TRY(api_ref(request, &ref, err));
     TRY(api_json_body(request, &body, err));
     TRY(json_need_array(body, "table-changes", &changes, err));
@@ -256,7 +248,10 @@ static Status run_update_tables(Request *request, Error *err)
                  "table change %zu", i + 1);
         TRY(read_commit(request, change, &commit, err));
         VEC_PUSH(&request->arena, commits, commit);
+        buffer_printf(&names, "%s%s", i ? ", " : "",
+                      table_name_shown(&commit.name, &request->arena));
     }
+    request->about = arena_strdup(&request->arena, buffer_string(&names));
     TRY(commit_transaction(api_server(request)->coordinator, commits.items, commits.count, err));
     reply_start(request, 204, NULL);
     return OK;

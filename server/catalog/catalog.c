@@ -25,6 +25,11 @@ Status catalog_find_ref(Catalog *catalog, const char *name, int64_t *out, Error 
     return OK;
 }
 
+const char *namespace_child(const char *parent, const char *level, Arena *arena)
+{
+    return *parent ? arena_printf(arena, "%s%c%s", parent, NAMESPACE_SEPARATOR, level) : level;
+}
+
 const char *namespace_shown(const char *namespace, Arena *arena)
 {
     char *shown = arena_strdup(arena, namespace);

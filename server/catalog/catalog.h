@@ -52,6 +52,8 @@ typedef struct CatalogListener {
     Status (*admit)(void *context, Txn *txn, const char *folder, Error *err);
     // Called inside a transaction that may change what a table inherits (policy.h).
     Status (*reconsider)(Txn *txn, int64_t ref, const char *uuid, Error *err);
+    // Called inside the transaction that drops a namespace, or else what has this entry's UUID.
+    Status (*forget)(void *context, Txn *txn, const char *namespace, const char *uuid, Error *err);
     void *context;
 } CatalogListener;
 
@@ -68,7 +70,7 @@ typedef struct Catalog {
     const char *warehouse; // Canonical, with no slash at the end.
     Strings reserved;      // The server's own files and folders, which no table may overlap.
     Properties table_defaults;
-    CatalogListener listeners[8];
+    CatalogListener listeners[12];
     size_t listener_count;
     pthread_mutex_t *publishing; // Held from a pointer's commit until the cache agrees with it.
     const Rider *rider;          // Or NULL.
@@ -97,6 +99,8 @@ typedef struct Page {
 // From the object's member "namespace", an array of levels; or ERR_INVALID. *out lives in `arena`.
 MUST_USE Status namespace_from_json(const json_t *object, Arena *arena, const char **out,
                                     Error *err);
+
+const char *namespace_child(const char *parent, const char *level, Arena *arena); // "" is the top.
 
 // Names as messages show them, with dots between the parts.
 const char *namespace_shown(const char *namespace, Arena *arena);

@@ -80,14 +80,6 @@ Status catalog_has_definition(Catalog *catalog, DefinitionKind kind, const Table
     return entry_exists(source_outside(catalog), key_of(kind, name), out, err);
 }
 
-Status catalog_list_definitions(Catalog *catalog, DefinitionKind kind, int64_t ref,
-                                const char *namespace, Page page, Arena *arena, Strings *out,
-                                Error *err)
-{
-    const EntryKey key = key_of(kind, &(TableName){0});
-    return entry_list(source_outside(catalog), ref, namespace, key.kind, page, arena, out, err);
-}
-
 // A version that a name is about to point at.
 typedef struct Successor {
     Definition definition;
@@ -259,7 +251,7 @@ Status catalog_drop_definition(Catalog *catalog, DefinitionKind kind, const Tabl
     Entry entry;
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(entry_need(source_inside(&txn), key_of(kind, name), &scratch, &entry, err));
-    TRY(entry_remove(&txn, &entry, err));
+    TRY(entry_remove(catalog, &txn, &entry, err));
     TRY(locations_release(&txn, entry.uuid, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

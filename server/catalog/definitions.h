@@ -27,10 +27,6 @@ MUST_USE Status catalog_drop_definition(Catalog *catalog, DefinitionKind kind,
                                         const TableName *name, Error *err);
 MUST_USE Status catalog_has_definition(Catalog *catalog, DefinitionKind kind, const TableName *name,
                                        bool *out, Error *err);
-// Fails with ERR_NO_NAMESPACE.
-MUST_USE Status catalog_list_definitions(Catalog *catalog, DefinitionKind kind, int64_t ref,
-                                         const char *namespace, Page page, Arena *arena,
-                                         Strings *out, Error *err);
 
 // A stored file, whether or not a name points at it. A damaged one is ERR_CORRUPT.
 MUST_USE Status catalog_read_definition(Catalog *catalog, DefinitionKind kind, const char *file,

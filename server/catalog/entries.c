@@ -86,6 +86,15 @@ static const char *key_shown(EntryKey key, Arena *arena)
     return table_name_shown(&(TableName){key.ref, key.namespace, key.name}, arena);
 }
 
+const char *entry_key_described(EntryKey key, Arena *arena)
+{
+    if (key.name)
+        return arena_printf(arena, "%s %s", key.kind, key_shown(key, arena));
+    return *key.namespace
+               ? arena_printf(arena, "namespace %s", namespace_shown(key.namespace, arena))
+               : "the catalog";
+}
+
 Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
 {
     TRY(entry_find(source, key, arena, out, err));
@@ -167,7 +176,7 @@ Status entry_any_within(Source source, int64_t ref, const char *namespace, bool 
                    out, err);
 }
 
-static const char *name_fault(const char *name)
+const char *name_fault(const char *name)
 {
     if (!*name)
         return "it is empty";
@@ -290,10 +299,18 @@ Status entry_insert(Txn *txn, const Entry *entry, Error *err)
     return journal_record(txn, &item, err);
 }
 
-Status entry_remove(Txn *txn, const Entry *entry, Error *err)
+Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, Error *err)
 {
+    SCOPED(arena_release) Arena scratch = {0};
     const JournalItem item = item_of("drop", entry);
+    const char *namespace =
+        entry->uuid ? NULL : namespace_child(entry->key.namespace, entry->key.name, &scratch);
     TRY(delete_row(txn, entry->key, err));
+    for (size_t i = 0; i < catalog->listener_count; i++) {
+        const CatalogListener *listener = &catalog->listeners[i];
+        if (listener->forget)
+            TRY(listener->forget(listener->context, txn, namespace, entry->uuid, err));
+    }
     return journal_record(txn, &item, err);
 }
 

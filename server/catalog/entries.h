@@ -1,5 +1,5 @@
 // The rows that give namespaces, tables, views and functions their names. Every statement on them
-// is here, and only server/catalog uses this. Results live in `arena`.
+// is here, and only server/catalog changes them. Results live in `arena`.
 #pragma once
 #include "server/catalog/catalog.h"
 
@@ -25,6 +25,10 @@ typedef struct Entry {
 
 EntryKey entry_key_of_table(const TableName *name);
 EntryKey entry_key_of_namespace(int64_t ref, const char *namespace, Arena *arena);
+
+// For messages: "table a.b", or with no name "namespace a" or "the catalog".
+const char *entry_key_described(EntryKey key, Arena *arena);
+const char *name_fault(const char *name); // Why nothing may have this name, or NULL.
 
 // Where a query runs: in the transaction, or outside any when that is NULL.
 typedef struct Source {
@@ -76,7 +80,7 @@ MUST_USE Status entry_check_free(Source source, EntryKey key, Error *err);
 // These also write the journal (journal.h).
 MUST_USE Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err);
 MUST_USE Status entry_insert(Txn *txn, const Entry *entry, Error *err);
-MUST_USE Status entry_remove(Txn *txn, const Entry *entry, Error *err);
+MUST_USE Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, Error *err);
 MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err);
 // Compare-and-swap: ERR_CONFLICT unless the entry points at `from`. `snapshot_id` is as in a
 // JournalItem.

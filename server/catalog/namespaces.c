@@ -72,12 +72,6 @@ Status catalog_load_namespace(Catalog *catalog, int64_t ref, const char *namespa
     return properties_from_json(object, arena, out, err);
 }
 
-Status catalog_list_namespaces(Catalog *catalog, int64_t ref, const char *parent, Page page,
-                               Arena *arena, Strings *out, Error *err)
-{
-    return entry_list(source_outside(catalog), ref, parent, ENTRY_NAMESPACE, page, arena, out, err);
-}
-
 static Status apply_change(json_t *object, PropertyChange *change, Arena *arena, Error *err)
 {
     json_t *updates = json_give(properties_to_json(&change->updates), arena);
@@ -148,6 +142,6 @@ Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespa
     if (occupied)
         return FAIL(err, ERR_NOT_EMPTY, "Namespace %s is not empty",
                     namespace_shown(namespace, &scratch));
-    TRY(entry_remove(&txn, &entry, err));
+    TRY(entry_remove(catalog, &txn, &entry, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

@@ -12,10 +12,6 @@ MUST_USE Status catalog_has_namespace(Catalog *catalog, int64_t ref, const char 
 MUST_USE Status catalog_load_namespace(Catalog *catalog, int64_t ref, const char *namespace,
                                        Arena *arena, Properties *out, Error *err);
 
-// The last level of each direct child of `parent`, which is "" for the top.
-MUST_USE Status catalog_list_namespaces(Catalog *catalog, int64_t ref, const char *parent,
-                                        Page page, Arena *arena, Strings *out, Error *err);
-
 typedef struct PropertyChange {
     Properties updates;
     Strings removals;

@@ -150,12 +150,6 @@ Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Err
     return entry_exists(source_outside(catalog), entry_key_of_table(name), out, err);
 }
 
-Status catalog_list_tables(Catalog *catalog, int64_t ref, const char *namespace, Page page,
-                           Arena *arena, Strings *out, Error *err)
-{
-    return entry_list(source_outside(catalog), ref, namespace, ENTRY_TABLE, page, arena, out, err);
-}
-
 Status catalog_list_table_uuids(Catalog *catalog, int64_t ref, Arena *arena, Strings *out,
                                 Error *err)
 {

@@ -214,7 +214,7 @@ static Status remove_table(Catalog *catalog, Txn *txn, const Doomed *doomed, boo
                           .uuid = doomed->entry.uuid,
                           .time_ms = clock_now_ms(),
                           .before = doomed->table.metadata ? &doomed->table : NULL};
-    TRY(entry_remove(txn, &doomed->entry, err));
+    TRY(entry_remove(catalog, txn, &doomed->entry, err));
     TRY(record_event(catalog, txn, event, err));
     return locations_release(txn, doomed->entry.uuid, err);
 }

@@ -16,9 +16,6 @@ MUST_USE Status catalog_load_stored_table(Catalog *catalog, const TableName *nam
 MUST_USE Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Error *err);
 // ERR_NO_TABLE if the table has been dropped since it was loaded; otherwise it outlasts `txn`.
 MUST_USE Status catalog_need_table(Txn *txn, const Table *table, Error *err);
-// Fails with ERR_NO_NAMESPACE.
-MUST_USE Status catalog_list_tables(Catalog *catalog, int64_t ref, const char *namespace, Page page,
-                                    Arena *arena, Strings *out, Error *err);
 MUST_USE Status catalog_list_table_uuids(Catalog *catalog, int64_t ref, Arena *arena, Strings *out,
                                          Error *err);
 

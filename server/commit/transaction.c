@@ -38,11 +38,6 @@ static Status name_the_table(const Attempt *attempt, const Part *part, Status st
                 table_name_shown(&part->commit->name, attempt->arena));
 }
 
-static int compare_uuids(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static Status take_turns(Attempt *attempt, Error *err)
 {
     Strings uuids = {0};
@@ -55,7 +50,7 @@ static Status take_turns(Attempt *attempt, Error *err)
         if (part->exists)
             VEC_PUSH(attempt->arena, uuids, part->table.metadata->uuid);
     }
-    VEC_SORT(uuids, compare_uuids);
+    VEC_SORT(uuids, strings_order);
     for (size_t i = 0; i < uuids.count; i++) {
         attempt->overtaken = i && text_equal(uuids.items[i - 1], uuids.items[i]); // By a rename.
         if (attempt->overtaken)

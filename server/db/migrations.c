@@ -153,6 +153,43 @@ static const char *const first_schema[] = {
     "  epoch BIGINT NOT NULL,"
     "  created_ms BIGINT NOT NULL)",
 
+    // server/auth
+    "CREATE TABLE principals (name TEXT PRIMARY KEY, created_ms BIGINT NOT NULL)",
+    "CREATE TABLE roles (name TEXT PRIMARY KEY, created_ms BIGINT NOT NULL)",
+    "CREATE TABLE memberships ("
+    "  principal TEXT NOT NULL,"
+    "  role TEXT NOT NULL,"
+    "  PRIMARY KEY (principal, role))",
+    "CREATE TABLE secrets ("
+    "  id BIGINT PRIMARY KEY,"
+    "  principal TEXT NOT NULL,"
+    "  salt TEXT NOT NULL,"
+    "  digest TEXT NOT NULL," // SHA-256 of the salt, a NUL and the secret.
+    "  created_ms BIGINT NOT NULL,"
+    "  expires_ms BIGINT NOT NULL)",
+    "CREATE TABLE tokens (digest TEXT PRIMARY KEY, expires_ms BIGINT NOT NULL)",
+    "CREATE INDEX tokens_by_expiry ON tokens (expires_ms)",
+
+    "CREATE TABLE grants (" // roster.h explains the columns.
+    "  id BIGINT PRIMARY KEY,"
+    "  principal TEXT,"
+    "  role TEXT,"
+    "  namespace TEXT,"
+    "  uuid TEXT,"
+    "  privilege BIGINT NOT NULL,"
+    "  created_ms BIGINT NOT NULL)",
+    "CREATE INDEX grants_by_namespace ON grants (namespace)",
+    "CREATE INDEX grants_by_uuid ON grants (uuid)",
+
+    "CREATE TABLE audit ("
+    "  id BIGINT PRIMARY KEY,"
+    "  time_ms BIGINT NOT NULL,"
+    "  principal TEXT,"
+    "  address TEXT,"
+    "  action TEXT NOT NULL,"
+    "  outcome TEXT NOT NULL,"
+    "  detail TEXT)",
+
     // server/jobs
     "CREATE TABLE schedule ("
     "  ref BIGINT NOT NULL,"

@@ -82,7 +82,9 @@ def test_body_limits(server, table):
 
 def test_a_body_that_never_ends_changes_nothing(server, table):
     body = json.dumps({"updates": add_to("main", snapshot(1))})
-    head = f"POST {table.path} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(body) + 1}\r\n\r\n"
+    head = (
+        f"POST {table.path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body) + 1}\r\n\r\n"
+    )
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall((head + body).encode())
         connection.shutdown(socket.SHUT_WR)

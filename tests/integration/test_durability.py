@@ -57,7 +57,7 @@ def race(servers, count, work):
 def commit_request(table, added):
     body = {"requirements": [assert_ref("main", None)], "updates": add_to("main", added)}
     text = json.dumps(body).encode()
-    head = f"POST {table.path} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(text)}\r\n"
+    head = f"POST {table.path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(text)}\r\n"
     return head.encode(), text
 
 

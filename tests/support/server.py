@@ -41,8 +41,9 @@ def table_path(namespace: str, table: str) -> str:
 class Session(requests.Session):
     """Takes paths in place of URLs, and never goes through a proxy."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, credential: str | None = None) -> None:
         super().__init__()
+        self.auth = tuple(credential.split(":", 1)) if credential else None
         self.url = url
         self.trust_env = False
 
@@ -71,6 +72,10 @@ class Server:
         self.env = dict(env or {})
         self.client_properties = dict(client_properties or {})
         self.port = 0
+        self.credential: str | None = None  # Root's, which its sessions and catalogs then use.
+        if "--root-credential" in self.flags:
+            self.credential = self.flags[self.flags.index("--root-credential") + 1]
+            self.client_properties |= {"credential": self.credential}
         self.process: subprocess.Popen[bytes] | None = None
         self._log_path = folder / "server.log"
 
@@ -122,14 +127,21 @@ class Server:
 
     def session(self) -> Session:
         """A session of its own, as each thread needs; `http` is the one for ordinary use."""
-        return Session(self.url)
+        return Session(self.url, self.credential)
 
     def catalog(self, **properties: str) -> RestCatalog:
         return RestCatalog("frazil", uri=self.url, **(self.client_properties | properties))
 
     def send_raw(self, request: bytes, *headers: bytes) -> tuple[int, Any]:
         """Sends b"METHOD target" byte for byte, and returns the status and the JSON, if any."""
-        lines = [request + b" HTTP/1.1", b"Host: test", b"Connection: close", *headers, b"", b""]
+        lines = [
+            request + b" HTTP/1.1",
+            b"Host: localhost",
+            b"Connection: close",
+            *headers,
+            b"",
+            b"",
+        ]
         with socket.create_connection(("127.0.0.1", self.port), WAIT_SECONDS) as connection:
             connection.sendall(b"\r\n".join(lines))
             with connection.makefile("rb") as reply:

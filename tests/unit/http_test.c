@@ -63,9 +63,9 @@ static Status wait_for_peer(Request *request, Error *err)
 }
 
 static const Route routes[] = {
-    {"GET", "/x/{prefix}/rows/{key+}", echo_key, 0},
-    {"GET", "/stream", stream_parts, 0},
-    {"GET", "/wait", wait_for_peer, 0},
+    {"GET", "/x/{prefix}/rows/{key+}", echo_key, 0, NULL},
+    {"GET", "/stream", stream_parts, 0, NULL},
+    {"GET", "/wait", wait_for_peer, 0, NULL},
 };
 
 static int start(__attribute__((unused)) void **state)

@@ -1,0 +1,39 @@
+// What a caller may do. Nothing is allowed that was not granted, and a grant on the catalog or on a
+// namespace holds for all that is in it. Safe from any thread.
+#pragma once
+#include "server/auth/roster.h"
+#include "server/catalog/entries.h"
+
+// Its parts live in the arena that it was identified into.
+typedef struct Caller {
+    const char *name;     // NULL where authentication is off.
+    bool is_unrestricted; // Root, or anyone where authentication is off.
+    const Roster *roster; // By which it was judged; NULL where authentication is off.
+    VEC(const Role *) roles;
+    VEC(const Holdings *) holdings; // Its own and its roles'.
+    int64_t secret_id;              // That it stands on, or one of the two below.
+    int64_t expires_ms;             // Of its token.
+} Caller;
+
+#define ROOT_SECRET_ID 0
+#define NO_SECRET_ID (-1) // A caller with a token from an outside issuer.
+
+// On all that is in a namespace, or in the catalog for "".
+Privilege access_within(const Caller *caller, const char *namespace);
+// On one table, view or function there. `uuid` is NULL for a name that nothing has.
+Privilege access_to(const Caller *caller, const char *namespace, const char *uuid);
+
+// The same by name, which is looked up unless what is inherited is `enough`. Engines ask for a view
+// by a table's name and the other way round, so either kind stands for both.
+MUST_USE Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key,
+                               Privilege enough, Privilege *out, Error *err);
+// The same for a table wherever it is now; or, once it has been dropped, where it was `last`.
+MUST_USE Status access_to_table(const Caller *caller, Catalog *catalog, const TableName *last,
+                                const char *uuid, Privilege *out, Error *err);
+
+// Whether the caller may read the namespace or anything in it, and so may know that it exists.
+MUST_USE Status access_sees(const Caller *caller, Catalog *catalog, int64_t ref,
+                            const char *namespace, bool *out, Error *err);
+// As entry_list(), but only the names that the caller may read, or the namespaces that it sees.
+MUST_USE Status access_list(const Caller *caller, Catalog *catalog, EntryKey within, Page page,
+                            Arena *arena, Strings *out, Error *err);
