@@ -188,6 +188,7 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
 
 static void board(const Coordinator *coordinator, Group *group)
 {
+    assert(group->count);
     const Waiter *first = group->waiters[0];
     group->passenger_count = passengers_board(coordinator->passengers, first->ref, first->uuid,
                                               group->passengers, PASSENGERS_MAX);

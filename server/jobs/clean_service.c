@@ -48,7 +48,8 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     int64_t archive_ms = plan.expiry.archive_ms;
     if (last) {
         out->run_ms = MAX(out->run_ms, last->ended_ms + interval_ms(settings));
-        archive_ms = MAX(archive_ms, last->ended_ms + MIN(plan.archive_min_age_ms / 4, INTERVAL_MAX_MS));
+        archive_ms =
+            MAX(archive_ms, last->ended_ms + MIN(plan.archive_min_age_ms / 4, INTERVAL_MAX_MS));
     }
     if (archive_ms < out->run_ms)
         *out = (Verdict){.run_ms = archive_ms, .reason = "the metadata holds many old snapshots"};

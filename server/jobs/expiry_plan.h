@@ -5,10 +5,10 @@
 #include "storage/services/expire.h"
 
 typedef struct ExpiryPlan {
-    Expiry expiry;           // Its `next_ms` covers the archive too.
-    int64_t last_expired;    // The archive has expired up to this position; or 0.
+    Expiry expiry;            // Its `next_ms` covers the archive too.
+    int64_t last_expired;     // The archive has expired up to this position; or 0.
     int64_t archived_expired; // That many snapshots.
-    bool is_cut_off;         // It has all expired, since an engine expired what followed it.
+    bool is_cut_off;          // It has all expired, since an engine expired what followed it.
     int64_t archive_min_age_ms;
 } ExpiryPlan;
 

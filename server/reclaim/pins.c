@@ -73,7 +73,8 @@ Status pins_release(Txn *txn, const Table *table, int64_t position, int64_t now_
                         TABLE_KEY(table), db_int(position), db_int(now_ms)),
                     NULL, err));
     return txn_execute(
-        txn, SQL("DELETE FROM pins" OF_TABLE " AND place <= $3", TABLE_KEY(table), db_int(position)),
+        txn,
+        SQL("DELETE FROM pins" OF_TABLE " AND place <= $3", TABLE_KEY(table), db_int(position)),
         NULL, err);
 }
 

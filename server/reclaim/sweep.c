@@ -8,7 +8,7 @@
 typedef struct Sweeper {
     Catalog *catalog;
     Sweep *sweep;
-    const char *location; // The table's.
+    const char *location;       // The table's.
     int64_t now_ms, settled_ms; // What was queued by then is due.
     bool has_archive;
     QueuedFiles due, waiting;
@@ -65,7 +65,8 @@ static Status spare_pinned_files(Sweeper *sweeper, const Table *table, Error *er
         bool is_spared = false;
         if (reached)
             TRY(pin_spares(sweeper->catalog->db, table, reached->location,
-                           sweeper->sweep->supposed_position, sweeper->settled_ms, &is_spared, err));
+                           sweeper->sweep->supposed_position, sweeper->settled_ms, &is_spared,
+                           err));
         if (is_spared)
             entry->value = NULL;
     }
@@ -95,8 +96,8 @@ static Status load(Sweeper *sweeper, int64_t ref, const char *uuid, Retained *ou
 static Status add_retained(Sweeper *sweeper, const Retained *retained, Error *err)
 {
     const Sweep *sweep = sweeper->sweep;
-    TRY(reach_add_table(&sweeper->live, sweep->supposed ? sweep->supposed : retained->table.metadata,
-                        err));
+    TRY(reach_add_table(&sweeper->live,
+                        sweep->supposed ? sweep->supposed : retained->table.metadata, err));
     return retained->newest.position > sweep->supposed_position
                ? reach_add_snapshot(&sweeper->live, retained->newest.snapshot, err)
                : OK;
@@ -163,7 +164,8 @@ static Status read_table_and_queue(Sweeper *sweeper, int64_t ref, const char *uu
         map_put(&settled, bytes_of(earlier.items[i].location), &earlier.items[i], sweeper->arena);
     for (size_t i = 0; i < queue.count; i++) {
         const Queued *known = map_get(&settled, bytes_of(queue.items[i].location));
-        add_queued(sweeper, queue.items[i], known && known->released_ms == queue.items[i].released_ms);
+        add_queued(sweeper, queue.items[i],
+                   known && known->released_ms == queue.items[i].released_ms);
     }
     return add_supposed(sweeper, out, err);
 }
@@ -172,8 +174,10 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
                      Sweep *sweep, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const Reach empty = {.store = catalog->storage.store, .cancel = sweep->cancel, .arena = &scratch};
-    Sweeper sweeper = {.catalog = catalog, .sweep = sweep, .live = empty, .doomed = empty, .arena = &scratch};
+    const Reach empty = {
+        .store = catalog->storage.store, .cancel = sweep->cancel, .arena = &scratch};
+    Sweeper sweeper = {
+        .catalog = catalog, .sweep = sweep, .live = empty, .doomed = empty, .arena = &scratch};
     sweeper.doomed.ignored = &sweeper.live;
     Retained retained;
     TRY(read_table_and_queue(&sweeper, ref, table_uuid, &retained, err));

@@ -157,9 +157,10 @@ Status archive_keep_log(Txn *txn, const Table *table, const Metadata *after, Err
 Status archive_head_at(Db *db, const Table *table, int64_t time_ms, int64_t *out_id, Error *err)
 {
     *out_id = NO_SNAPSHOT;
-    return read_number(db,
-                       SQL("SELECT CASE WHEN until_ms > $3 THEN snapshot_id END FROM archived_log"
-                           OF_TABLE " AND since_ms <= $3 ORDER BY since_ms DESC LIMIT 1",
-                           TABLE_KEY(table), db_int(time_ms)),
-                       out_id, err);
+    return read_number(
+        db,
+        SQL("SELECT CASE WHEN until_ms > $3 THEN snapshot_id END FROM archived_log" OF_TABLE
+            " AND since_ms <= $3 ORDER BY since_ms DESC LIMIT 1",
+            TABLE_KEY(table), db_int(time_ms)),
+        out_id, err);
 }

@@ -1,7 +1,7 @@
-// A table's retained snapshots: those in its metadata, and the older ones that were archived to keep
-// that file small. An archived snapshot keeps its files until it expires, and reads like any other.
-// A rollback or a savepoint puts one back in the metadata, and it may then be archived again.
-// Results are held by `arena`. Safe from any thread.
+// A table's retained snapshots: those in its metadata, and the older ones that were archived to
+// keep that file small. An archived snapshot keeps its files until it expires, and reads like any
+// other. A rollback or a savepoint puts one back in the metadata, and it may then be archived
+// again. Results are held by `arena`. Safe from any thread.
 #pragma once
 #include "server/catalog/catalog.h"
 

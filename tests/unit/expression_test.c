@@ -205,7 +205,7 @@ static Match in_partition(const char *filter, int32_t source, const char *transf
 
 TEST(tests_project_through_transforms)
 {
-    const struct {
+    const struct { // NOLINT(clang-analyzer-optin.performance.Padding): in the order of reading.
         const char *filter;
         int32_t source;
         const char *transform, *value;
