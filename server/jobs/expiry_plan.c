@@ -149,8 +149,13 @@ Status expiry_plan(Db *db, const Table *table, const Policy *policy, int64_t now
     TRY(choose_limits(&planning, policy, err));
     TRY(read_holds(&planning, err));
     TRY(read_archive(&planning, err));
+    if (planning.oldest.snapshot && planning.newest.snapshot)
+        TRY(plan_archive(&planning, out, err));
+    if (out->last_expired < planning.newest.position)
+        planning.retention.anchor = planning.successor;
+    const int64_t archive_next_ms = out->expiry.next_ms;
     out->expiry = expire_plan(table->metadata, &planning.retention, now_ms, arena);
+    out->expiry.next_ms = MIN(out->expiry.next_ms, archive_next_ms);
     out->archive_min_age_ms = planning.retention.archive_min_age_ms;
-    return planning.oldest.snapshot && planning.newest.snapshot ? plan_archive(&planning, out, err)
-                                                                : OK;
+    return OK;
 }

@@ -227,6 +227,10 @@ Expiry expire_plan(const Metadata *metadata, const Retention *retention, int64_t
                        now_ms,         .scratch = &scratch,
                        .arena = arena, .expiry = {.next_ms = NEVER_MS, .archive_ms = NEVER_MS}};
     retain_refs(&planner);
+    if (retention->anchor) {
+        map_entry(&planner.retained, id_of(retention->anchor), &scratch);
+        map_entry(&planner.at_hand, id_of(retention->anchor), &scratch);
+    }
     keep_statistics_at_hand(&planner, &metadata->statistics);
     keep_statistics_at_hand(&planner, &metadata->partition_statistics);
     for (size_t i = 0; i < metadata->snapshots.count; i++) {

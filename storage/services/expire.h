@@ -7,6 +7,8 @@
 // 2. It keeps its history back to each reader's hold, though that may be archived.
 // 3. Only ancestors of `main` are archived, the oldest first. One that a tag names, that has
 //    statistics or that another branch needs at hand is copied, and stays in the metadata too.
+// 4. The snapshot that follows the archive stays for as long as the archive does, even off every
+//    branch: its absence is how an engine's expiry shows.
 #pragma once
 #include "base/map.h"
 #include "storage/iceberg/metadata.h"
@@ -24,7 +26,8 @@ typedef struct Retention {
     VEC(Hold) holds;
     int64_t archive_max_snapshots; // For each branch to keep in the metadata; INT64_MAX: all.
     int64_t archive_min_age_ms;
-    Map archived; // The ids of the metadata's snapshots that the archive has.
+    Map archived;           // The ids of the metadata's snapshots that the archive has.
+    const Snapshot *anchor; // What follows an archive that is to stay; or NULL.
 } Retention;
 
 typedef VEC(int64_t) SnapshotIds;

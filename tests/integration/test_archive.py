@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.feeds import changes
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import assert_rows, by_id, reachable_files, stored_files
 from tests.support.rest import RawTable, local_path, ok, refused, set_ref, update
@@ -354,3 +355,29 @@ def test_an_engines_partition_statistics_outlast_archival(server):
     assert listed(engine.subject) == [ids[0], *ids[2:]]
     assert engine.subject.metadata()["partition-statistics"] == [about]
     assert local_path(about["statistics-path"]).exists()
+
+
+@pytest.mark.parametrize("way", ["rollback", "rollback to the newest archived", "replace"])
+def test_the_archive_outlives_the_line_that_followed_it(server, way):
+    engine = new_table(server, properties=KEEP_TWO)
+    subject = engine.subject
+    ids, _ = overwrite(engine, [DAY_MS] * 7)
+    ok(server.http.post(f"{subject.path}/consumers", json={"name": "job", "from": str(ids[1])}))
+    clean(subject)
+    if way != "replace":
+        target = ids[3 if way == "rollback" else 4]
+        ok(server.http.post(f"{subject.path}/rollback", params={"snapshot-id": target}))
+    subject.set_properties({AGE: "0"})
+    clean(subject)
+    if way != "rollback":
+        engine.refresh().head = None
+        engine.stage(engine.data_file(keyed_rows(3)))
+        engine.land()
+    for _ in range(2):
+        clean(subject)
+    assert readable(subject, ids[:5]) == [False] + [True] * 4
+    assert changes(subject, consumer="job", mode="latest") == [("-D", 1, "x"), ("+U", 3, "x")]
+
+    assert server.http.delete(f"{subject.path}/consumers/job").status_code == 204
+    clean(subject)
+    assert len(listed(subject)) == 1 and stored(subject) == reachable_files(subject.load())
