@@ -26,7 +26,7 @@ struct Feed {
     DiffScan *scan;
     RowOp scan_op;
     Netting *netting;
-    const TableView *end; // For checking deletes; NULL until one needs it.
+    const TableView *end; // For looking keys up; NULL until one needs it.
 
     Column *rows;
     Buffer ops;
@@ -179,7 +179,7 @@ static bool start_plain_scan(Feed *feed, const Diff *diff)
     const bool latest = feed->options.mode == FEED_LATEST;
     const Schema *old = feed->stage->old_schema;
     const Side side = diff->sides[SIDE_REMOVED].files.count ? SIDE_REMOVED : SIDE_ADDED;
-    if (feed->stage->spans.count > 1 ||
+    if (feed->stage->spans.count > 1 || (latest && !old && feed->keyed->key_ids.count) ||
         (side == SIDE_REMOVED && (diff->sides[SIDE_ADDED].files.count || (latest && !old))))
         return false;
     Type *type = ARENA_NEW(&feed->stage_arena, Type);
@@ -231,13 +231,11 @@ static Status read_netted(Feed *feed, Error *err)
     TRY(netting_read(feed->netting, feed->rows, &feed->ops, &has_more, err));
     if (!has_more)
         feed->netting = NULL;
-    if (feed->options.mode != FEED_LATEST || !feed->keyed->key_ids.count || !feed->ops.size ||
-        !memchr(feed->ops.data, ROW_DELETE, feed->ops.size))
+    if (feed->options.mode != FEED_LATEST || !feed->keyed->key_ids.count || !feed->ops.size)
         return OK;
     if (!feed->end)
         TRY(open_view_at(feed, feed->range.end_id, &feed->stage_arena, &feed->end, err));
-    return survivors_replace_deletes(feed->options.indexes, feed->end, feed->rows, feed->ops.data,
-                                     err);
+    return survivors_replace(feed->options.indexes, feed->end, feed->rows, feed->ops.data, err);
 }
 
 Status feed_read(Feed *feed, FeedBatch *out, Error *err)

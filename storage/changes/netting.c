@@ -109,7 +109,7 @@ static void end_group(Netting *netting, Column *rows, Buffer *ops)
     Column *removed = netting->group[SIDE_REMOVED], *added = netting->group[SIDE_ADDED];
     if (netting->rules.keeps_latest) {
         emit(removed, 0, removed->count && !added->count, ROW_DELETE, rows, ops);
-        emit(added, 0, added->count, ROW_UPDATE, rows, ops);
+        emit(added, 0, added->count > 0, ROW_UPDATE, rows, ops);
     } else {
         const size_t pairs = MIN(removed->count, added->count);
         emit(removed, pairs, removed->count - pairs, ROW_DELETE, rows, ops);
@@ -123,6 +123,15 @@ static void end_group(Netting *netting, Column *rows, Buffer *ops)
     column_clear(added);
 }
 
+static bool has_null_key(const NettingRules *rules, const SideCursor *cursor)
+{
+    for (size_t i = 0; i < rules->key_count; i++) {
+        if (column_is_null(column_find(&cursor->rows.rows, rules->key_ids[i]), cursor->at))
+            return true;
+    }
+    return false;
+}
+
 // Takes the row at a side's cursor, which nothing cancels.
 static void take_survivor(Netting *netting, Side side, Column *rows, Buffer *ops)
 {
@@ -133,16 +142,24 @@ static void take_survivor(Netting *netting, Side side, Column *rows, Buffer *ops
              side == SIDE_REMOVED ? ROW_DELETE : addition, rows, ops);
         return;
     }
+    const bool keeps_latest = netting->rules.keeps_latest;
+    if (keeps_latest && has_null_key(&netting->rules, cursor)) {
+        end_group(netting, rows, ops);
+        emit(&cursor->rows.rows, cursor->at, 1, side == SIDE_REMOVED ? ROW_DELETE : ROW_UPDATE,
+             rows, ops);
+        return;
+    }
     Bytes key = sort_key_at(cursor);
     key.size -= DIGEST_BYTES;
     Column *group = netting->group[side];
     if (!bytes_equal(key, buffer_bytes(&netting->key)) ||
-        (group->count && column_size(group) > BATCH_BYTES)) {
+        (!keeps_latest && group->count && column_size(group) > BATCH_BYTES)) {
         end_group(netting, rows, ops);
         netting->key.size = 0;
         buffer_append_bytes(&netting->key, key);
     }
-    column_append_range(group, &cursor->rows.rows, cursor->at, 1);
+    if (!keeps_latest || !group->count)
+        column_append_range(group, &cursor->rows.rows, cursor->at, 1);
 }
 
 static Status end_pass(Netting *netting, Column *rows, Buffer *ops, bool *out_has_more, Error *err)

@@ -8,8 +8,9 @@ typedef struct NettingRules {
     const Type *type;
     const int32_t *key_ids; // With none, all -D rows come before the added ones.
     size_t key_count;
-    // Added rows are +U, and a key that has none gets one -D. Otherwise a key's removed and added
-    // rows are paired as -U and +U, and what is left over is -D before them or +I after them.
+    // A key gets one +U, of any of its added rows, or else one -D; rows with a null in the key each
+    // get their own. Otherwise a key's removed and added rows are paired as -U and +U, and what is
+    // left over is -D before them or +I after them.
     bool keeps_latest;
     const char *spill_folder;
 } NettingRules;

@@ -3,44 +3,33 @@
 #include "storage/scan/table_scan.h"
 #include "storage/write/row_source.h"
 
-typedef VEC(uint32_t) Slots;
-
-// A row from before the table had its key may have a null there, and no index knows such a key.
-static Slots find_deletes(const KeySpec *key, const Column *rows, const uint8_t *ops, Arena *arena)
-{
-    Slots slots = {0};
-    for (uint32_t slot = 0; slot < rows->count; slot++) {
-        bool is_wanted = ops[slot] == ROW_DELETE;
-        for (size_t i = 0; is_wanted && i < key->fields.count; i++)
-            is_wanted = !column_is_null(column_find(rows, key->fields.items[i]->id), slot);
-        if (is_wanted)
-            VEC_PUSH(arena, slots, slot);
-    }
-    return slots;
-}
-
-Status survivors_replace_deletes(Indexes *indexes, const TableView *view, Column *rows,
-                                 uint8_t *ops, Error *err)
+Status survivors_replace(Indexes *indexes, const TableView *view, Column *rows, uint8_t *ops,
+                         Error *err)
 {
     SCOPED(arena_release) Arena arena = {0};
     KeySpec key;
     TRY(key_spec_of(view->metadata, view->schema, &arena, &key, err));
-    const Slots slots = find_deletes(&key, rows, ops, &arena);
-    if (!slots.count)
-        return OK;
-    Column *deleted = column_in(&arena, rows->type);
-    column_append_slots(deleted, rows, slots.items, slots.count);
-    KeyHash *hashes = ARENA_ARRAY(&arena, KeyHash, slots.count);
-    key_hash_rows(&key, deleted, hashes);
+    const uint32_t *slots;
+    const Column *keyed = key_rows_present(&key, rows, &arena, &slots);
+    KeyHash *hashes = ARENA_ARRAY(&arena, KeyHash, keyed->count);
+    key_hash_rows(&key, keyed, hashes);
     IndexMatches matches;
-    TRY(index_find(indexes, view, hashes, slots.count, &arena, &matches, err));
-    if (!matches.count)
-        return OK;
+    TRY(index_find(indexes, view, hashes, keyed->count, &arena, &matches, err));
 
     RowAddress *addresses = ARENA_ARRAY(&arena, RowAddress, rows->count);
-    for (size_t i = matches.count; i-- > 0;)
-        addresses[slots.items[matches.items[i].key]] =
-            (RowAddress){matches.items[i].file, matches.items[i].position};
+    bool has_any = false;
+    for (size_t i = 0, end = 0; i < matches.count; i = end) {
+        const IndexMatch *newest = &matches.items[i];
+        while (end < matches.count && matches.items[end].key == newest->key)
+            end++;
+        // An added row that is its key's only one is at hand already.
+        if (end - i > 1 || ops[slots[newest->key]] == ROW_DELETE) {
+            addresses[slots[newest->key]] = (RowAddress){newest->file, newest->position};
+            has_any = true;
+        }
+    }
+    if (!has_any)
+        return OK;
     Column *survivors = column_in(&arena, rows->type), *all = column_in(&arena, rows->type);
     TRY(rows_fetch(view, addresses, rows->count, survivors, err));
     for (size_t slot = 0; slot < rows->count; slot++) {

@@ -2,6 +2,7 @@
 // that is sorted in runs, which are written out and merged.
 #include "base/lock.h"
 #include "base/parallel.h"
+#include "storage/column/evolution.h"
 #include "storage/index/call.h"
 #include "storage/index/merge.h"
 #include "storage/index/sort.h"
@@ -24,36 +25,33 @@ static Status key_reader_open(const IndexCall *call, const ContentFile *file, Ar
 {
     TRY(indexing_may_go_on(call->cancel, err));
     out->call = call;
-    TRY(file_scan_open(call->view, file, &call->key.type, arena, &out->scan, err));
-    out->batch = column_in(arena, &call->key.type);
+    Type *type = ARENA_NEW(arena, Type);
+    *type = type_relaxed(&call->key.type, arena);
+    TRY(file_scan_open(call->view, file, type, arena, &out->scan, err));
+    out->batch = column_in(arena, type);
     out->hashes = ARENA_ARRAY(arena, KeyHash, (size_t)MIN(file->record_count, BATCH_ROWS));
     return OK;
 }
 
-static Status check_batch(const KeyReader *reader, size_t rows, Error *err)
-{
-    const KeySpec *key = &reader->call->key;
-    if (!rows)
-        return FAIL(err, ERR_CORRUPT, "%s ends before its last row", reader->scan.file->path);
-    for (size_t i = 0; i < key->fields.count && !key->nullable; i++)
-        if (column_find(reader->batch, key->fields.items[i]->id)->null_count)
-            return FAIL(err, ERR_CORRUPT, "%s has a null in the key column %s",
-                        reader->scan.file->path, key->fields.items[i]->name);
-    return OK;
-}
-
-// Reads exactly `count` rows, and numbers them from 0.
+// Reads exactly `count` rows, and numbers them from 0. One that has no key gets SEGMENT_NO_ROW.
 static Status read_entries(KeyReader *reader, size_t count, SegmentEntry *out, Error *err)
 {
+    const KeySpec *key = &reader->call->key;
     for (size_t done = 0, rows; done < count; done += rows) {
+        SCOPED(arena_release) Arena scratch = {0};
         TRY(indexing_may_go_on(reader->call->cancel, err));
         column_clear(reader->batch);
         TRY(file_scan_read(&reader->scan, MIN(count - done, BATCH_ROWS), reader->batch, &rows,
                            err));
-        TRY(check_batch(reader, rows, err));
-        key_hash_rows(&reader->call->key, reader->batch, reader->hashes);
-        for (size_t i = 0; i < rows; i++)
-            out[done + i] = (SegmentEntry){.key = reader->hashes[i], .row = (uint32_t)(done + i)};
+        if (!rows)
+            return FAIL(err, ERR_CORRUPT, "%s ends before its last row", reader->scan.file->path);
+        const uint32_t *slots;
+        const Column *present = key_rows_present(key, reader->batch, &scratch, &slots);
+        key_hash_rows(key, present, reader->hashes);
+        for (size_t i = 0; present->count < rows && i < rows; i++)
+            out[done + i] = (SegmentEntry){.row = SEGMENT_NO_ROW};
+        for (size_t i = 0; i < present->count; i++)
+            out[done + slots[i]] = (SegmentEntry){reader->hashes[i], (uint32_t)done + slots[i]};
     }
     return OK;
 }
@@ -62,11 +60,16 @@ static Status write_sorted(const IndexCall *call, SegmentFiles files, SegmentEnt
                            size_t count, bool keep, Arena *arena, Segment **out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    entries_sort(entries, count);
+    size_t keyed = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].row != SEGMENT_NO_ROW)
+            entries[keyed++] = entries[i];
+    }
+    entries_sort(entries, keyed);
     SegmentWriter *writer;
     TRY(segment_writer_open(&call->home, files, call->view->metadata->last_updated_ms, &scratch,
                             &writer, err));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < keyed; i++)
         TRY(segment_write(writer, &entries[i], err));
     return segment_writer_finish(writer, keep, arena, out, err);
 }
@@ -184,7 +187,8 @@ static size_t gather(const Group *group, Arena *arena, SegmentFiles *out)
         VEC_PUSH(arena, *out, segment_file_of(member->file));
         const SegmentEntry *from = group->entries + member->first;
         for (int64_t row = 0; row < member->file->record_count; row++, count++)
-            group->entries[count] = (SegmentEntry){.key = from[row].key, .row = (uint32_t)count};
+            group->entries[count] = (SegmentEntry){
+                from[row].key, from[row].row == SEGMENT_NO_ROW ? SEGMENT_NO_ROW : (uint32_t)count};
     }
     return count;
 }

@@ -6,7 +6,7 @@
 //    rollbacks, branches and other engines' writes need no repair.
 // 3. Before it answers for a view, every live file that no segment covers is indexed.
 // 4. Segments are derived data. A lost or damaged one is rebuilt, and never changes a result.
-// 5. A key that writers duplicated has several entries.
+// 5. A key that writers duplicated has several entries. A row with a null in its key has none.
 #pragma once
 #include "storage/index/key.h"
 #include "storage/scan/view.h"

@@ -52,6 +52,32 @@ Status key_spec_of_view(const TableView *view, Arena *arena, KeySpec *out, Error
                          : key_spec_of(view->metadata, view->schema, arena, out, err);
 }
 
+const Column *key_rows_present(const KeySpec *key, const Column *batch, Arena *arena,
+                               const uint32_t **out_slots)
+{
+    uint32_t *slots = ARENA_ARRAY(arena, uint32_t, batch->count);
+    size_t count = batch->count;
+    for (uint32_t slot = 0; slot < count; slot++)
+        slots[slot] = slot;
+    for (size_t i = 0; !key->nullable && i < key->fields.count; i++) {
+        const Column *part = column_find(batch, key->fields.items[i]->id);
+        if (!part->null_count)
+            continue;
+        size_t kept = 0;
+        for (size_t j = 0; j < count; j++) {
+            if (!column_is_null(part, slots[j]))
+                slots[kept++] = slots[j];
+        }
+        count = kept;
+    }
+    *out_slots = slots;
+    if (count == batch->count)
+        return batch;
+    Column *present = column_in(arena, batch->type);
+    column_append_slots(present, batch, slots, count);
+    return present;
+}
+
 // Spreads neighbouring keys over the top bits. Every step can be undone, so no two keys collide.
 static uint64_t scatter(uint64_t key)
 {

@@ -24,5 +24,11 @@ MUST_USE Status key_spec_of(const Metadata *metadata, const Schema *schema, Aren
 // The same for the index that the view stands for.
 MUST_USE Status key_spec_of_view(const TableView *view, Arena *arena, KeySpec *out, Error *err);
 
+// The rows that have a key: all if it is `nullable`, or else those with no null in it, as rows from
+// before the table had its key may. The result is `batch`, or lives in `arena`. *out_slots, in
+// `arena`, says where each is in the batch.
+const Column *key_rows_present(const KeySpec *key, const Column *batch, Arena *arena,
+                               const uint32_t **out_slots);
+
 // One hash a row. The batch holds the key's fields, found by id, with no nulls unless `nullable`.
 void key_hash_rows(const KeySpec *key, const Column *batch, KeyHash *out);

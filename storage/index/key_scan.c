@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "storage/column/column_json.h"
+#include "storage/column/evolution.h"
 #include "storage/scan/file_scan.h"
 
 #define SHOWN_CHARACTERS 200
@@ -11,16 +12,21 @@ Status keys_visit(const TableView *view, const KeySpec *key, const ContentFile *
 {
     SCOPED(arena_release) Arena scratch = {0};
     FileScan scan;
-    TRY(file_scan_open(view, file, &key->type, &scratch, &scan, err));
-    Column *rows = column_in(&scratch, &key->type);
+    const Type type = type_relaxed(&key->type, &scratch);
+    TRY(file_scan_open(view, file, &type, &scratch, &scan, err));
+    Column *rows = column_in(&scratch, &type);
     const size_t most = (size_t)MIN(MAX(file->record_count, 1), BATCH_ROWS);
     KeyHash *hashes = ARENA_ARRAY(&scratch, KeyHash, most);
     for (size_t count;; column_clear(rows)) {
         TRY(file_scan_read(&scan, most, rows, &count, err));
         if (!count)
             return OK;
-        key_hash_rows(key, rows, hashes);
-        TRY(visit(context, &(KeyBatch){file, rows, hashes}, err));
+        SCOPED(arena_release) Arena arena = {0};
+        const uint32_t *slots;
+        const Column *present = key_rows_present(key, rows, &arena, &slots);
+        key_hash_rows(key, present, hashes);
+        if (present->count)
+            TRY(visit(context, &(KeyBatch){file, present, hashes}, err));
     }
 }
 

@@ -1,4 +1,4 @@
-// Reads the keys of one data or equality delete file, deleted rows included.
+// Reads the keys of one data or equality delete file, deleted rows included, but none with a null.
 #pragma once
 #include "storage/index/key.h"
 #include "storage/scan/view.h"

@@ -259,7 +259,8 @@ static inline bool next_entry(SegmentCursor *cursor, SegmentEntry *out)
     cursor->next++;
     if (out->row < segment->head.rows)
         return true;
-    segment->damaged = true;
+    if (out->row != SEGMENT_NO_ROW)
+        segment->damaged = true;
     return false;
 }
 
@@ -387,7 +388,8 @@ static Status fill_slots(SegmentWriter *writer, uint64_t last, Error *err)
 
 Status segment_write(SegmentWriter *writer, const SegmentEntry *entry, Error *err)
 {
-    assert(writer->written < writer->rows && entry->row < writer->rows);
+    assert(writer->written < writer->rows);
+    assert(entry->row < writer->rows || entry->row == SEGMENT_NO_ROW);
     assert(!key_before(entry->key, writer->last_key));
     TRY(fill_slots(writer, slot_of(entry->key, writer->rows), err));
     buffer_append_le32(&writer->entries.pending, entry->row);
@@ -402,7 +404,9 @@ Status segment_write(SegmentWriter *writer, const SegmentEntry *entry, Error *er
 Status segment_writer_finish(SegmentWriter *writer, bool keep, Arena *arena, Segment **out,
                              Error *err)
 {
-    assert(writer->written == writer->rows);
+    static const SegmentEntry filler = {{UINT64_MAX, UINT64_MAX}, SEGMENT_NO_ROW};
+    while (writer->written < writer->rows)
+        TRY(segment_write(writer, &filler, err));
     TRY(fill_slots(writer, slot_count(writer->rows) - 1, err));
     TRY(flush_stream(writer, &writer->directory, err));
     TRY(flush_stream(writer, &writer->entries, err));

@@ -11,6 +11,7 @@
 #define SEGMENT_VERSION 1
 #define SEGMENT_SUFFIX ".seg"
 #define SEGMENT_ROWS_MAX INT64_C(0xffffffff)
+#define SEGMENT_NO_ROW UINT32_MAX
 #define SEGMENT_START_SIZE 24 // Enough of a segment to learn the size of its head.
 #define SEGMENT_BLOCK_SIZE 248
 
@@ -103,8 +104,9 @@ bool segment_next_row(SegmentCursor *cursor, KeyHash key, uint32_t *out);
 
 typedef struct SegmentWriter SegmentWriter; // Belongs to one thread at a time.
 
-// Starts a segment that will get one entry for each row of the files, at most SEGMENT_ROWS_MAX,
-// in order of key. Releasing `arena` abandons it. It needs little memory however large it grows.
+// Starts a segment that will get one entry for each row of the files that has a key, in order of
+// key. They may have SEGMENT_ROWS_MAX rows. Releasing `arena` abandons it. It needs little memory
+// however large it grows.
 MUST_USE Status segment_writer_open(const SegmentHome *home, SegmentFiles files, int64_t as_of_ms,
                                     Arena *arena, SegmentWriter **out, Error *err);
 MUST_USE Status segment_write(SegmentWriter *writer, const SegmentEntry *entry, Error *err);

@@ -597,3 +597,55 @@ def test_the_manuals_examples_work(start_server, tmp_path):
     assert re.search(r'"_op":"-D","_snapshot_id":"\d+","id":42', printed)
     assert len((tmp_path / "changes.ndjson").read_text().splitlines()) == 11
     assert changes(subject, consumer="billing") == [] and len(subject.rows()) == 9
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_latest_gives_a_duplicated_key_once_as_a_lookup_does(server, in_one_file):
+    engine = new_table(server)
+    subject = engine.subject
+    other = engine.append(keyed_rows(2))
+    start = head(subject)
+    rows = [{"id": 1, "v": v} for v in "abcdef"]
+    for some in [rows] if in_one_file else [[row] for row in rows]:
+        engine.append(some)
+    assert subject.get(1) == rows[-1]
+    assert changes(subject, start, mode="latest") == [("+U", 1, "f")]
+    assert changes(subject, mode="latest") == [("+U", 1, "f"), ("+U", 2, "x")]
+    engine.commit(remove=[other])
+    assert changes(subject, start, mode="latest") == [("+U", 1, "f"), ("-D", 2, "x")]
+
+
+def test_latest_does_not_put_a_revived_row_before_a_newer_one(server):
+    engine = new_table(server)
+    file = engine.append(keyed_rows(1, v="old"))
+    engine.append(keyed_rows(1, v="new"))
+    both = head(engine.subject)
+    engine.delete(file, [0])
+    start = head(engine.subject)
+    roll_back(engine.subject, both)
+    assert changes(engine.subject, start, mode="latest") == [("+U", 1, "new")]
+
+
+@pytest.mark.parametrize("key", [(1,), (1, 2)])
+def test_rows_from_before_the_key_may_have_nulls_in_it(server, key):
+    engine = new_table(server, schema=KEYLESS)
+    subject = engine.subject
+    old = engine.append([{"id": None, "v": v} for v in "abc"] + keyed_rows(0, 1, 2))
+    engine.append([{"v": "d"}])
+    engine.delete(old, [0])
+    evolve(subject, struct(field(1, "id", "long", True), field(2, "v", "string", True), key=key))
+    nulls = [("+U", None, v) for v in "bcd"]
+    assert sorted(changes(subject, mode="latest")[:3]) == nulls
+    start = head(subject)
+    engine.refresh().delete(old, [1, 2, 3])
+    gone = [("-D", None, "b"), ("-D", None, "c"), ("-D", 0, "x")]
+    assert sorted(changes(subject, start, mode="latest"), key=lambda change: change[2]) == gone
+
+    subject.set_properties({"frazil.key.enforce": "true"})
+    roll_back(subject, start)
+    for n in range(2, 7):  # Enough segments for a merge.
+        subject.write(keyed_rows(n))
+    subject.run("index")
+    wanted = keyed_rows(*range(8)) if len(key) > 1 else [{"id": n} for n in range(8)]
+    assert subject.lookup(wanted) == [*keyed_rows(*range(7)), None]
+    assert changes(subject, start, mode="latest") == [("+U", n, "x") for n in range(3, 7)]
