@@ -132,6 +132,8 @@ Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *co
     TRY(metadata_update(NULL, commit->updates, clock_now_ms(), arena, out, err));
     const Table table = {.name = commit->name, .metadata = *out};
     const Draft draft = coordinator_start_draft(coordinator, &table, arena);
+    for (size_t i = 0; i < (*out)->snapshots.count; i++)
+        TRY(validate_deletes(&draft, (*out)->snapshots.items[i]->id, err));
     return validate_constraints(&draft, NULL, false, err);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "server/commit/validate.h"
 #include "server/timeline/history.h"
 #include "storage/column/evolution.h"
 
@@ -172,9 +173,11 @@ static Status apply_rollback(void *context, Draft *draft, Error *err)
                     move->name, *expected_id);
     json_t *updates =
         updates_moving_branch(draft->metadata, move->name, move->target->id, draft->arena);
-    TRY(fit_schema(moving, draft->metadata, updates, err));
+    const Metadata *before = draft->metadata;
+    TRY(fit_schema(moving, before, updates, err));
     TRY(restore_target(draft, move, err));
-    return finish(moving, draft, updates, err);
+    TRY(finish(moving, draft, updates, err));
+    return validate_constraints(draft, before, false, err);
 }
 
 static Status apply_savepoint(void *context, Draft *draft, Error *err)

@@ -21,7 +21,8 @@ typedef struct RollbackOptions {
     bool restores_schema;
 } RollbackOptions;
 
-// A target that has lost a file is ERR_CORRUPT, since the branch could no longer be read.
+// A target that has lost a file is ERR_CORRUPT, since the branch could no longer be read. One that
+// breaks the table's constraints is ERR_INVALID.
 MUST_USE Status rollback_branch(Coordinator *coordinator, const RefMove *move,
                                 RollbackOptions options, Error *err);
 

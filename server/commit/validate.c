@@ -39,11 +39,13 @@ static Status check_targets(const TableView *after, const FileSet *before, const
         return excuse_unreadable(status);
     for (size_t i = 0; i < targets.count; i++) {
         const char *path = targets.items[i];
-        if (!fileset_find(after->files, path) && !fileset_find(before, path))
-            return FAIL(err, ERR_CONFLICT,
-                        "Cannot delete rows of %s, which is no longer in the table at snapshot "
-                        "%" PRId64,
-                        path, after->snapshot->parent_id);
+        if (fileset_find(after->files, path) || fileset_find(before, path))
+            continue;
+        const Snapshot *snapshot = after->snapshot;
+        return FAIL(
+            err, ERR_CONFLICT,
+            "Cannot delete rows of %s, which is no longer in the table at snapshot %" PRId64, path,
+            snapshot->parent_id == NO_SNAPSHOT ? snapshot->id : snapshot->parent_id);
     }
     return OK;
 }
@@ -84,7 +86,7 @@ Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
     const Snapshot *snapshot = metadata_snapshot(metadata, snapshot_id);
     const Snapshot *parent = snapshot ? metadata_snapshot(metadata, snapshot->parent_id) : NULL;
     bool adds_deletes = false;
-    if (parent && metadata->format_version > 1)
+    if (snapshot && (parent || snapshot->parent_id == NO_SNAPSHOT) && metadata->format_version > 1)
         TRY(excuse_unreadable(find_adds_deletes(storage->store, snapshot, &adds_deletes, err)));
     if (!adds_deletes)
         return OK;
@@ -103,6 +105,8 @@ Status validate_deletes(const Draft *draft, int64_t snapshot_id, Error *err)
     const bool may_dangle = only_carries_deletes(snapshot, before, after.files);
     for (size_t i = 0; i < added.count; i++) {
         const ContentFile *file = added.items[i];
+        if (!parent && file->snapshot_id != snapshot->id)
+            continue; // It is only carried along.
         if (file->content == CONTENT_POSITION_DELETES && !may_dangle)
             TRY(check_targets(&after, before, file, err));
         if (file->format == FORMAT_PUFFIN)
@@ -167,7 +171,10 @@ static Status check_branch(const Draft *draft, const Metadata *before, const Sna
     TRY(view_open(&draft->catalog->storage, metadata, metadata_snapshot(metadata, ref->snapshot_id),
                   &scratch, &after, err));
     TableView earlier;
-    TRY(view_open_near(&after, was, &scratch, &earlier, err));
+    const Status opened = view_open_near(&after, was, &scratch, &earlier, err);
+    TRY(excuse_unreadable(opened));
+    if (opened != OK) // A branch can leave a damaged head, and then all its rows are checked.
+        TRY(view_open_near(&after, NULL, &scratch, &earlier, err));
     TRY(constraints_check_rows(&earlier, &after, err));
     if (has_new_key)
         TRY(view_open_near(&after, NULL, &scratch, &earlier, err));

@@ -347,3 +347,61 @@ def test_deletes_do_not_pass_unchecked_while_the_store_is_failing(start_server):
         s3.faults["get"] = [error(507, "InsufficientStorage")]
         refused(engine.send(), 500, "s3://b/d", "ServiceFailureException")
         assert_conflict(engine, dead["file_path"])
+
+
+@pytest.mark.parametrize("creates", [False, True])
+def test_the_deletes_of_a_snapshot_with_no_parent_are_checked(server, creates):
+    engine = new_table(server, 3)
+    dead, live = engine.append(keyed_rows(1)), engine.data_file(keyed_rows(2, 3))
+    metadata = engine.metadata
+    if creates:
+        assert server.http.delete(engine.subject.iceberg_path).status_code == 204
+
+    def send(*deletes):
+        engine.head = None
+        engine.request = {"requirements": [], "updates": []}
+        if creates:
+            metadata.update({"next-row-id": 0, "last-sequence-number": 0})
+            engine.request["requirements"] = [{"type": "assert-create"}]
+            engine.request["updates"] = [
+                update("upgrade-format-version", format_version=3),
+                *new_schema(metadata["schemas"][0]),
+                update("add-spec", spec={"fields": []}),
+                update("set-default-spec", spec_id=-1),
+                update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
+                update("set-default-sort-order", sort_order_id=-1),
+                update("set-location", location=metadata["location"]),
+            ]
+        engine.stage(live, *(engine.deletion_vector(file, [0]) for file in deletes))
+        reply = engine.send()
+        if not creates:
+            engine.refresh()
+        return reply
+
+    refused(send(dead), 409, dead["file_path"])
+    refused(send(live, live), 409, "second deletion vector")
+    ok(send(live))
+    assert engine.subject.rows() == keyed_rows(3)
+
+
+@pytest.mark.parametrize(
+    ("demand", "words"), [(ENFORCE, "would have 2 rows"), ({"frazil.check.v": "v = 'x'"}, "breaks")]
+)
+def test_a_rollback_is_held_to_the_constraints(server, demand, words):
+    engine = new_table(server)
+    subject = engine.subject
+    good = engine.commit(engine.data_file(keyed_rows(1)))
+    file = engine.data_file(keyed_rows(1, v="bad"))
+    bad = engine.commit(file)
+    last = engine.commit(remove=[file])
+    subject.set_properties(demand)
+
+    def roll_back(target):
+        parameters = {"snapshot-id": target["snapshot-id"]}
+        return server.http.post(f"{subject.path}/rollback", params=parameters)
+
+    refused(roll_back(bad), 400, words)
+    assert_rows(engine, keyed_rows(1))
+    local_path(last["manifest-list"]).unlink()  # A damaged head is a reason to roll back.
+    ok(roll_back(good))
+    assert_rows(engine, keyed_rows(1))
