@@ -321,7 +321,7 @@ static bool changes_key(Debezium *debezium, const Event *event)
     return differs && found == debezium->target.key.count;
 }
 
-static void note_truncate(Debezium *debezium)
+static void note_truncate(Debezium *debezium, int64_t line)
 {
     Truncation *truncation = &debezium->notes->truncation;
     const Bytes position = buffer_bytes(&debezium->position);
@@ -330,7 +330,8 @@ static void note_truncate(Debezium *debezium)
         debezium->notes->idle++;
         return;
     }
-    *truncation = (Truncation){.is_given = true, .rows_before = debezium->notes->rows};
+    *truncation =
+        (Truncation){.is_given = true, .line = line, .rows_before = debezium->notes->rows};
     snprintf(truncation->position, sizeof truncation->position, "%s",
              buffer_string(&debezium->position));
 }
@@ -355,7 +356,7 @@ Status debezium_take(Debezium *debezium, Payload key, Payload value, const char 
     TRY_WITH(prepare(debezium, value, &event, err), err, "%s %" PRId64, line_word, line);
     debezium->notes->idle += !event.op;
     if (event.op == 't')
-        note_truncate(debezium);
+        note_truncate(debezium, line);
     if (!event.op || event.op == 't')
         return OK;
     const bool moves = changes_key(debezium, &event);

@@ -14,6 +14,7 @@ typedef struct DebeziumOptions {
 // The last truncate of a body.
 typedef struct Truncation {
     bool is_given;
+    int64_t line;
     int64_t rows_before; // Of the body's.
     char position[128];  // Or empty.
 } Truncation;

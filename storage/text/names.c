@@ -87,3 +87,19 @@ NameRole name_role(Bytes name)
                ? NAME_IGNORED
                : NAME_COLUMN;
 }
+
+bool name_is_reserved(Bytes name)
+{
+    static const char *const reserved[] = {"_file",
+                                           "_pos",
+                                           "_deleted",
+                                           "_spec_id",
+                                           "_partition",
+                                           "_row_id",
+                                           "_last_updated_sequence_number"};
+    for (size_t i = 0; i < COUNT_OF(reserved); i++) {
+        if (bytes_equal(name, bytes_of(reserved[i])))
+            return true;
+    }
+    return false;
+}

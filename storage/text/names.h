@@ -39,3 +39,7 @@ typedef enum NameRole {
 } NameRole;
 
 NameRole name_role(Bytes name);
+
+// Iceberg has a metadata column of exactly this name, and Spark cannot read a table that has one
+// too.
+bool name_is_reserved(Bytes name);

@@ -42,6 +42,12 @@ static Status add_new(Survey *survey, Shape *parent, Bytes name, Shape **out, Er
     const Datum shown = {.kind = DATUM_STRING, .text = name};
     if (!name.size || name.size > NAME_SIZE_MAX || memchr(name.data, 0, name.size))
         return FAIL(err, ERR_INVALID, "%s cannot be a column's name", datum_show(&shown).text);
+    if (parent == survey->root && name_is_reserved(name))
+        return FAIL(
+            err, ERR_INVALID,
+            "%s is reserved for one of Iceberg's metadata columns, and Spark could not read "
+            "the table; rename it",
+            datum_show(&shown).text);
     if (parent->depth >= TYPE_DEPTH_MAX)
         return FAIL(err, ERR_TOO_LARGE, "columns nest more than %d deep", TYPE_DEPTH_MAX);
     if (++survey->added_count > SURVEY_COLUMNS_MAX)
@@ -197,6 +203,9 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
 {
     Survey *survey = context;
     survey->line = line;
+    if (!survey->first_line && !bytes_equal(row->name, bytes_of("-D")) &&
+        !bytes_equal(row->name, bytes_of("-U")))
+        survey->first_line = line;
     return visit_members(survey, survey->root, row, err);
 }
 

@@ -48,6 +48,7 @@ typedef struct Survey {
     VEC(Shape *) shapes;
     size_t added_count;
     int64_t line;
+    int64_t first_line; // Of the first row that is not known to be a removal; or 0.
     Buffer scratch;
 } Survey;
 

@@ -121,15 +121,28 @@ static Status refuse_key(const Shape *root, const char *name, Error *err)
         buffer_string(&names));
 }
 
-Status body_schema_new(Survey *survey, Strings key, Arena *arena, json_t **out, Error *err)
+static Status require_key(SchemaWriter *writer, Survey *survey, Strings key, Arena *arena,
+                          Error *err)
 {
     if (!survey->root->children.count)
         return FAIL(err, ERR_INVALID, "the body has no columns to make a table from");
-    SchemaWriter writer = {.key_ids = json_give(json_array(), arena)};
     for (size_t i = 0; i < key.count; i++) {
-        if (!require(&writer, survey->root, key.items[i], arena))
+        if (!require(writer, survey->root, key.items[i], arena))
             return refuse_key(survey->root, key.items[i], err);
     }
+    return OK;
+}
+
+Status body_schema_check(Survey *survey, Strings key, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    return require_key(&(SchemaWriter){0}, survey, key, &scratch, err);
+}
+
+Status body_schema_new(Survey *survey, Strings key, Arena *arena, json_t **out, Error *err)
+{
+    SchemaWriter writer = {.key_ids = json_give(json_array(), arena)};
+    TRY(require_key(&writer, survey, key, arena, err));
     *out = json_give(json_object(), arena);
     TRY(fill_nested(&writer, survey->root, *out, err));
     json_put_int(*out, "schema-id", 0);

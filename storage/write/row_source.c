@@ -11,6 +11,8 @@
 #include "storage/write/body_parquet.h"
 #include "storage/write/body_schema.h"
 
+#include <inttypes.h>
+
 #include <assert.h>
 #include <ctype.h>
 
@@ -303,8 +305,13 @@ Status row_source_new_schema(RowSource *source, Strings key, Arena *arena, json_
     Survey *survey = open_survey(source, &nothing, true, &scratch);
     survey->has_key = key.count > 0 || row_source_events(source);
     TRY(run_survey(source, survey, key.count ? NULL : &key, err));
-    if (source->format >= FORMAT_MESSAGES && (!survey->line || !survey->added_count))
+    if (source->format < FORMAT_MESSAGES)
+        return body_schema_new(survey, key, arena, out, err);
+    if (!survey->line || (!survey->added_count && !survey->first_line))
         return FAIL(err, ERR_NO_ROW, "there is no row to make a table from");
+    // What all the records lack, the first one lacks.
+    TRY_WITH(body_schema_check(survey, key, err), err, RECORD_WORD " %" PRId64,
+             survey->first_line ? survey->first_line : survey->line);
     return body_schema_new(survey, key, arena, out, err);
 }
 

@@ -100,7 +100,9 @@ static Status finish(StagedRows *staged, const RecordNotes *events, Error *err)
         staged->idle_count = events->idle;
     }
     if (staged->truncation.is_given && !staged->keyed)
-        return FAIL(err, ERR_INVALID, "a truncate cannot be appended; truncate=ignore skips it");
+        return FAIL(err, ERR_INVALID,
+                    "%s %" PRId64 ": a truncate cannot be appended; truncate=ignore skips it",
+                    staged->line_word, staged->truncation.line);
     return sorter_finish(staged->sorter, err);
 }
 

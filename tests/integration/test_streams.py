@@ -446,3 +446,35 @@ def test_the_command_line(kafka, table, server):
     assert frazil("delete cli") == ""
     assert "Stream does not exist: cli" in frazil("show cli", code=1)
     assert "NAME is missing" in frazil("show", code=2)
+
+
+def created(key):
+    return event("c", {"id": key}, key)
+
+
+DEBEZIUM = {"format": "debezium"}
+UNFIT = {
+    "truncate": ([event("t", None, 1), created(2)], DEBEZIUM | {"op": "append"}, "truncate"),
+    "no key": ([{"v": 1}], {"key": ["id"]}, 'the key "id"'),
+    "nested key": ([event("c", {"id": {"a": 1}}, 1)], DEBEZIUM | {"key": ["id"]}, 'the key "id"'),
+    "no column": ([{}], {}, "no columns"),
+    "reserved name": ([{"id": 1, "_file": "a"}], {}, "_file"),
+}
+
+
+@pytest.mark.parametrize("case", UNFIT)
+def test_an_unfit_first_record_is_named_or_set_aside(kafka, table, case):
+    records, members, words = UNFIT[case]
+    topic, letters = kafka.new_topic(), Subject(table.server, table.identifier[0], "letters")
+    members = members | {"kafka": kafka.settings, "topic": topic}
+    kafka.send(topic, records)
+    with Stream(table, **members) as stream:
+        reason = stream.until("failed")["reason"]
+        assert reason.startswith(f"topic {topic}, partition 0, offset 0: ") and words in reason
+    with Stream(table, dead_letter=identifier_of(letters), **members) as stream:
+        stream.reach(len(records))
+        kafka.send(topic, [created(3) if "format" in members else {"id": 3}])
+        stream.reach(len(records) + 1)
+    (letter,) = pyiceberg_rows(letters)
+    assert letter["offset"] == 0 and words in letter["reason"]
+    assert sorted(row["id"] for row in table.rows()) == [2, 3][-len(records) :]

@@ -17,6 +17,7 @@ from pyiceberg.types import LongType, NestedField, StringType
 from tests.support import duck
 from tests.support.judges import assert_rows, duckdb_rows, pyiceberg_rows
 from tests.support.paths import ROOT
+from tests.support.rest import refused
 from tests.support.tables import KEYED, MANUAL, Subject, ndjson
 
 BY_V = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "v"))
@@ -383,3 +384,15 @@ def test_manifests_are_merged_as_they_accumulate(server):
         subject.write([{"id": i, "v": "x"}, {"id": i // 2, "v": "x"}])
         assert subject.status()["manifests"] <= 6
     assert_rows(subject, [{"id": i, "v": "x"} for i in range(14)])
+
+
+def test_rows_add_no_column_with_the_name_of_a_metadata_column(server, namespace):
+    missing, there = Subject(server, namespace), Subject.create(server)
+    names = "_file _pos _deleted _spec_id _partition _row_id _last_updated_sequence_number"
+    for name in names.split():
+        rows = [{"id": 1, name: "a"}]
+        refused(missing.post(rows, create=True), 400, f'"{name}" is reserved')
+        refused(there.post(rows, evolve=True), 400, f'"{name}" is reserved')
+    allowed = [{"_FILE": "a", "inner": {"_file": "b"}}]
+    missing.write(allowed, create=True)
+    assert missing.rows() == allowed
