@@ -10,7 +10,7 @@ import pytest
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import assert_rows, by_id, stored_files
 from tests.support.meddler import Meddler
-from tests.support.rest import local_path
+from tests.support.rest import local_path, set_ref, update
 from tests.support.tables import eventually
 
 pytestmark = pytest.mark.engines
@@ -84,6 +84,27 @@ def test_java_expiry_after_a_rebase_over_another_writer(spark, server, meddler):
     rows = keyed_rows(1, 2, 3, 7)
     spark.run(f"insert into meddled.{table} values (7, 'x')")
     expire_with_java(spark, engine, table, rows)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_java_expiry_after_a_rebase_that_only_renumbers(spark, server, meddler, version):
+    engine, table = two_files(server, version, MERGE_ON_READ)
+    engine.subject.commit(set_ref("other", engine.head))
+    meddler.statuses.clear()
+    meddler.actions.append(lambda: Engine(engine.subject, "other").append(keyed_rows(9)))
+    spark.run(f"update meddled.{table} set v = 'new' where id = 2")
+    assert meddler.statuses == [200] and engine.refresh().head["sequence-number"] == 4
+    engine.subject.commit(update("remove-snapshot-ref", ref_name="other"))
+    expire_with_java(spark, engine, table, UPDATED)
+
+
+def test_java_expiry_after_a_rebase_of_equality_deletes(spark, server):
+    engine, table = two_files(server, 2, {})
+    engine.stage(engine.equality_deletes([{"id": 2}]), engine.data_file(keyed_rows(2, v="new")))
+    engine.subject.run("compact")
+    engine.land()
+    assert engine.head["sequence-number"] == 4
+    expire_with_java(spark, engine, table, UPDATED)
 
 
 @contextmanager

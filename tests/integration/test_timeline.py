@@ -8,7 +8,7 @@ from tests.support.feeds import changes, head
 from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import assert_rows
 from tests.support.rest import RawTable, field, local_path, ok, refused, set_ref, struct, update
-from tests.support.tables import NO_HISTORY, Subject, eventually, query
+from tests.support.tables import MANUAL, NO_HISTORY, Subject, eventually, query
 
 
 @pytest.fixture
@@ -103,6 +103,27 @@ def test_a_compaction_that_waits_for_quiet_is_in_flight(server):
 
     (run,) = eventually(runs)
     assert (run["state"], run["origin"]) == ("inflight", "service") and "ended-ms" not in run
+
+
+def test_a_run_is_requested_while_another_is_in_its_way(start_fake_s3_server, fake_s3):
+    server = start_fake_s3_server()
+    subject = Subject.create(server, properties=MANUAL | NO_HISTORY)
+    for key in range(2):
+        subject.write(keyed_rows(key))
+    seen = []
+
+    def ask_again(answer):  # The first run is reading the head's manifests.
+        http = server.session()
+        http.post(f"{subject.path}/services/clean")
+        seen.append(http.get(f"{subject.path}/timeline", params={"action": "clean"}))
+        return answer
+
+    fake_s3.faults["get"] = [ask_again]
+    subject.run("clean")
+    second, first = ok(seen[0])["events"]
+    assert (first["state"], second["state"]) == ("inflight", "requested")
+    assert "started-ms" in first and "started-ms" not in second
+    eventually(lambda: [e["state"] for e in timeline(subject, action="clean")] == ["completed"] * 2)
 
 
 def test_publishing_a_branch_is_no_rollback(subject):
