@@ -14,6 +14,7 @@ from bench import (
     compaction,
     kafka,
     keys,
+    loads,
     planning,
     report,
     startup,
@@ -23,6 +24,7 @@ from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "startup": startup.startup,
+    "authentication": loads.authentication,
     "compaction": compaction.speed,
     "compaction-memory": compaction.memory,
     "clustering": clustering.clustering,

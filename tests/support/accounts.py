@@ -51,4 +51,5 @@ class User:
 
     def catalog(self, **properties: Any) -> RestCatalog:
         """With none of the settings, such as S3 keys, that root's has."""
-        return RestCatalog("frazil", uri=self.server.url, credential=self.credential, **properties)
+        settings = {"credential": self.credential, "oauth2-server-uri": self.server.url + TOKENS}
+        return RestCatalog("frazil", uri=self.server.url, **(settings | properties))

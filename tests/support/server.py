@@ -130,7 +130,8 @@ class Server:
         return Session(self.url, self.credential)
 
     def catalog(self, **properties: str) -> RestCatalog:
-        return RestCatalog("frazil", uri=self.url, **(self.client_properties | properties))
+        settings = {"oauth2-server-uri": f"{self.url}/v1/oauth/tokens"} | self.client_properties
+        return RestCatalog("frazil", uri=self.url, **(settings | properties))
 
     def send_raw(self, request: bytes, *headers: bytes) -> tuple[int, Any]:
         """Sends b"METHOD target" byte for byte, and returns the status and the JSON, if any."""
