@@ -100,16 +100,16 @@ static void add_grant(Roster *roster, Holdings *holdings, const DbValue *row, Ar
         entry->value = grant;
 }
 
-static void *find(const Map *map, const char *name)
+static void *find(const Map *map, DbValue name)
 {
-    return name ? map_get(map, bytes_of(name)) : NULL;
+    return name.kind == DB_TEXT ? map_get(map, bytes_of(name.text)) : NULL;
 }
 
 static void add_row(Roster *roster, const DbValue *row, Arena *arena)
 {
     const int64_t kind = row[KIND].integer;
-    Principal *principal = find(&roster->principals, row[NAME].text);
-    Role *role = find(&roster->roles, row[OTHER].text);
+    Principal *principal = find(&roster->principals, row[NAME]);
+    Role *role = find(&roster->roles, row[OTHER]);
     if (kind == ROW_VERSION) {
         roster->version = row[ID].integer;
     } else if (kind == ROW_ROLE) {
