@@ -33,6 +33,8 @@ static const Flag flags[] = {
      "Where to serve HTTP. Port 0 picks a free one."},
     {"data-dir", "DIR", FLAG_TEXT, MEMBER(server.data_dir), "./frazil-data",
      "Holds catalog.db, and cache/, which may be deleted while the server is down."},
+    {"catalog-db", "FILE", FLAG_TEXT, MEMBER(server.catalog_db), NULL,
+     "The SQLite file, which servers may share. Default: catalog.db in the data directory"},
     {"warehouse", "URL", FLAG_TEXT, MEMBER(server.warehouse), NULL,
      "Where new tables go: a path, file:// or s3://. Default: warehouse/ in the data directory"},
     {"warehouse-name", "NAME", FLAG_TEXT, MEMBER(server.warehouse_name), "frazil",

@@ -1,10 +1,12 @@
 #include "server/server.h"
 
+#include "server/data_dir.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/store/local.h"
 #include "storage/store/location.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -56,17 +58,33 @@ static Status open_store(Server *server, const ServerOptions *options, Error *er
     return OK;
 }
 
+static Status find_database(Server *server, const char *given, Error *err)
+{
+    Arena *arena = &server->arena;
+    const char *folder = server->data_dir;
+    if (given && strstr(given, "://")) // It may hold a password, so it is not quoted.
+        return FAIL(err, ERR_INVALID, "--catalog-db is the path of a SQLite file, not a URL");
+    if (given)
+        TRY(absolute_folder(dirname(arena_strdup(arena, given)), arena, &folder, err));
+    server->database =
+        location_join(folder, given ? location_last_step(given) : "catalog.db", arena);
+    return OK;
+}
+
 static Status open_catalog(Server *server, const ServerOptions *options, Error *err)
 {
     Arena *arena = &server->arena;
     Catalog *catalog = &server->catalog;
-    const char *database = location_join(server->data_dir, "catalog.db", arena);
-    VEC_PUSH(arena, catalog->reserved, database);
+    const char *lock = location_join(server->data_dir, "lock", arena);
+    TRY(data_dir_lock(lock, arena, err));
+    TRY(find_database(server, options->catalog_db, err));
+    VEC_PUSH(arena, catalog->reserved, lock);
+    VEC_PUSH(arena, catalog->reserved, server->database);
     VEC_PUSH(arena, catalog->reserved, server->cache_dir);
     catalog->table_defaults = properties_copy(&options->table_defaults, arena);
     catalog->storage.cache = cache_open(CACHE_BYTES);
     TRY(open_store(server, options, err));
-    return db_open(database, &catalog->db, err);
+    return db_open(server->database, &catalog->db, err);
 }
 
 static Status open_services(Server *server, const ServerOptions *options, Error *err)

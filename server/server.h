@@ -9,7 +9,8 @@
 // Relative paths are taken from the working directory.
 typedef struct ServerOptions {
     const char *data_dir;
-    const char *warehouse; // NULL: warehouse/ in the data directory.
+    const char *catalog_db; // NULL: catalog.db in the data directory.
+    const char *warehouse;  // NULL: warehouse/ in the data directory.
     const char *warehouse_name;
     Strings allowed_locations;
     const char *s3_endpoint, *s3_region; // Or NULL, as in StoreOptions.
@@ -26,6 +27,7 @@ typedef struct Server {
     Arena arena;
     const char *data_dir;  // An absolute path,
     const char *cache_dir; // and the one in it for files that can be made again.
+    const char *database;  // The catalog's file.
     const char *spool_dir; // In the cache, for request bodies and spills.
     const char *warehouse_name;
     pthread_mutex_t publishing; // The catalog's.

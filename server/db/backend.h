@@ -13,6 +13,8 @@ typedef struct DbBackend {
     Status (*begin)(void *connection, Error *err);  // Shuts out the writers of every server.
     Status (*commit)(void *connection, Error *err); // Fails as txn_commit() does.
     void (*end)(void *connection); // Follows each begin; undoes what is uncommitted.
+    // Checks a database, and copies one moment of it to a new file. Gives its schema's version.
+    Status (*copy)(const char *address, const char *file, int64_t *out_version, Error *err);
 } DbBackend;
 
 extern const DbBackend sqlite_backend;

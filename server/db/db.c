@@ -148,6 +148,16 @@ static Status read_version(Txn *txn, int64_t *out, Error *err)
     return OK;
 }
 
+Status migrations_check_version(int64_t version, size_t count, Error *err)
+{
+    if (version < 0 || version > (int64_t)count)
+        return FAIL(err, ERR_UNSUPPORTED,
+                    "the catalog database has schema version %lld, but this frazil knows only up "
+                    "to %zu: run a newer frazil",
+                    (long long)version, count);
+    return OK;
+}
+
 // All in one transaction, so that a crash or a second server never sees half a schema.
 static Status migrate(Db *db, const Migration *migrations, size_t count, Error *err)
 {
@@ -155,11 +165,7 @@ static Status migrate(Db *db, const Migration *migrations, size_t count, Error *
     int64_t version;
     TRY(txn_begin(db, &txn, err));
     TRY(read_version(&txn, &version, err));
-    if (version < 0 || version > (int64_t)count)
-        return FAIL(err, ERR_UNSUPPORTED,
-                    "the catalog database has schema version %lld, but this frazil knows only up "
-                    "to %zu: run a newer frazil",
-                    (long long)version, count);
+    TRY(migrations_check_version(version, count, err));
     for (size_t at = (size_t)version; at < count; at++) {
         for (size_t i = 0; i < migrations[at].count; i++)
             TRY_WITH(txn_execute(&txn, SQL_PLAIN(migrations[at].statements[i]), NULL, err), err,

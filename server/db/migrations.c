@@ -141,6 +141,32 @@ static const char *const first_schema[] = {
     "  started BIGINT NOT NULL)",
     "CREATE INDEX purges_by_time ON purges (due_ms)",
 
+    "CREATE TABLE dropped (" // dropped.h explains the columns.
+    "  uuid TEXT PRIMARY KEY,"
+    "  ref BIGINT NOT NULL,"
+    "  namespace TEXT,"
+    "  name TEXT,"
+    "  metadata_file TEXT,"
+    "  location TEXT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  adopted BIGINT NOT NULL,"
+    "  dropped_ms BIGINT NOT NULL,"
+    "  until_ms BIGINT NOT NULL,"
+    "  fate BIGINT NOT NULL)",
+    "CREATE INDEX dropped_by_time ON dropped (until_ms)",
+
+    "CREATE TABLE holds (uuid TEXT PRIMARY KEY)",
+    "CREATE TABLE unproven (uuid TEXT NOT NULL, file TEXT NOT NULL, PRIMARY KEY (uuid, file))",
+
+    // server/recovery
+    "CREATE TABLE markers ("
+    "  uuid TEXT PRIMARY KEY,"  // A table's, or `catalog`.
+    "  location TEXT,"          // Where its last marker went.
+    "  change BIGINT NOT NULL," // Its newest item in the journal.
+    "  due_ms BIGINT,"          // Null once a marker shows that.
+    "  failures BIGINT NOT NULL DEFAULT 0)",
+    "CREATE INDEX markers_by_time ON markers (due_ms)",
+
     // server/ingest; stream_log.h explains the columns.
     "CREATE TABLE streams ("
     "  name TEXT PRIMARY KEY,"

@@ -10,6 +10,9 @@ typedef struct Migration {
 extern const Migration catalog_migrations[];
 extern const size_t catalog_migration_count;
 
+// ERR_UNSUPPORTED for a database that has had more than `count` steps.
+MUST_USE Status migrations_check_version(int64_t version, size_t count, Error *err);
+
 // db_open() with other steps than the catalog's.
 MUST_USE Status db_open_with(const char *path, const Migration *migrations, size_t count, Db **out,
                              Error *err);

@@ -6,8 +6,11 @@
 #include "base/text.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef struct Connection {
     sqlite3 *handle;
@@ -55,8 +58,21 @@ static Status configure(Connection *connection, Error *err)
     return OK;
 }
 
+// It holds secrets, and SQLite gives its log the same mode. A file that exists is never opened
+// here, since closing it would drop the locks that this process's connections hold.
+static Status create_private(const char *path, Error *err)
+{
+    const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor >= 0)
+        close(descriptor);
+    else if (errno != EEXIST)
+        return FAIL(err, ERR_IO, "cannot create %s: %s", path, strerror(errno));
+    return OK;
+}
+
 static Status sqlite_connect(const char *path, void **out, Error *err)
 {
+    TRY(create_private(path, err));
     Connection *connection = heap_alloc(1, sizeof *connection);
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     const Status status = sqlite3_open_v2(path, &connection->handle, flags, NULL) == SQLITE_OK
@@ -166,6 +182,37 @@ static void sqlite_end(void *opaque)
         sqlite3_exec(connection->handle, "ROLLBACK", NULL, NULL, NULL);
 }
 
+static Status check_and_copy(Connection *source, const char *file, int64_t *out_version, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows faults = {0}, versions = {0};
+    sqlite3_busy_timeout(source->handle, DB_WAIT_MS);
+    TRY(sqlite_run(source, SQL_PLAIN("PRAGMA integrity_check(1)"), &scratch, &faults, NULL, err));
+    if (!text_equal(faults.items[0][0].text, "ok"))
+        return FAIL(err, ERR_IO, "it is damaged: %s", faults.items[0][0].text);
+    TRY_WITH(sqlite_run(source, SQL_PLAIN("SELECT MAX(version) FROM schema_versions"), &scratch,
+                        &versions, NULL, err),
+             err, "it is no catalog of frazil's");
+    *out_version = versions.items[0][0].integer;
+    TRY(create_private(file, err));
+    // One read transaction, which holds up no writer. Free pages, and old secrets in them, stay
+    // out.
+    return sqlite_run(source, SQL("VACUUM INTO $1", db_text(file)), NULL, NULL, NULL, err);
+}
+
+static Status sqlite_copy(const char *path, const char *file, int64_t *out_version, Error *err)
+{
+    if (access(path, R_OK) != 0)
+        return FAIL(err, ERR_IO, "%s", strerror(errno));
+    Connection *source = heap_alloc(1, sizeof *source);
+    const Status status =
+        sqlite3_open_v2(path, &source->handle, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK
+            ? check_and_copy(source, file, out_version, err)
+            : failure(source, err);
+    sqlite_disconnect(source);
+    return status;
+}
+
 const DbBackend sqlite_backend = {
     .connect = sqlite_connect,
     .disconnect = sqlite_disconnect,
@@ -173,4 +220,5 @@ const DbBackend sqlite_backend = {
     .begin = sqlite_begin,
     .commit = sqlite_commit,
     .end = sqlite_end,
+    .copy = sqlite_copy,
 };

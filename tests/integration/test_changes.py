@@ -573,7 +573,7 @@ def test_a_long_poll_outlasts_a_compaction_and_ends_with_a_change(server, subjec
 
 def test_a_long_poll_sees_a_second_server_and_holds_up_no_stop(start_server):
     first = start_server()
-    second = start_server(data_dir=first.data_dir)
+    second = start_server(*first.shared_flags())
     subject = Subject.create(first)
     waiting = poll(second, subject, "earliest")
     subject.write(keyed_rows(1))

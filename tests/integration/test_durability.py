@@ -65,7 +65,7 @@ def commit_request(table, added):
 def servers(request, start_server):
     first = start_server()
     return (
-        [first] if request.param == "one server" else [first, start_server(data_dir=first.data_dir)]
+        [first] if request.param == "one server" else [first, start_server(*first.shared_flags())]
     )
 
 

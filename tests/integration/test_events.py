@@ -72,7 +72,7 @@ def test_every_change_is_an_event_and_nothing_else_is(start_server):
 
 def test_a_follower_misses_and_repeats_nothing_with_two_servers_and_a_crash(start_server):
     first = start_server()
-    second = start_server(data_dir=first.data_dir)
+    second = start_server(*first.shared_flags())
     subjects = [Subject.create(first) for _ in range(4)]
     cursor = ok(ask(first.http, "current"))["cursor"]
 

@@ -78,7 +78,7 @@ def test_a_receipt_lands_with_its_effect_and_a_5xx_is_not_kept(start_server, fai
 
 def test_duplicates_in_flight_have_one_effect_and_one_answer(start_server):
     first = start_server()
-    servers = [first, start_server(data_dir=first.data_dir)]
+    servers = [first, start_server(*first.shared_flags())]
     path = namespace_path(first.new_namespace()) + "/tables"
 
     def send(server, name, key):

@@ -134,7 +134,7 @@ def test_a_failed_service_waits_and_then_tries_again(server):
 
 def test_two_servers_on_one_database_lose_no_row_and_no_file(start_server):
     first = start_server()
-    servers = [first, start_server(data_dir=first.data_dir)]
+    servers = [first, start_server(*first.shared_flags())]
     properties = {"frazil.services.enabled": "true", "frazil.compact.quiet-ms": "0"}
     properties |= {"frazil.compact.min-files": "2", "history.expire.max-snapshot-age-ms": "0"}
     engine = new_table(first, properties=properties)

@@ -101,7 +101,7 @@ def test_c9_an_old_consumer_can_neither_repeat_nor_rewind(kafka, start_server):
     assert numbers(table) == list(range(100, 120))
 
     # Both servers now read the same records from the same offsets, and race to land them.
-    other = start_server(data_dir=server.data_dir)
+    other = start_server(*server.shared_flags())
     eventually(lambda: ok(other.http.get(stream.path))["status"]["lag"] == 0)
     for first in range(120, 160, 5):
         kafka.send(topic, numbered(first, first + 5))

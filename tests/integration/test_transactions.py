@@ -102,7 +102,7 @@ def test_a_failed_transaction_changes_no_table(server, namespace, tables):
 
 def test_transactions_in_any_order_among_single_commits(start_server):
     first = start_server()
-    servers = [first, start_server(data_dir=first.data_dir)]
+    servers = [first, start_server(*first.shared_flags())]
     namespace = first.new_namespace()
     for name in "abc":
         RawTable(first.http, namespace, name).create()
@@ -130,7 +130,7 @@ def test_transactions_in_any_order_among_single_commits(start_server):
 
 def test_rivals_keep_two_tables_in_step(start_server):
     first = start_server()
-    servers = [first, start_server(data_dir=first.data_dir)]
+    servers = [first, start_server(*first.shared_flags())]
     namespace = first.new_namespace()
     a, b = (RawTable(first.http, namespace, name).create() for name in "ab")
 

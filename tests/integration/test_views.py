@@ -181,7 +181,7 @@ def test_register_view(server, namespace, view):
 
 def test_concurrent_commits_on_two_servers_survive_kill_9(start_server):
     first = start_server()
-    servers = [first, start_server(data_dir=first.data_dir)]
+    servers = [first, start_server(*first.shared_flags())]
     namespace = first.new_namespace()
     RawView(first.http, namespace).create()
 

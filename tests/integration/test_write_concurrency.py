@@ -91,7 +91,7 @@ def test_racing_resends_and_creations_take_effect_once(start_server):
 @pytest.mark.parametrize("mode", ["merge-on-read", "copy-on-write"])
 def test_two_servers_and_an_engine_lose_no_increment(start_server, mode):
     one = start_server()
-    two = start_server(data_dir=one.data_dir)
+    two = start_server(*one.shared_flags())
     subject = Subject.create(one, COUNTERS, SUMMED | {"frazil.write.mode": mode})
     appended = []
 

@@ -125,6 +125,15 @@ class Server:
         """Fails if the server has died."""
         assert self.process and self.process.poll() is None, f"the server died:\n{self.log}"
 
+    def shared_flags(self) -> list[str]:
+        """For a second server on the same database and local warehouse."""
+        return [
+            "--catalog-db",
+            str(self.data_dir / "catalog.db"),
+            "--warehouse",
+            str(self.warehouse),
+        ]
+
     def session(self) -> Session:
         """A session of its own, as each thread needs; `http` is the one for ordinary use."""
         return Session(self.url, self.credential)

@@ -1,0 +1,16 @@
+// A catalog database as a file: copying it, and putting it in place. Only its owner may read one.
+#pragma once
+#include "base/arena.h"
+
+// A name beside `path` at which to prepare it. What is there goes when `arena` is released.
+const char *db_file_draft(const char *path, Arena *arena);
+
+// Copies one moment of a database that may be in use, to a new file, and changes nothing in it.
+// One that is damaged, or no catalog, is ERR_IO; one from a newer version is ERR_UNSUPPORTED.
+MUST_USE Status db_file_copy(const char *from, const char *to, Error *err);
+
+// ERR_EXISTS if a database, or the log of one, is at `path`.
+MUST_USE Status db_file_check_absent(const char *path, Error *err);
+
+// Durably gives a closed draft its name, whole or not at all. It never overwrites.
+MUST_USE Status db_file_install(const char *draft, const char *path, Error *err);
