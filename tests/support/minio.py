@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,11 +109,9 @@ def _becomes_ready(server: S3Server, process: subprocess.Popen) -> bool:
     return False
 
 
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[S3Server]:
-    """Under xdist, each worker that asks gets a server of its own."""
+@contextmanager
+def running_s3(folder: Path) -> Iterator[S3Server]:
     binary = _find_minio()
-    folder = tmp_path_factory.mktemp("minio")
     for _ in range(START_ATTEMPTS):
         server, process = _start(binary, folder)
         try:
@@ -124,3 +123,10 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[S3Server]:
             process.wait()
             shutil.rmtree(folder / "data", ignore_errors=True)
     pytest.fail(f"the S3 server did not start:\n{(folder / 'log').read_text()}")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[S3Server]:
+    """Under xdist, each worker that asks gets a server of its own."""
+    with running_s3(tmp_path_factory.mktemp("minio")) as server:
+        yield server
