@@ -31,8 +31,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libmicrohttpd libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl rdkafka
-                  libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
+                  libmicrohttpd gnutls libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl
+                  rdkafka libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
 # Debian's CRoaring and libcsv have no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
@@ -57,7 +57,8 @@ file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.c)
 add_executable(frazil ${CLI_SOURCES})
 target_link_libraries(frazil frazil_core)
 include(GNUInstallDirs)
-install(TARGETS frazil)
+install(TARGETS frazil COMPONENT program)
+include(deploy/debian/package.cmake)
 
 if(FRAZIL_TESTS)
   enable_testing()

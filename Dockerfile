@@ -1,5 +1,5 @@
 # docker build -t frazil .
-# docker run -p 127.0.0.1:8181:8181 -v frazil:/var/lib/frazil -e FRAZIL_NO_AUTH=true frazil
+# docker run -p 127.0.0.1:8181:8181 -v frazil:/var/lib/frazil frazil
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
@@ -23,9 +23,10 @@ RUN apt-get update \
 COPY --from=build /src/build/frazil /usr/local/bin/
 
 USER 10001:10001
-# The server listens beyond loopback only if the operator also passes FRAZIL_NO_AUTH=true.
-ENV FRAZIL_DATA_DIR=/var/lib/frazil FRAZIL_LISTEN=0.0.0.0:8181
+# Given neither FRAZIL_ROOT_CREDENTIAL nor FRAZIL_NO_AUTH, the first start prints a root credential.
+ENV FRAZIL_DATA_DIR=/var/lib/frazil FRAZIL_LISTEN=0.0.0.0:8181 FRAZIL_GENERATE_ROOT=true
 VOLUME /var/lib/frazil
 EXPOSE 8181
+HEALTHCHECK --interval=10s --timeout=15s --start-period=30s CMD ["frazil", "health"]
 ENTRYPOINT ["frazil"]
 CMD ["serve"]

@@ -46,6 +46,7 @@ Status gate_identify(Request *request, const Proof *proof, bool fresh, Error *er
     const Status status =
         auth_identify(api_server(request)->auth, &from_here, fresh, &request->arena, caller, err);
     request->caller = status == OK ? caller : NULL;
+    request->caller_name = status == OK ? caller->name : NULL;
     return status;
 }
 

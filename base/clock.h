@@ -11,6 +11,7 @@
 
 int64_t clock_now_ms(void);    // Since 1970; may jump.
 int64_t clock_steady_ms(void); // For durations; never jumps.
+int64_t clock_steady_us(void);
 void clock_sleep_ms(int64_t duration_ms);
 
 // Waits for a signal, or for the duration on the steady clock. The caller holds `mutex`.

@@ -160,6 +160,8 @@ static void set_connection(const HttpClient *client, CURL *handle, const HttpCal
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     if (call->direct)
         curl_easy_setopt(handle, CURLOPT_PROXY, "");
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, call->unverified ? 0L : 1L);
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, call->unverified ? 0L : 2L);
     if (client->ca_file)
         curl_easy_setopt(handle, CURLOPT_CAINFO, client->ca_file);
 }

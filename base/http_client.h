@@ -23,6 +23,7 @@ typedef struct HttpCall {
     size_t answer_max; // The longest 2xx body to accept. Other bodies are cut at 64 KB.
     uint8_t *into;     // Where a 2xx body goes, with room for `answer_max`; NULL: the arena.
     bool direct;       // Ignore the environment's proxy settings.
+    bool unverified;   // Take any certificate. Only for a call that sends and learns no secret.
 } HttpCall;
 
 typedef struct HttpAnswer {

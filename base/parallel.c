@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -19,6 +20,7 @@ typedef struct Loop {
     TAILQ_ENTRY(Loop) link; // Listed while it has tasks to start.
     ParallelTask task;
     void *context;
+    const char *request_id; // The caller's, for the log.
     size_t next, count, running;
     Status status;
     Error *err;
@@ -76,7 +78,10 @@ static void run_next_task(Pool *pool, Loop *loop)
 
     pthread_mutex_unlock(&pool->mutex);
     Error err;
+    const char *own_id = log_request_id();
+    log_set_request_id(loop->request_id);
     const Status status = loop->task(loop->context, index, &err);
+    log_set_request_id(own_id);
     pthread_mutex_lock(&pool->mutex);
 
     if (status != OK && loop->status == OK) {
@@ -121,6 +126,7 @@ static Status run_loop(Pool *pool, size_t helpers_max, Loop loop)
 {
     if (loop.count <= 1)
         return loop.count ? loop.task(loop.context, 0, loop.err) : OK;
+    loop.request_id = log_request_id();
     pthread_cond_init(&loop.ended, NULL);
     LOCKED(&pool->mutex);
     while (pool->helpers < MIN(helpers_max, loop.count - 1) && add_helper(pool))

@@ -45,7 +45,7 @@ Status client_call(const Client *client, const char *method, const char *path, c
     VEC_PUSH(arena, call.headers, "Content-Type: application/json");
     if (client->token || client->credential)
         VEC_PUSH(arena, call.headers, authorization(client, arena));
-    HttpClient *http = http_client_open(NULL);
+    HttpClient *http = http_client_open(client->ca_file);
     HttpAnswer answer;
     const Status status = http_client_call(http, &call, arena, &answer, err);
     http_client_close(http);

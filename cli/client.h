@@ -5,7 +5,7 @@
 
 // The first member of such a command's options, and its flags.
 typedef struct Client {
-    const char *server, *credential, *token;
+    const char *server, *credential, *token, *ca_file;
 } Client;
 
 // clang-format off
@@ -14,7 +14,9 @@ typedef struct Client {
      "The running frazil."},                                                                       \
     {"credential", "ID:SECRET", FLAG_TEXT, offsetof(Client, credential), NULL,                     \
      "Who is asking, where the server authenticates."},                                            \
-    {"token", "TOKEN", FLAG_TEXT, offsetof(Client, token), NULL, "An access token instead."}
+    {"token", "TOKEN", FLAG_TEXT, offsetof(Client, token), NULL, "An access token instead."},      \
+    {"ca-file", "FILE", FLAG_TEXT, offsetof(Client, ca_file), NULL,                                \
+     "Certificates to trust for an https server. Default: the system's"}
 // clang-format on
 
 // Fills the one %s of `pattern` with the name, escaped as a path's segment.

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -27,11 +28,24 @@ static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *
     return OK;
 }
 
+static Status read_variable(const Flag *flag, Arena *arena, const char **out, Error *err)
+{
+    const char *name = variable_of(flag, arena);
+    if (!text_equal(flag->value_name, "FILE"))
+        return file_or_variable(name, arena, out, err);
+    // Whoever sets FRAZIL_TLS_KEY_FILE means the key's file, and not a file with its path.
+    *out = getenv(arena_printf(arena, "%s_FILE", name));
+    if (!*out || !**out)
+        *out = getenv(name);
+    return OK;
+}
+
 static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Error *err)
 {
     if (flag->kind == FLAG_OPERAND)
         return FAIL(err, ERR_INVALID, "%s is missing", flag->value_name);
-    const char *value = getenv(variable_of(flag, arena));
+    const char *value;
+    TRY(read_variable(flag, arena, &value, err));
     if (!value || !*value)
         value = flag->fallback;
     if (!value)
@@ -121,5 +135,6 @@ void command_print_help(const Command *command, FILE *out)
             fputs(" Repeatable; in the variable, put ; between values.", out);
         fputc('\n', out);
     }
+    fputs("\nA variable's name with _FILE added names a file that holds its value.\n", out);
     fprintf(out, "\nExample:\n  %s\n", command->example);
 }

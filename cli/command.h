@@ -32,10 +32,10 @@ typedef struct Command {
 } Command;
 
 // Each list ends with a NULL name. A name may be two words.
-extern const Command serve_commands[], stream_commands[];
+extern const Command serve_commands[], health_commands[], stream_commands[];
 
-// Fills zeroed options from the arguments, then the environment, then the defaults. They borrow
-// from those and from `arena`. Fails with ERR_INVALID.
+// Fills zeroed options from the arguments, then the environment (NAME_FILE, then NAME), then the
+// defaults. They borrow from those and from `arena`. Fails with ERR_INVALID.
 MUST_USE Status command_parse(const Command *command, char *const *arguments, Arena *arena,
                               void *options, Error *err);
 // A flag's value as a number within bounds, or ERR_INVALID.

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static const Command *const families[] = {serve_commands, stream_commands};
+static const Command *const families[] = {serve_commands, health_commands, stream_commands};
 
 static bool starts_with_word(const char *name, const char *word)
 {

@@ -2,23 +2,17 @@
 #include "cli/command.h"
 
 #include "api/api.h"
-#include "api/gate.h"
-#include "api/http/http.h"
-#include "api/http/listener.h"
 #include "api/routes.h"
-#include "base/log.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/windows.h"
+#include "cli/front.h"
 #include "storage/iceberg/settings.h"
 
-#include <malloc.h>
-#include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct ServeOptions {
     ServerOptions server;
+    FrontOptions front;
     const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
     Strings table_defaults;
     const char *token_seconds, *audit_days;
@@ -29,7 +23,7 @@ typedef struct ServeOptions {
 #define MEMBER(name) offsetof(ServeOptions, name)
 
 static const Flag flags[] = {
-    {"listen", "HOST:PORT", FLAG_TEXT, MEMBER(listen), "127.0.0.1:8181",
+    {"listen", "HOST:PORT", FLAG_TEXT, MEMBER(listen), USUAL_LISTEN,
      "Where to serve HTTP. Port 0 picks a free one."},
     {"data-dir", "DIR", FLAG_TEXT, MEMBER(server.data_dir), "./frazil-data",
      "Holds catalog.db, and cache/, which may be deleted while the server is down."},
@@ -81,6 +75,20 @@ static const Flag flags[] = {
      "Without authentication, another name that the Host and Origin headers may have."},
     {"no-auth", NULL, FLAG_SWITCH, MEMBER(no_auth), NULL,
      "Listen beyond loopback, though anyone who can connect can then change every table."},
+    {"tls-cert", "FILE", FLAG_TEXT, MEMBER(front.tls_cert), NULL,
+     "Serve HTTPS with this PEM certificate, and the chain after it. SIGHUP reads it again."},
+    {"tls-key", "FILE", FLAG_TEXT, MEMBER(front.tls_key), NULL, "Its private key, unencrypted."},
+    {"trusted-proxy", "NETWORK", FLAG_LIST, MEMBER(front.trusted_proxies), NULL,
+     "An address, or a network such as 10.0.0.0/8, whose X-Forwarded-For is believed."},
+    {"max-connections", "N", FLAG_TEXT, MEMBER(front.max_connections), "1024",
+     "Connections at once. Any more get 503."},
+    {"client-seconds", "N", FLAG_TEXT, MEMBER(front.client_seconds), "30",
+     "A client's time for its headers. A body and a reply get as long, and a second for each KB."},
+    {"log-format", "FORMAT", FLAG_TEXT, MEMBER(front.log_format), "text", "`text` or `json`."},
+    {"log-level", "LEVEL", FLAG_TEXT, MEMBER(front.log_level), "info",
+     "The least to log: `info`, `warning` or `error`."},
+    {"access-log", NULL, FLAG_SWITCH, MEMBER(front.access_log), NULL,
+     "Log a line for each request, whatever the level."},
 };
 
 static Status add_table_default(const char *pair, Arena *arena, Properties *defaults, Error *err)
@@ -184,33 +192,6 @@ static Status open_listener(const ServeOptions *options, Arena *arena, Listener 
     return status;
 }
 
-// Before any thread starts, so that all inherit the mask and only sigwait() sees the signals.
-static sigset_t prepare_process(void)
-{
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ,
-           SIG_IGN); // A limit on the size of files then fails a write, as a full disk does.
-
-    // By default the allocator hands a page's worth of buffers back to the kernel after every
-    // lookup, and faulting them in again takes a third of the next one's time.
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
-    mallopt(M_TOP_PAD, 4 << 20);
-    mallopt(M_ARENA_MAX, 2 * (int)parallel_core_count());
-
-    struct rlimit files; // The usual soft limit is less than our connections and their files need.
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    return stops;
-}
-
 // On standard output, so that it stays out of a log that is collected from standard error.
 static Status generate_root(Server *server, Error *err)
 {
@@ -228,7 +209,7 @@ static Status generate_root(Server *server, Error *err)
 }
 
 static Status serve_until_stopped(const ServeOptions *given, Server *server,
-                                  const Listener *listener, const sigset_t *stops, Error *err)
+                                  const Listener *listener, const Front *front, Error *err)
 {
     if (server->auth->is_on && !server->auth->root_name)
         TRY(generate_root(server, err));
@@ -236,35 +217,23 @@ static Status serve_until_stopped(const ServeOptions *given, Server *server,
                .routes = api_routes(),
                .is_on_loopback = listener->is_loopback,
                .allowed_hosts = given->allowed_hosts};
-    const HttpOptions options = {.socket = listener->socket,
-                                 .routes = api.routes,
-                                 .hooks = gate_hooks(),
-                                 .spool_folder = server->spool_dir,
-                                 .context = &api};
-    HttpServer *http;
-    TRY(http_start(&options, &http, err));
-    log_info("frazil %s is listening on %s with its warehouse at %s", FRAZIL_VERSION, listener->url,
-             server->catalog.warehouse);
-    int received;
-    sigwait(stops, &received);
-    log_info("stopping");
-    pthread_sigmask(SIG_UNBLOCK, stops, NULL); // A second signal ends the process at once.
-    http_stop(http);
-    return OK;
+    return front_serve(front, listener, &api, err);
 }
 
 static Status serve(const void *opaque, Error *err)
 {
     SCOPED(arena_release) Arena arena = {0};
-    const sigset_t stops = prepare_process();
+    const ServeOptions *given = opaque;
+    Front front;
     ServerOptions options;
     Listener listener;
+    TRY(front_prepare(&given->front, &arena, &front, err));
     TRY(server_options(opaque, &arena, &options, err));
     TRY(open_listener(opaque, &arena, &listener, err));
     Server *server = NULL;
     Status status = server_open(&options, &server, err);
     if (status == OK)
-        status = serve_until_stopped(opaque, server, &listener, &stops, err);
+        status = serve_until_stopped(opaque, server, &listener, &front, err);
     server_close(server);
     close(listener.socket);
     return status;

@@ -79,10 +79,7 @@ void gzip_reply(Request *request, Cache *cache)
 {
     Reply *reply = &request->reply;
     Arena *arena = &request->arena;
-    size_t size = 0;
-    for (size_t i = 0; i < reply->pieces.count; i++)
-        size += reply->pieces.items[i].size;
-    if (reply->stream || size < SMALLEST_BYTES)
+    if (reply->stream || reply_size(reply) < SMALLEST_BYTES)
         return;
     reply_header(request, "Vary", "Accept-Encoding");
     // On loopback, inflating costs more than the copy that it saves. There a client gets gzip only

@@ -1,8 +1,8 @@
 // The HTTP server. Each connection has a thread, so a handler may block.
 #pragma once
+#include "api/http/peers.h"
 #include "api/http/router.h"
-
-#define HTTP_CONNECTIONS_MAX 1024
+#include "api/http/tls.h"
 
 typedef struct HttpServer HttpServer;
 
@@ -10,6 +10,10 @@ typedef struct HttpOptions {
     int socket; // Listening; the caller closes it after http_stop().
     Routes routes;
     HttpHooks hooks;
+    Tls *tls; // NULL: plain HTTP.
+    PeerLimits limits;
+    Proxies proxies;
+    bool logs_access;
     const char *spool_folder;
     void *context; // For the handlers.
 } HttpOptions;

@@ -46,7 +46,7 @@ static bool is_loopback(const struct addrinfo *address)
     return ntohl(((const struct sockaddr_in *)raw)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static const char *url_of(int socket, Arena *arena)
+static const char *address_of(int socket, Arena *arena)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
@@ -54,7 +54,7 @@ static const char *url_of(int socket, Arena *arena)
     getsockname(socket, (struct sockaddr *)&bound, &size);
     getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    return arena_printf(arena, strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s", host, port);
+    return arena_printf(arena, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
 }
 
 Status listener_open(const char *address, bool loopback_only, Arena *arena, Listener *out,
@@ -74,6 +74,7 @@ Status listener_open(const char *address, bool loopback_only, Arena *arena, List
             close(fd);
         return ERR_IO;
     }
-    *out = (Listener){.socket = fd, .url = url_of(fd, arena), .is_loopback = is_loopback(local)};
+    *out = (Listener){
+        .socket = fd, .address = address_of(fd, arena), .is_loopback = is_loopback(local)};
     return OK;
 }

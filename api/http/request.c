@@ -59,6 +59,15 @@ Strings request_parameter_parts(Request *request, const char *name)
     return parts;
 }
 
+static enum MHD_Result add_hops(void *context, enum MHD_ValueKind kind, const char *name,
+                                const char *value)
+{
+    (void)kind;
+    if (value && text_is_word(bytes_of(name), "X-Forwarded-For"))
+        buffer_printf(context, ",%s", value);
+    return MHD_YES;
+}
+
 const char *request_peer_address(Request *request)
 {
     const union MHD_ConnectionInfo *info =
@@ -67,7 +76,12 @@ const char *request_peer_address(Request *request)
                                                                     : sizeof(struct sockaddr_in);
     char host[NI_MAXHOST] = "";
     getnameinfo(info->client_addr, size, host, sizeof host, NULL, 0, NI_NUMERICHOST);
-    return arena_strdup(&request->arena, host);
+    SCOPED(buffer_free) Buffer hops = {0}; // A proxy may add a header of its own.
+    if (request->proxies->count)
+        MHD_get_connection_values(request->connection, MHD_HEADER_KIND, add_hops, &hops);
+    return proxies_find_client(request->proxies, host,
+                               text_split(buffer_string(&hops), ',', &request->arena),
+                               &request->arena);
 }
 
 bool request_peer_has_gone(const Request *request)
@@ -107,6 +121,14 @@ void reply_stream(Request *request, ReplyStream stream, void *context)
 {
     request->reply.stream = stream;
     request->reply.stream_context = context;
+}
+
+size_t reply_size(const Reply *reply)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < reply->pieces.count; i++)
+        size += reply->pieces.items[i].size;
+    return size;
 }
 
 void reply_json(Request *request, unsigned code, json_t *value)

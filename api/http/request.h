@@ -1,6 +1,7 @@
 // One HTTP request and its reply. It belongs to its connection's thread, and everything borrowed
 // from it lives until the reply has been sent.
 #pragma once
+#include "api/http/proxies.h"
 #include "base/json.h"
 #include "base/spool.h"
 
@@ -37,10 +38,13 @@ typedef struct Request {
     Spool *spool;                // The body instead, on a route that takes large ones.
     json_t *json;                // The body, once it has been parsed.
     const struct Caller *caller; // NULL for a stranger.
+    const char *caller_name;     // For the access log; or NULL.
     const char *about;           // What the body named, for the audit log; or NULL.
     Reply reply;
     struct MHD_Connection *connection;
     const _Atomic bool *stopping;
+    const Proxies *proxies;
+    const struct Traffic *traffic;
 } Request;
 
 // These return NULL for what is absent.
@@ -54,7 +58,8 @@ bool request_has_parameter(const Request *request, const char *name);
 // The segments of a trailing `{name+}` parameter, each decoded, with `+` as a plus sign.
 Strings request_parameter_parts(Request *request, const char *name);
 
-const char *request_peer_address(Request *request); // Numeric, with no port.
+// Numeric, with no port. Behind a trusted proxy, it is that of the proxy's client.
+const char *request_peer_address(Request *request);
 // Whether the client has closed its connection. Safe from any thread while the handler runs.
 bool request_peer_has_gone(const Request *request);
 // Whether the server is waiting for this request to end, so that it can stop.
@@ -70,4 +75,5 @@ void reply_header(Request *request, const char *name, const char *value); // Cop
 void reply_add(Request *request, Bytes piece);
 // The body comes from `stream`. Keep what it needs in the request's arena.
 void reply_stream(Request *request, ReplyStream stream, void *context);
+size_t reply_size(const Reply *reply);                           // Of what was added to the body.
 void reply_json(Request *request, unsigned code, json_t *value); // Takes the reference.

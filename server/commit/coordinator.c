@@ -114,11 +114,14 @@ static void apply_proposal(const Coordinator *coordinator, Waiter *waiter, Draft
 {
     const Draft before = *draft;
     waiter->status = waiter->proposal.apply(waiter->proposal.context, draft, waiter->err);
-    if (waiter->status == OK)
+    if (waiter->status == OK) {
+        draft->commits += draft->metadata != before.metadata;
         return;
+    }
     if (waiter->status == ERR_OUTCOME_UNKNOWN)
         waiter->status = ERR_IO; // A file may exist, but nothing will point at it.
     draft->metadata = before.metadata;
+    draft->rebases = before.rebases;
     draft->events.count = before.events.count;
     draft->receipts.count = before.receipts.count;
     coordinator_discard(coordinator, draft, before.written.count);
@@ -177,7 +180,9 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
     }
 
     const Status status = publish(group, &draft, err);
-    if (status != OK && status != ERR_OUTCOME_UNKNOWN)
+    if (status == OK)
+        draft_note_landing(&draft);
+    else if (status != ERR_OUTCOME_UNKNOWN)
         coordinator_discard(coordinator, &draft, 0);
     for (size_t i = 0; status == OK && i < group->count; i++) {
         if (group->waiters[i]->status == OK && group->waiters[i]->out)

@@ -1,5 +1,6 @@
 #include "server/commit/draft.h"
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "server/timeline/updates.h"
 #include "storage/iceberg/side_state.h"
@@ -16,6 +17,11 @@ bool update_is(const json_t *update, const char *action)
 {
     return text_equal(json_string_value(json_object_get(update, "action")), action);
 }
+
+COUNTER(commits, "frazil_commits_total",
+        "Commits that changed a table: those of engines, row writes and services.");
+COUNTER(rebases, "frazil_commit_rebases_total",
+        "Stale commits of engines that landed by a rebase.");
 
 static Status apply(Draft *draft, const json_t *updates, Error *err)
 {
@@ -190,6 +196,12 @@ Status draft_store(Draft *draft, Error *err)
         status = store_flush(draft->catalog->storage.store, err);
     // Whatever became of the files, the pointer has not moved.
     return status == ERR_OUTCOME_UNKNOWN || status == ERR_EXISTS ? ERR_IO : status;
+}
+
+void draft_note_landing(const Draft *draft)
+{
+    counter_add(&commits, draft->commits);
+    counter_add(&rebases, draft->rebases);
 }
 
 Status draft_record(const Draft *draft, Txn *txn, Error *err)

@@ -17,8 +17,9 @@ typedef struct Draft {
     Arena *arena; // Lasts until the draft has landed or been given up.
     Events events;
     VEC(Receipt) receipts;
-    bool has_rider;  // So it needs a transaction even if nothing changes.
-    Strings written; // Files that are garbage unless the draft lands.
+    int64_t commits, rebases; // Applied to it, for the metrics.
+    bool has_rider;           // So it needs a transaction even if nothing changes.
+    Strings written;          // Files that are garbage unless the draft lands.
 } Draft;
 
 // A commit of any kind. Its functions may run on another thread while the caller waits, and run
@@ -54,6 +55,7 @@ MUST_USE Status draft_find_receipt(const Draft *draft, const char *key, const Re
 MUST_USE Status draft_store(Draft *draft, Error *err);
 // Writes the events and receipts, in the transaction that will move the pointer.
 MUST_USE Status draft_record(const Draft *draft, Txn *txn, Error *err);
+void draft_note_landing(const Draft *draft); // Once the pointer has moved.
 
 // An array of one update, {"action": action}, for the caller to fill; held by `arena`.
 json_t *updates_of(const char *action, Arena *arena, json_t **out_update);

@@ -1,6 +1,7 @@
 // Commits as engines send them: requirements and updates.
 #include "server/commit/engine.h"
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "server/commit/omissions.h"
 #include "server/commit/validate.h"
@@ -9,6 +10,9 @@
 #include "storage/write/merge_rules.h"
 
 #include <inttypes.h>
+
+COUNTER(conflicts, "frazil_commit_conflicts_total",
+        "Commits of engines that were refused as stale.");
 
 typedef struct Submission {
     const EngineCommit *commit;
@@ -67,8 +71,10 @@ static Status apply_or_rebase(Draft *draft, const TableCommit *commit, Error *er
     if (status != ERR_CONFLICT || draft->metadata != before)
         return status;
     Error why_not;
-    if (rebase_commit(draft, commit, &why_not) == OK)
+    if (rebase_commit(draft, commit, &why_not) == OK) {
+        draft->rebases++;
         return OK;
+    }
     return *why_not.message
                ? FAIL(err, ERR_CONFLICT, "%s (not rebased: %s)", err->message, why_not.message)
                : ERR_CONFLICT;
@@ -85,7 +91,9 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
 {
     const Metadata *before = draft->metadata;
     const size_t first_event = draft->events.count;
-    TRY(apply_or_rebase(draft, commit, err));
+    const Status status = apply_or_rebase(draft, commit, err);
+    counter_add(&conflicts, status == ERR_CONFLICT);
+    TRY(status);
     for (size_t i = first_event; i < draft->events.count; i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
     TRY(index_columns_check(before, draft->metadata, err));

@@ -112,6 +112,11 @@ static Status swap_all(Attempt *attempt, Error *err)
     }
     const Status status = catalog_swap_all(&attempt->catalog, &txn, swaps, attempt->count, err);
     attempt->overtaken = status == ERR_CONFLICT;
+    for (size_t i = 0; status == OK && i < attempt->count; i++) {
+        Part *part = &attempt->parts[i];
+        part->draft.commits = part->exists && part->draft.metadata != part->table.metadata;
+        draft_note_landing(&part->draft);
+    }
     return status;
 }
 

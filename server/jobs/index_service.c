@@ -37,6 +37,7 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
                      err));
     if (backlog.unindexed_files || backlog.wants_merge)
         out->run_ms = subject->now_ms;
+    out->total = backlog.unindexed_rows;
     out->reason =
         backlog.unindexed_files
             ? arena_printf(subject->arena, "unindexed files: %" PRId64, backlog.unindexed_files)

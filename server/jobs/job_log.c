@@ -1,5 +1,6 @@
 #include "server/jobs/job_log.h"
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "server/db/counters.h"
 #include "server/jobs/schedule.h"
@@ -76,14 +77,15 @@ Status job_log_add(Db *db, Job *job, Error *err)
     TRY(txn_execute(
         &txn,
         SQL("INSERT INTO jobs (id, ref, uuid, namespace, name, service, branch, is_full, dry_run,"
-            " requested, reason, metadata_file, state, failures, deadline_ms, created_ms)"
-            " SELECT $1, ref, uuid, $4, $5, $6, $7, $8, $9, $10, $11, $12, 'queued', $13, $14, $15"
-            " FROM schedule WHERE ref = $2 AND uuid = $3",
+            " requested, reason, metadata_file, state, failures, deadline_ms, created_ms, total)"
+            " SELECT $1, ref, uuid, $4, $5, $6, $7, $8, $9, $10, $11, $12, 'queued', $13, $14, $15,"
+            " $16 FROM schedule WHERE ref = $2 AND uuid = $3",
             db_int(job->id), db_int(job->table.ref), db_text(job->uuid),
             db_text(job->table.namespace), db_text(job->table.name), db_text(job->service),
             db_text(job->options.branch), db_int(job->options.full), db_int(job->options.dry_run),
             db_int(job->requested), db_text(job->reason), db_text(job->metadata_file),
-            db_int(job->failures), db_int(job->deadline_ms), db_int(job->created_ms)),
+            db_int(job->failures), db_int(job->deadline_ms), db_int(job->created_ms),
+            db_int(job->total)),
         &added, err));
     if (!added)
         return FAIL(err, ERR_NO_TABLE, "Table does not exist: %s", job->table.name);
@@ -146,7 +148,7 @@ Status job_log_start(Db *db, Job *job, Error *err)
     job->started_ms = clock_now_ms();
     TRY(db_write(db,
                  SQL("UPDATE jobs SET state = 'running', attempt = $2 + 1, started_ms = $3,"
-                     " done = 0, total = 0"
+                     " done = 0"
                      " WHERE id = $1 AND state = 'queued' AND attempt = $2",
                      db_int(job->id), db_int(job->attempt), db_int(job->started_ms)),
                  &changed, err));
@@ -271,4 +273,33 @@ bool job_result_has(const Job *job, const char *key)
 {
     SCOPED(arena_release) Arena scratch = {0};
     return job && job->result && strstr(job->result, arena_printf(&scratch, "\"%s\":", key));
+}
+
+Status job_log_write_metrics(Db *db, Buffer *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows open, backlog;
+    TRY(db_read(
+        db,
+        SQL_PLAIN("SELECT service, state, COUNT(*) FROM jobs"
+                  " WHERE state IN ('queued', 'running', 'waiting') GROUP BY service, state"),
+        &scratch, &open, err));
+    // A table with a backlog has an index job that is under way, or its last one failed.
+    TRY(db_read(db,
+                SQL_PLAIN("SELECT CAST(COALESCE(SUM(total - done), 0) AS BIGINT) FROM jobs j"
+                          " JOIN schedule s ON s.ref = j.ref AND s.uuid = j.uuid"
+                          " WHERE service = 'index' AND state IN ('queued', 'running', 'failed')"
+                          " AND id = (SELECT MAX(id) FROM jobs WHERE uuid = j.uuid AND ref = j.ref"
+                          "  AND service = 'index' AND dry_run = 0)"),
+                &scratch, &backlog, err));
+    metrics_write_family(out, "frazil_jobs", "gauge", "Jobs that have not ended.");
+    for (size_t i = 0; i < open.count; i++) {
+        const DbValue *row = open.items[i];
+        metrics_write_sample(out, "frazil_jobs",
+                             LABELS("service", row[0].text, "state", row[1].text), row[2].integer);
+    }
+    metrics_write_family(out, "frazil_index_backlog_rows", "gauge",
+                         "Rows that the index service has found unindexed, and has yet to index.");
+    metrics_write_sample(out, "frazil_index_backlog_rows", NULL, backlog.items[0][0].integer);
+    return OK;
 }

@@ -84,3 +84,6 @@ MUST_USE Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Er
 MUST_USE Status job_log_remove(Db *db, int64_t id, Error *err); // One that has ended.
 // Drops old jobs, but for the last of each service of a table, by which the next is timed.
 MUST_USE Status job_log_prune(Db *db, int64_t now_ms, Error *err);
+
+// Appends gauges for Prometheus.
+MUST_USE Status job_log_write_metrics(Db *db, Buffer *out, Error *err);

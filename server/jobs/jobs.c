@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "server/catalog/journal.h"
@@ -18,6 +19,8 @@
 #define JOB_MEMORY_MIN ((size_t)64 << 20) // Fewer heavy jobs run at once, rather than have less.
 #define POLL_MS SECOND_MS                 // For work that a second server added.
 #define TIDY_INTERVAL_MS HOUR_MS
+
+LABELLED_COUNTER(endings, "frazil_jobs_ended_total", "Jobs that a worker has brought to an end.");
 
 typedef enum TaskKind {
     TASK_JOB,
@@ -342,6 +345,9 @@ static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)
         log_warning("job %" PRId64 ", %s %s, failed: %s", job.id, job.service, table, job.error);
     else if (job.state == JOB_COMPLETED && (job.requested || !text_equal(job.service, "index")))
         log_info("job %" PRId64 ", %s %s: %s", job.id, job.service, table, job.result);
+    if (job_has_ended(&job))
+        counter_add_to(&endings, LABELS("service", job.service, "state", job_state_name(job.state)),
+                       1);
     store_job(jobs, &job);
 }
 

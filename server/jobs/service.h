@@ -42,6 +42,7 @@ typedef struct Verdict {
     int64_t run_ms;      // When the service should run; NEVER_MS if it has nothing to do.
     const char *reason;  // Why it should, or why not.
     int64_t deadline_ms; // For the job.
+    int64_t total;       // Of the job's progress, if that is known already.
     SkippedFiles skipped;
     bool skips_back_off; // The last job failed only on files, which wait on their own.
 } Verdict;

@@ -109,6 +109,7 @@ static Status queue_due_jobs(Workshop *workshop, Survey *survey, Error *err)
             Job job = job_for(&survey->subject.table, standing->service,
                               standing->history.last_ended, standing->verdict.reason);
             job.deadline_ms = standing->verdict.deadline_ms;
+            job.total = standing->verdict.total;
             TRY(job_log_add(workshop->catalog->db, &job, err));
         }
     }

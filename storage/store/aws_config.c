@@ -1,13 +1,13 @@
 #include "storage/store/aws_config.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/lock.h"
 #include "base/text.h"
 #include "storage/store/s3_text.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -36,16 +36,9 @@ static char *trim(char *text)
 // NULL when the file cannot be read.
 static char *read_text(const char *path, Arena *arena)
 {
-    FILE *file = path ? fopen(path, "re") : NULL;
-    if (!file)
-        return NULL;
-    Buffer text = {0};
-    for (size_t got = 1; got && text.size < TEXT_BYTES_MAX; text.size += got)
-        got = fread(buffer_reserve(&text, BUFSIZ), 1, BUFSIZ, file);
-    fclose(file);
-    char *copy = arena_string(arena, buffer_bytes(&text));
-    buffer_free(&text);
-    return copy;
+    char *text;
+    Error ignored;
+    return path && file_read_text(path, arena, &text, &ignored) == OK ? text : NULL;
 }
 
 static const char *profile_name(void)
@@ -217,13 +210,17 @@ struct AwsKeyring {
     Lease lease;
 };
 
-static AwsKeys fixed_keys(Arena *arena)
+static Status fixed_keys(Arena *arena, AwsKeys *out, Error *err)
 {
-    AwsKeys keys = {aws_variable("AWS_ACCESS_KEY_ID"), aws_variable("AWS_SECRET_ACCESS_KEY"),
-                    aws_variable("AWS_SESSION_TOKEN")};
-    if (!keys.id)
-        keys = read_profile(&credentials_file, arena).keys;
-    return keys.id ? keys : read_profile(&config_file, arena).keys;
+    if (file_or_variable("AWS_ACCESS_KEY_ID", arena, &out->id, err) != OK ||
+        file_or_variable("AWS_SECRET_ACCESS_KEY", arena, &out->secret, err) != OK ||
+        file_or_variable("AWS_SESSION_TOKEN", arena, &out->token, err) != OK)
+        return ERR_FORBIDDEN;
+    if (!out->id)
+        *out = read_profile(&credentials_file, arena).keys;
+    if (!out->id)
+        *out = read_profile(&config_file, arena).keys;
+    return OK;
 }
 
 static bool instance_role_disabled(void)
@@ -234,7 +231,8 @@ static bool instance_role_disabled(void)
 
 static Status find_lease(const AwsKeyring *keyring, Arena *arena, Lease *out, Error *err)
 {
-    *out = (Lease){fixed_keys(arena), NEVER_MS, clock_now_ms() + REREAD_MS};
+    *out = (Lease){{0}, NEVER_MS, clock_now_ms() + REREAD_MS};
+    TRY(fixed_keys(arena, &out->keys, err));
     if (out->keys.id && !out->keys.secret)
         return FAIL(err, ERR_FORBIDDEN, "the S3 access key id comes with no secret access key");
     if (out->keys.id)

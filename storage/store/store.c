@@ -1,6 +1,7 @@
 // Holds every location to the roots, and hands it to the back end for its scheme.
 #include "storage/store/store.h"
 
+#include "base/metrics.h"
 #include "base/text.h"
 #include "storage/store/batch.h"
 #include "storage/store/local.h"
@@ -10,6 +11,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+LABELLED_COUNTER(calls, "frazil_store_calls_total", "Calls to the object store, local or remote.");
+COUNTER(bytes_read, "frazil_store_read_bytes_total", "Bytes read from the object store.");
+COUNTER(bytes_written, "frazil_store_written_bytes_total", "Bytes written to the object store.");
+
 struct Store {
     Arena arena;
     Strings roots;
@@ -17,6 +22,14 @@ struct Store {
     StoreS3Address s3_address;
     Batch *batch; // In a batching handle, which borrows the rest.
 };
+
+static Status counted(const char *operation, Status status)
+{
+    const bool has_answered = status == OK || status == ERR_NOT_FOUND || status == ERR_EXISTS;
+    counter_add_to(&calls,
+                   LABELS("operation", operation, "outcome", has_answered ? "ok" : "failed"), 1);
+    return status;
+}
 
 static bool is_s3(const char *canonical)
 {
@@ -137,7 +150,8 @@ Status store_probe(Store *store, const char *root, Error *err)
     SCOPED(arena_release) Arena scratch = {0};
     Route to;
     TRY(find_route(store, root, &scratch, &to, err));
-    TRY_WITH(to.operations->probe(to.backend, to.path, err), err, "reaching %s", root);
+    TRY_WITH(counted("probe", to.operations->probe(to.backend, to.path, err)), err, "reaching %s",
+             root);
     return OK;
 }
 
@@ -145,7 +159,8 @@ Status store_stat(Store *store, const char *location, Arena *arena, ObjectInfo *
 {
     Route to;
     TRY(route_object(store, location, arena, &to, err));
-    TRY_WITH(to.operations->stat(to.backend, to.path, out, err), err, "reading %s", location);
+    TRY_WITH(counted("stat", to.operations->stat(to.backend, to.path, out, err)), err, "reading %s",
+             location);
     out->location = to.path.location;
     return OK;
 }
@@ -156,7 +171,9 @@ Status store_get(Store *store, const char *location, Arena *arena, Bytes *out, E
         return OK;
     Route to;
     TRY(route_object(store, location, arena, &to, err));
-    TRY_WITH(to.operations->get(to.backend, to.path, arena, out, err), err, "reading %s", location);
+    TRY_WITH(counted("get", to.operations->get(to.backend, to.path, arena, out, err)), err,
+             "reading %s", location);
+    counter_add(&bytes_read, (int64_t)out->size);
     return OK;
 }
 
@@ -177,8 +194,9 @@ Status store_read(StoreReader *reader, int64_t offset, size_t size, uint8_t *out
         return FAIL(err, ERR_CORRUPT, "reading %s: no object has %zu bytes at %" PRId64,
                     reader->location, size, offset);
     if (size)
-        TRY_WITH(reader->backend->operations->read(reader, offset, size, out, err), err,
-                 "reading %zu bytes at %" PRId64 " of %s", size, offset, reader->location);
+        TRY_WITH(counted("read", reader->backend->operations->read(reader, offset, size, out, err)),
+                 err, "reading %zu bytes at %" PRId64 " of %s", size, offset, reader->location);
+    counter_add(&bytes_read, (int64_t)size);
     return OK;
 }
 
@@ -250,6 +268,7 @@ Status store_write(StoreWriter *writer, Bytes bytes, Error *err)
     TRY(begin_step(writer, err));
     TRY_WITH(writer->backend->operations->write(writer, bytes, err), err, "writing %s",
              writer->location);
+    counter_add(&bytes_written, (int64_t)bytes.size);
     writer->ended = false;
     return OK;
 }
@@ -257,8 +276,8 @@ Status store_write(StoreWriter *writer, Bytes bytes, Error *err)
 Status store_writer_finish(StoreWriter *writer, Error *err)
 {
     TRY(begin_step(writer, err));
-    TRY_WITH(writer->backend->operations->writer_finish(writer, err), err, "writing %s",
-             writer->location);
+    TRY_WITH(counted("write", writer->backend->operations->writer_finish(writer, err)), err,
+             "writing %s", writer->location);
     return OK;
 }
 
@@ -267,8 +286,8 @@ Status store_list(Store *store, const char *folder, StoreVisitor visit, void *co
     SCOPED(arena_release) Arena scratch = {0};
     Route to;
     TRY(find_route(store, folder, &scratch, &to, err));
-    TRY_WITH(to.operations->list(to.backend, to.path, visit, context, err), err, "listing %s",
-             folder);
+    TRY_WITH(counted("list", to.operations->list(to.backend, to.path, visit, context, err)), err,
+             "listing %s", folder);
     return OK;
 }
 
@@ -288,7 +307,8 @@ Status store_delete(Store *store, const char *within, const char *const *locatio
             TRY_WITH(to.operations->check_links(to.backend, paths[i], err), err, "deleting %s",
                      locations[i]);
     }
-    TRY_WITH(to.operations->remove(to.backend, paths, count, err), err, "deleting in %s", within);
+    TRY_WITH(counted("delete", to.operations->remove(to.backend, paths, count, err)), err,
+             "deleting in %s", within);
     return OK;
 }
 

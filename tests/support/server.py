@@ -20,7 +20,7 @@ from tests.support.paths import BUILD
 
 BINARY = BUILD / "frazil"
 WAIT_SECONDS = 60
-LISTENING = re.compile(r"listening on http://\S+:(\d+)")
+LISTENING = re.compile(r"listening on https?://\S+:(\d+)")
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 
@@ -81,7 +81,7 @@ class Server:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if '--tls-cert' in self.flags else 'http'}://127.0.0.1:{self.port}"
 
     @property
     def log(self) -> str:

@@ -72,7 +72,9 @@ static int start(__attribute__((unused)) void **state)
 {
     Error err;
     assert_ok(listener_open("127.0.0.1:0", true, &arena, &listener, &err));
-    const HttpOptions options = {.socket = listener.socket, .routes = {routes, COUNT_OF(routes)}};
+    const HttpOptions options = {.socket = listener.socket,
+                                 .routes = {routes, COUNT_OF(routes)},
+                                 .limits = {.connections = 16, .patience_ms = MINUTE_MS}};
     assert_ok(http_start(&options, &server, &err));
     client = http_client_open(NULL);
     return 0;
@@ -90,7 +92,7 @@ static int stop(__attribute__((unused)) void **state)
 static Status get(const char *target, int64_t patience_ms, HttpAnswer *out, Error *err)
 {
     const HttpCall call = {.method = "GET",
-                           .url = arena_printf(&arena, "%s%s", listener.url, target),
+                           .url = arena_printf(&arena, "http://%s%s", listener.address, target),
                            .timeouts = {patience_ms, patience_ms, patience_ms},
                            .answer_max = 10 * PART_BYTES,
                            .direct = true};

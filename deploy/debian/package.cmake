@@ -1,0 +1,25 @@
+# The Debian package, which scripts/package builds. `cmake --install` leaves out its own files.
+set(here ${CMAKE_CURRENT_LIST_DIR})
+set(packaged COMPONENT service EXCLUDE_FROM_ALL)
+install(FILES ${here}/frazil.service DESTINATION /lib/systemd/system ${packaged})
+install(FILES ${here}/settings DESTINATION /etc/default RENAME frazil
+        PERMISSIONS OWNER_READ OWNER_WRITE ${packaged})
+install(FILES README.md DESTINATION share/doc/frazil ${packaged})
+install(DIRECTORY docs examples DESTINATION share/doc/frazil ${packaged})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The frazil developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Apache Iceberg REST catalog that keeps its tables in shape")
+set(CPACK_PACKAGE_DESCRIPTION "Takes upserts, finds rows by key, compacts, clusters and cleans,
+on local disk or S3. The tables stay plain Iceberg.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL program service)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION database)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, init-system-helpers, passwd, tzdata")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${here}/conffiles ${here}/postinst ${here}/prerm ${here}/postrm)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+include(CPack)
