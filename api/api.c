@@ -1,6 +1,7 @@
 #include "api/api.h"
 
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/catalog/namespaces.h"
 
 #define IDEMPOTENCY_KEY_BYTES_MAX 255
@@ -74,6 +75,15 @@ Status api_load_table(Request *request, Table *out, Error *err)
     TableName name;
     TRY(api_table_name(request, &name, err));
     return catalog_load_table(api_catalog(request), &name, &request->arena, out, err);
+}
+
+Status api_storage(Request *request, const Table *table, Storage *out, Error *err)
+{
+    Catalog *catalog;
+    TRY(catalog_confine(api_catalog(request), table->metadata->uuid, &request->arena, &catalog,
+                        err));
+    *out = catalog->storage;
+    return OK;
 }
 
 Status api_json_body(Request *request, json_t **out, Error *err)

@@ -25,6 +25,9 @@ MUST_USE Status api_table_name(Request *request, TableName *out, Error *err);
 MUST_USE Status api_entry_name(Request *request, const char *kind, TableName *out, Error *err);
 MUST_USE Status api_load_table(Request *request, Table *out, Error *err);
 
+// What the table's files are read through (server/catalog/confinement.h).
+MUST_USE Status api_storage(Request *request, const Table *table, Storage *out, Error *err);
+
 // The query's `parent`, which is "" for the top.
 MUST_USE Status api_parent(Request *request, int64_t *out_ref, const char **out, Error *err);
 

@@ -82,6 +82,7 @@ static Status open_catalog(Server *server, const ServerOptions *options, Error *
     VEC_PUSH(arena, catalog->reserved, server->database);
     VEC_PUSH(arena, catalog->reserved, server->cache_dir);
     catalog->table_defaults = properties_copy(&options->table_defaults, arena);
+    catalog->confines = options->auth.is_on;
     catalog->storage.cache = cache_open(CACHE_BYTES);
     TRY(open_store(server, options, err));
     return db_open(server->database, &catalog->db, err);

@@ -148,8 +148,9 @@ Status open_view(Request *request, const TableView **out, Error *err)
     TRY(api_load_table(request, &table, err));
     TRY(choose_snapshot(request, &table, &snapshot, &schema, err));
     TableView *view = ARENA_NEW(&request->arena, TableView);
-    TRY(view_open(&api_catalog(request)->storage, table.metadata, snapshot, &request->arena, view,
-                  err));
+    Storage storage;
+    TRY(api_storage(request, &table, &storage, err));
+    TRY(view_open(&storage, table.metadata, snapshot, &request->arena, view, err));
     view->schema = schema;
     *out = view;
     return OK;

@@ -126,8 +126,9 @@ Status get_status(Request *request, Error *err)
     const Schema *schema;
     TableView view;
     TRY(choose_snapshot(request, &table, &snapshot, &schema, err));
-    Status counted = view_open(&api_catalog(request)->storage, table.metadata, snapshot,
-                               &request->arena, &view, err);
+    Storage storage;
+    TRY(api_storage(request, &table, &storage, err));
+    Status counted = view_open(&storage, table.metadata, snapshot, &request->arena, &view, err);
     view.schema = schema;
     if (counted == OK)
         counted = put_counts(reply, api_server(request)->workshop.indexes, &view, err);

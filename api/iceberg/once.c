@@ -87,18 +87,25 @@ static Status answer_again(const Keyed *keyed, const Receipt *receipt, Error *er
     return OK;
 }
 
+// With a handle on the catalog that acts for the caller. `rider` may be NULL.
+static Status run_for_caller(Request *request, Handler *handler, const Rider *rider, Error *err)
+{
+    Api *shared = request->context, own = *shared;
+    Catalog catalog = catalog_with_rider(api_catalog(request), rider);
+    catalog.for_manager = access_within(request->caller, "") == PRIVILEGE_MANAGE;
+    own.catalog = &catalog;
+    request->context = &own;
+    const Status status = handler(request, err);
+    request->context = shared;
+    return status;
+}
+
 // Leaves a reply in any case.
 static void run_with_rider(Keyed *keyed, Handler *handler)
 {
     Request *request = keyed->request;
-    Api *shared = request->context, own = *shared;
-    const Rider rider = {record_effect, keyed};
-    Catalog catalog = catalog_with_rider(api_catalog(request), &rider);
-    own.catalog = &catalog;
-    request->context = &own;
     Error err;
-    const Status status = handler(request, &err);
-    request->context = shared;
+    const Status status = run_for_caller(request, handler, &(Rider){record_effect, keyed}, &err);
     if (status != OK)
         reply_failure(request, status, &err);
 }
@@ -108,7 +115,7 @@ Status run_once(Request *request, Handler *handler, Replay *replay, Error *err)
     Keyed keyed = {.request = request, .replay = replay};
     TRY(api_idempotency_key(request, &keyed.key, err));
     if (!keyed.key)
-        return handler(request, err);
+        return run_for_caller(request, handler, NULL, err);
     const char *caller = request->caller->name;
     keyed.scope = arena_printf(&request->arena, "iceberg %s", caller ? caller : "");
     keyed.fingerprint = fingerprint_of(request);

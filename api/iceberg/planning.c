@@ -145,10 +145,10 @@ static Status begin(Request *request, Planning *out, Error *err)
     *out = (Planning){
         .request = request,
         .case_sensitive = true,
-        .scan = {.storage = api_catalog(request)->storage, .metadata = table.metadata},
+        .scan = {.metadata = table.metadata},
         .format = {.omits_null_partitions = agent && text_starts_with(agent, "PyIceberg/")},
     };
-    return OK;
+    return api_storage(request, &table, &out->scan.storage, err);
 }
 
 static void set_position(json_t *wish, PlanPosition position)

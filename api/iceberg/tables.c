@@ -122,9 +122,18 @@ static Status run_create_table(Request *request, Error *err)
     return OK;
 }
 
+// The outcome of staging is the metadata itself.
+static Status replay_creation(Request *request, const char *outcome, Error *err)
+{
+    if (*outcome != '{')
+        return replay_table(request, outcome, err);
+    reply_table(request, &(Metadata){.text = bytes_of(outcome)});
+    return OK;
+}
+
 Status create_table(Request *request, Error *err)
 {
-    return run_once(request, run_create_table, replay_table, err);
+    return run_once(request, run_create_table, replay_creation, err);
 }
 
 static Status run_register_table(Request *request, Error *err)
@@ -208,6 +217,7 @@ static Status read_commit(Request *request, const json_t *change, EngineCommit *
                           .requirements = requirements,
                           .updates = updates,
                           .rider = api_catalog(request)->rider,
+                          .by_manager = api_catalog(request)->for_manager,
                           .sender_has_gone = sender_has_gone,
                           .context = request};
     return updates_check(updates, err);

@@ -74,6 +74,8 @@ typedef struct Catalog {
     size_t listener_count;
     pthread_mutex_t *publishing; // Held from a pointer's commit until the cache agrees with it.
     const Rider *rider;          // Or NULL.
+    bool confines;               // Tables to their folders: see confinement.h.
+    bool for_manager;            // This handle acts for a manager of the whole catalog.
 } Catalog;
 
 // A handle on the same catalog, whose changes carry `rider`, which may be NULL.

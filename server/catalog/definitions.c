@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "server/catalog/confinement.h"
 #include "server/catalog/locations.h"
 #include "storage/iceberg/function_metadata.h"
 #include "storage/iceberg/metadata_file.h"
@@ -84,6 +85,7 @@ Status catalog_has_definition(Catalog *catalog, DefinitionKind kind, const Table
 typedef struct Successor {
     Definition definition;
     Strings folders; // That it keeps files in, or will.
+    bool is_registered;
 } Successor;
 
 // With a `file`, the version is the one stored there. Otherwise it gets a new file's name.
@@ -94,7 +96,8 @@ static Status prepare(const json_t *metadata, const char *file, const char *prev
     Properties properties;
     TRY(json_need_string(metadata, "location", &location, err));
     TRY(properties_from_json(json_member(metadata, "properties"), arena, &properties, err));
-    *out = (Successor){.definition = {file, part_text(metadata, arena)}};
+    *out = (Successor){.definition = {file, part_text(metadata, arena)},
+                       .is_registered = file != NULL};
     if (out->definition.text.size > DEFINITION_BYTES_MAX)
         return FAIL(err, ERR_TOO_LARGE, "the metadata would pass the limit of %zu MB",
                     DEFINITION_BYTES_MAX >> 20);
@@ -110,9 +113,11 @@ static Status prepare(const json_t *metadata, const char *file, const char *prev
 static Status store_successor(Catalog *catalog, const Entry *entry, const Successor *next,
                               Error *err)
 {
-    for (size_t i = 0; i < next->folders.count; i++)
-        TRY(locations_check_used(catalog, source_outside(catalog), entry->uuid,
-                                 next->folders.items[i], err));
+    for (size_t i = 0; i < next->folders.count; i++) {
+        const char *folder = next->folders.items[i];
+        TRY(locations_check_used(catalog, source_outside(catalog), entry->uuid, folder, err));
+        TRY(confinement_admit_used(catalog, entry->uuid, folder, err));
+    }
     const Status status = metadata_file_write(catalog->storage.store, next->definition.file,
                                               next->definition.text, err);
     // Whatever became of the file, no pointer has moved.
@@ -122,8 +127,11 @@ static Status store_successor(Catalog *catalog, const Entry *entry, const Succes
 static Status claim_and_commit(Catalog *catalog, Txn *txn, const Entry *entry,
                                const Successor *next, Error *err)
 {
-    for (size_t i = 0; i < next->folders.count; i++)
+    for (size_t i = 0; i < next->folders.count; i++) {
+        if (!next->is_registered)
+            TRY(confinement_check_used(catalog, txn, entry->uuid, next->folders.items[i], err));
         TRY(locations_claim_used(catalog, txn, entry->uuid, next->folders.items[i], err));
+    }
     return catalog_commit(catalog, txn, next->definition.file, err);
 }
 

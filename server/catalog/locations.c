@@ -7,20 +7,27 @@
 
 typedef struct Claim {
     const char *location;
-    bool owned;
+    ClaimKind kind;
 } Claim;
 
 typedef VEC(Claim) Claims;
 
-// With the closing slash, w/t/ is a prefix of what lies in it and not of w/t2/.
-static const char *folder_key(const char *location, Arena *arena)
+const char *locations_folder(const char *location, Arena *arena)
 {
     return location_join(location_canonical(location, arena), "", arena);
 }
 
-static Status refuse_overlap(Source source, const char *location, const DbValue *row, Arena *arena,
-                             Error *err)
+Status locations_refuse_taken(const char *location, Error *err)
 {
+    return FAIL(err, ERR_INVALID, "Invalid location %.300s: it overlaps a folder that is in use",
+                location);
+}
+
+static Status refuse_overlap(const Catalog *catalog, Source source, const char *location,
+                             const DbValue *row, Arena *arena, Error *err)
+{
+    if (catalog->confines && !catalog->for_manager)
+        return locations_refuse_taken(location, err);
     Entry owner;
     TRY(entry_find_by_uuid(source, MAIN_REF, row[1].text, arena, &owner, err));
     const TableName name = {MAIN_REF, owner.key.namespace, owner.key.name};
@@ -29,45 +36,64 @@ static Status refuse_overlap(Source source, const char *location, const DbValue 
                 owner.found ? table_name_shown(&name, arena) : row[1].text);
 }
 
-static Status check_above(Source source, const char *uuid, const char *location, Error *err)
+// Another holder's claim on the folder or one above it, which is owned or of the kind `also`.
+static Status find_above(Source source, const char *uuid, const char *location, ClaimKind also,
+                         Arena *arena, const DbValue **out, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    if (strlen(location) > LOCATION_BYTES_MAX)
-        return FAIL(err, ERR_INVALID, "Invalid location: it is longer than %d bytes",
-                    LOCATION_BYTES_MAX);
-    const char *key = folder_key(location, &scratch);
-    for (const char *slash = key; (slash = strchr(slash, '/')); slash++) {
-        const char *above = arena_string(&scratch, bytes_at(key, (size_t)(slash + 1 - key)));
+    const char *key = locations_folder(location, arena);
+    *out = NULL;
+    for (const char *slash = key; !*out && (slash = strchr(slash, '/')); slash++) {
+        const char *above = arena_string(arena, bytes_at(key, (size_t)(slash + 1 - key)));
         DbRows rows;
         TRY(source_query(source,
                          SQL("SELECT location, uuid FROM locations"
-                             " WHERE location = $1 AND uuid <> $2 AND owned = 1",
-                             db_text(above), db_text(uuid)),
-                         &scratch, &rows, err));
-        if (rows.count)
-            return refuse_overlap(source, location, rows.items[0], &scratch, err);
+                             " WHERE location = $1 AND uuid <> $2 AND owned IN (1, $3)",
+                             db_text(above), db_text(uuid), db_int(also)),
+                         arena, &rows, err));
+        *out = rows.count ? rows.items[0] : NULL;
     }
     return OK;
 }
 
-static Status check_below(Source source, const char *uuid, const char *location, Error *err)
+static Status find_below(Source source, const char *uuid, const char *location, Arena *arena,
+                         const DbValue **out, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    const char *first = folder_key(location, &scratch);
-    char *beyond = arena_strdup(&scratch, first);
+    const char *first = locations_folder(location, arena);
+    char *beyond = arena_strdup(arena, first);
     beyond[strlen(beyond) - 1] = '/' + 1;
     DbRows rows;
     TRY(source_query(source,
                      SQL("SELECT location, uuid FROM locations"
                          " WHERE location >= $1 AND location < $2 AND uuid <> $3 LIMIT 1",
                          db_text(first), db_text(beyond), db_text(uuid)),
-                     &scratch, &rows, err));
-    return rows.count ? refuse_overlap(source, location, rows.items[0], &scratch, err) : OK;
+                     arena, &rows, err));
+    *out = rows.count ? rows.items[0] : NULL;
+    return OK;
 }
 
-static Status check_allowed(const Catalog *catalog, const char *location, Error *err)
+static Status check_above(const Catalog *catalog, Source source, const char *uuid,
+                          const char *location, Error *err)
 {
-    TRY(store_check_allowed(catalog->storage.store, location, err));
+    SCOPED(arena_release) Arena scratch = {0};
+    const DbValue *row;
+    if (strlen(location) > LOCATION_BYTES_MAX)
+        return FAIL(err, ERR_INVALID, "Invalid location: it is longer than %d bytes",
+                    LOCATION_BYTES_MAX);
+    TRY(find_above(source, uuid, location, CLAIM_OWNED, &scratch, &row, err));
+    return row ? refuse_overlap(catalog, source, location, row, &scratch, err) : OK;
+}
+
+static Status check_below(const Catalog *catalog, Source source, const char *uuid,
+                          const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const DbValue *row;
+    TRY(find_below(source, uuid, location, &scratch, &row, err));
+    return row ? refuse_overlap(catalog, source, location, row, &scratch, err) : OK;
+}
+
+static Status check_apart(const Catalog *catalog, const char *location, Error *err)
+{
     const Strings *roots = store_roots(catalog->storage.store);
     for (size_t i = 0; i < roots->count; i++)
         if (location_covers(location, roots->items[i]))
@@ -84,12 +110,18 @@ static Status check_allowed(const Catalog *catalog, const char *location, Error 
     return OK;
 }
 
+static Status check_allowed(const Catalog *catalog, const char *location, Error *err)
+{
+    TRY(store_check_allowed(store_whole(catalog->storage.store), location, err));
+    return check_apart(catalog, location, err);
+}
+
 Status locations_check_owned(const Catalog *catalog, Source source, const char *uuid,
                              const char *location, Error *err)
 {
     TRY(check_allowed(catalog, location, err));
-    TRY(check_above(source, uuid, location, err));
-    return check_below(source, uuid, location, err);
+    TRY(check_above(catalog, source, uuid, location, err));
+    return check_below(catalog, source, uuid, location, err);
 }
 
 static Claims new_claims(const Metadata *before, const Metadata *after, Arena *arena)
@@ -97,19 +129,44 @@ static Claims new_claims(const Metadata *before, const Metadata *after, Arena *a
     static const char *const path_properties[] = {"write.data.path", "write.metadata.path"};
     Claims claims = {0};
     if (!before || !text_equal(before->location, after->location))
-        VEC_PUSH(arena, claims, (Claim){after->location, true});
+        VEC_PUSH(arena, claims, (Claim){after->location, CLAIM_OWNED});
     for (size_t i = 0; i < COUNT_OF(path_properties); i++) {
         const char *path = properties_get(&after->properties, path_properties[i]);
         const char *old = before ? properties_get(&before->properties, path_properties[i]) : NULL;
         if (path && *path && !text_equal(path, old))
-            VEC_PUSH(arena, claims, (Claim){path, false});
+            VEC_PUSH(arena, claims, (Claim){path, CLAIM_USED});
     }
     const char *slash = !before && after->file ? strrchr(after->file, '/') : NULL;
     if (slash && !location_contains(after->location, after->file)) {
         const Bytes folder = bytes_at(after->file, (size_t)(slash - after->file));
-        VEC_PUSH(arena, claims, (Claim){arena_string(arena, folder), false});
+        VEC_PUSH(arena, claims, (Claim){arena_string(arena, folder), CLAIM_SOURCE});
     }
     return claims;
+}
+
+Strings locations_new_folders(const Metadata *before, const Metadata *after, Arena *arena)
+{
+    const Claims claims = new_claims(before, after, arena);
+    Strings folders = {0};
+    for (size_t i = 0; i < claims.count; i++)
+        if (claims.items[i].kind != CLAIM_SOURCE)
+            VEC_PUSH(arena, folders, locations_folder(claims.items[i].location, arena));
+    return folders;
+}
+
+Status locations_is_shared(const Catalog *catalog, Source source, const char *holder,
+                           const char *folder, bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const DbValue *row;
+    *out = true;
+    if (check_apart(catalog, folder, &(Error){0}) != OK)
+        return OK;
+    TRY(find_above(source, holder, folder, CLAIM_USED, &scratch, &row, err));
+    if (!row)
+        TRY(find_below(source, holder, folder, &scratch, &row, err));
+    *out = row != NULL;
+    return OK;
 }
 
 Status locations_check(const Catalog *catalog, Source source, const Metadata *before,
@@ -119,8 +176,9 @@ Status locations_check(const Catalog *catalog, Source source, const Metadata *be
     const Claims claims = new_claims(before, after, &scratch);
     for (size_t i = 0; i < claims.count; i++) {
         const Claim *claim = &claims.items[i];
-        TRY(claim->owned ? locations_check_owned(catalog, source, after->uuid, claim->location, err)
-                         : check_above(source, after->uuid, claim->location, err));
+        TRY(claim->kind == CLAIM_OWNED
+                ? locations_check_owned(catalog, source, after->uuid, claim->location, err)
+                : check_above(catalog, source, after->uuid, claim->location, err));
     }
     return OK;
 }
@@ -131,8 +189,8 @@ static Status record_claim(Txn *txn, const char *uuid, Claim claim, Error *err)
     return txn_execute(txn,
                        SQL("INSERT INTO locations (location, uuid, owned) VALUES ($1, $2, $3)"
                            " ON CONFLICT DO NOTHING",
-                           db_text(folder_key(claim.location, &scratch)), db_text(uuid),
-                           db_int(claim.owned)),
+                           db_text(locations_folder(claim.location, &scratch)), db_text(uuid),
+                           db_int(claim.kind)),
                        NULL, err);
 }
 
@@ -151,22 +209,38 @@ Status locations_check_used(const Catalog *catalog, Source source, const char *h
                             const char *location, Error *err)
 {
     TRY(check_allowed(catalog, location, err));
-    return check_above(source, holder, location, err);
+    return check_above(catalog, source, holder, location, err);
+}
+
+Status locations_ask_listeners(const Catalog *catalog, Txn *txn, const char *location, Error *err)
+{
+    for (size_t i = 0; i < catalog->listener_count; i++)
+        if (catalog->listeners[i].admit)
+            TRY(catalog->listeners[i].admit(catalog->listeners[i].context, txn, location, err));
+    return OK;
 }
 
 Status locations_claim_used(const Catalog *catalog, Txn *txn, const char *holder,
                             const char *location, Error *err)
 {
     TRY(locations_check_used(catalog, source_inside(txn), holder, location, err));
-    for (size_t i = 0; i < catalog->listener_count; i++)
-        if (catalog->listeners[i].admit)
-            TRY(catalog->listeners[i].admit(catalog->listeners[i].context, txn, location, err));
-    return record_claim(txn, holder, (Claim){location, false}, err);
+    TRY(locations_ask_listeners(catalog, txn, location, err));
+    return record_claim(txn, holder, (Claim){location, CLAIM_USED}, err);
 }
 
 Status locations_release(Txn *txn, const char *uuid, Error *err)
 {
+    TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(uuid)), NULL,
+                    err));
     return txn_execute(txn, SQL("DELETE FROM locations WHERE uuid = $1", db_text(uuid)), NULL, err);
+}
+
+Status locations_claimed_by(Source source, const char *holder, Arena *arena, Strings *out,
+                            Error *err)
+{
+    return source_texts(source,
+                        SQL("SELECT location FROM locations WHERE uuid = $1", db_text(holder)),
+                        arena, out, err);
 }
 
 Status locations_owned_by(Source source, const char *uuid, Arena *arena, Strings *out, Error *err)

@@ -9,6 +9,19 @@
 #pragma once
 #include "server/catalog/entries.h"
 
+// The database holds the numbers.
+typedef enum ClaimKind {
+    CLAIM_USED,
+    CLAIM_OWNED,
+    CLAIM_SOURCE, // The folder that a table was registered from, which it uses for that file alone.
+} ClaimKind;
+
+// As claims are kept: canonical, and with a slash at the end, so that w/t/ is a prefix of what lies
+// in it and not of w/t2/.
+const char *locations_folder(const char *location, Arena *arena);
+// The folders that `after` owns or writes to and `before`, which may be NULL, did not.
+Strings locations_new_folders(const Metadata *before, const Metadata *after, Arena *arena);
+
 // ERR_FORBIDDEN outside the store's roots, and ERR_INVALID where another rule would break.
 MUST_USE Status locations_check_owned(const Catalog *catalog, Source source, const char *uuid,
                                       const char *location, Error *err);
@@ -25,6 +38,19 @@ MUST_USE Status locations_claim_used(const Catalog *catalog, Txn *txn, const cha
                                      const char *location, Error *err);
 MUST_USE Status locations_release(Txn *txn, const char *uuid, Error *err);
 
+// Lets the catalog's listeners refuse a folder.
+MUST_USE Status locations_ask_listeners(const Catalog *catalog, Txn *txn, const char *location,
+                                        Error *err);
+
+// Whether another holder has claimed the folder, one in it or one above it; or it could not be
+// owned under rule 2.
+MUST_USE Status locations_is_shared(const Catalog *catalog, Source source, const char *holder,
+                                    const char *folder, bool *out, Error *err);
+MUST_USE Status locations_refuse_taken(const char *location, Error *err); // Names no holder.
+
+// All that a holder has claimed, in the same form as below.
+MUST_USE Status locations_claimed_by(Source source, const char *holder, Arena *arena, Strings *out,
+                                     Error *err);
 // The folders that a table owns, canonical and with a slash at the end. *out lives in `arena`.
 MUST_USE Status locations_owned_by(Source source, const char *uuid, Arena *arena, Strings *out,
                                    Error *err);

@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/catalog/tables.h"
 
 #include <stdio.h>
@@ -84,13 +85,14 @@ static Status read_stored(Catalog *catalog, const Entry *entry, Arena *arena, co
                           Error *err)
 {
     const Status status =
-        metadata_load(catalog->storage.store, entry->metadata_file, arena, out, err);
+        metadata_load(store_whole(catalog->storage.store), entry->metadata_file, arena, out, err);
     if (status == ERR_NOT_FOUND)
         error_prefix(err, "Failed to open input stream for file: %s", entry->metadata_file);
     TRY(status);
     if (!text_equal((*out)->uuid, entry->uuid))
         return FAIL(err, ERR_CORRUPT, "%s belongs to table %s, not to %s", entry->metadata_file,
                     (*out)->uuid, entry->uuid);
+    TRY(confinement_check_stored(catalog, *out, err));
     table_cache_put(catalog, entry->key.ref, *out);
     return OK;
 }

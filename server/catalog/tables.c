@@ -9,6 +9,7 @@
 #include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/catalog/locations.h"
 #include "server/catalog/policy.h"
 #include "server/catalog/table_cache.h"
@@ -73,7 +74,8 @@ static Status check_new_table(const Catalog *catalog, const TableName *name, con
                               Error *err)
 {
     TRY(check_identity_free(source_outside(catalog), name, draft->uuid, err));
-    return locations_check(catalog, source_outside(catalog), NULL, draft, err);
+    TRY(locations_check(catalog, source_outside(catalog), NULL, draft, err));
+    return confinement_admit(catalog, name, NULL, draft, err);
 }
 
 static Table new_table(const TableName *name, const Metadata *metadata, bool adopted, Arena *arena)
@@ -96,6 +98,7 @@ static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, Table
                          .adopted = table->adopted};
     TRY(check_identity_free(source_inside(txn), &table->name, entry.uuid, err));
     TRY(locations_claim(catalog, txn, NULL, table->metadata, err));
+    TRY(confinement_record(catalog, txn, NULL, table, err));
     TRY(entry_insert(txn, &entry, err));
     *event = (TableEvent){TABLE_CREATED, entry.key.ref, entry.uuid, entry.created_ms, NULL, table};
     return record_event(catalog, txn, event, err);
@@ -160,7 +163,12 @@ Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable tab
     // DuckDB writes a staged table's first manifest without making the folder for it.
     TRY(store_make_folder(catalog->storage.store, metadata_folder(draft, arena), err));
     *out = new_table(name, metadata_stage(draft, arena), false, arena);
-    return OK;
+    if (!catalog->confines)
+        return OK;
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(catalog->db, &txn, err));
+    TRY(confinement_stage(catalog, &txn, out, err));
+    return catalog_commit(catalog, &txn, arena_string(arena, out->metadata->text), err);
 }
 
 // A table that is about to be dropped, with the transaction open.
@@ -314,6 +322,7 @@ static Status swap_table(Catalog *catalog, Txn *txn, const TableSwap *swap, Tabl
     if (after == before)
         return OK;
     TRY(locations_claim(catalog, txn, before, after, err));
+    TRY(confinement_record(catalog, txn, before, &swap->after, err));
     *event =
         (TableEvent){TABLE_COMMITTED, ref, after->uuid, clock_now_ms(), swap->before, &swap->after};
     return record_event(catalog, txn, event, err);

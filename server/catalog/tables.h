@@ -20,7 +20,8 @@ MUST_USE Status catalog_list_table_uuids(Catalog *catalog, int64_t ref, Arena *a
                                          Error *err);
 
 // Gives the table the catalog's default properties, and a UUID and a location where those are
-// NULL. Both fail as catalog_add_table() does, but staging leaves only an empty metadata folder.
+// NULL. Both fail as catalog_add_table() does, but staging leaves only an empty metadata folder
+// and, where tables are confined, a record (staging.h), whose rider gets the metadata's text.
 MUST_USE Status catalog_create_table(Catalog *catalog, const TableName *name, NewTable table,
                                      Arena *arena, Table *out, Error *err);
 MUST_USE Status catalog_stage_table(Catalog *catalog, const TableName *name, NewTable table,

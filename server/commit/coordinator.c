@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/turns.h"
+#include "server/catalog/confinement.h"
 #include "server/commit/engine.h"
 
 #include <assert.h>
@@ -86,17 +87,20 @@ size_t coordinator_queue_max(const Coordinator *coordinator)
     return coordinator->queue_max;
 }
 
-Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena)
+Status coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena,
+                               Draft *out, Error *err)
 {
     Catalog *catalog = ARENA_NEW(arena, Catalog);
     *catalog = *coordinator->catalog;
     catalog->storage.store = store_batching(catalog->storage.store, arena);
-    return (Draft){.catalog = catalog,
+    TRY(catalog_confine(catalog, table->metadata->uuid, arena, &catalog, err));
+    *out = (Draft){.catalog = catalog,
                    .indexes = coordinator->indexes,
                    .table = table,
                    .metadata = table->metadata,
                    .now_ms = clock_now_ms(),
                    .arena = arena};
+    return OK;
 }
 
 void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep)
@@ -173,7 +177,8 @@ static Status try_group(const Coordinator *coordinator, const Group *group, Erro
     Table table;
     TRY(catalog_load_table_by_uuid(coordinator->catalog, group->waiters[0]->ref,
                                    group->waiters[0]->uuid, &arena, &table, err));
-    Draft draft = coordinator_start_draft(coordinator, &table, &arena);
+    Draft draft;
+    TRY(coordinator_start_draft(coordinator, &table, &arena, &draft, err));
     for (size_t i = 0; i < group->count; i++) {
         if (!group->waiters[i]->refused)
             apply_proposal(coordinator, group->waiters[i], &draft);

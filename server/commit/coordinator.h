@@ -46,6 +46,7 @@ typedef struct EngineCommit {
     TableName name;
     const json_t *requirements, *updates; // Arrays. With assert-create it makes the table.
     const Rider *rider;                   // Or NULL.
+    bool by_manager;                      // As Catalog.for_manager.
     // Asked, last of all just before the pointer moves, from any thread; may be NULL. Some clients
     // delete their files when they give up waiting, so a commit whose sender has gone must not
     // land.

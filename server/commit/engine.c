@@ -3,6 +3,7 @@
 
 #include "base/metrics.h"
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/commit/omissions.h"
 #include "server/commit/validate.h"
 #include "storage/iceberg/update.h"
@@ -87,6 +88,23 @@ Status engine_check_sender(const EngineCommit *commit, Error *err)
     return OK;
 }
 
+Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commit)
+{
+    Catalog handle = catalog_with_rider(coordinator_catalog(coordinator), commit->rider);
+    handle.for_manager = commit->by_manager;
+    return handle;
+}
+
+// Lets the draft reach the folders that it has added since `before`, if the sender may have them.
+static Status admit(Draft *draft, const Metadata *before, bool by_manager, Error *err)
+{
+    Catalog senders = *draft->catalog;
+    senders.for_manager = by_manager;
+    TRY(confinement_admit(&senders, &draft->table->name, before, draft->metadata, err));
+    confinement_widen(draft->catalog, before, draft->metadata, draft->arena);
+    return OK;
+}
+
 Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
 {
     const Metadata *before = draft->metadata;
@@ -94,6 +112,7 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
     const Status status = apply_or_rebase(draft, commit, err);
     counter_add(&conflicts, status == ERR_CONFLICT);
     TRY(status);
+    TRY(admit(draft, before, commit->by_manager, err));
     for (size_t i = first_event; i < draft->events.count; i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
     TRY(index_columns_check(before, draft->metadata, err));
@@ -116,7 +135,7 @@ static Status apply(void *context, Draft *draft, Error *err)
     TRY(engine_check_sent(draft, commit, &sent, err));
     if (sent != SENT_BEFORE) {
         const TableCommit own = {commit->requirements, commit->updates, submission->read_ahead,
-                                 .is_alone = true};
+                                 .is_alone = true, .by_manager = commit->by_manager};
         TRY(engine_apply(draft, &own, err));
         TRY(engine_check_sender(commit, err));
     }
@@ -139,7 +158,11 @@ Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *co
     TRY(requirements_check(NULL, commit->requirements, err));
     TRY(metadata_update(NULL, commit->updates, clock_now_ms(), arena, out, err));
     const Table table = {.name = commit->name, .metadata = *out};
-    const Draft draft = coordinator_start_draft(coordinator, &table, arena);
+    const Catalog senders = engine_catalog(coordinator, commit);
+    Draft draft;
+    TRY(confinement_admit_uuid(&senders, &commit->name, (*out)->uuid, err));
+    TRY(coordinator_start_draft(coordinator, &table, arena, &draft, err));
+    TRY(admit(&draft, NULL, commit->by_manager, err));
     for (size_t i = 0; i < (*out)->snapshots.count; i++)
         TRY(validate_deletes(&draft, (*out)->snapshots.items[i]->id, err));
     return validate_constraints(&draft, NULL, false, err);
@@ -151,8 +174,8 @@ static Status create(const Coordinator *coordinator, const EngineCommit *commit,
     const Metadata *first;
     TRY(engine_draft_table(coordinator, commit, arena, &first, err));
     TRY(engine_check_sender(commit, err));
-    Catalog with_rider = catalog_with_rider(coordinator_catalog(coordinator), commit->rider);
-    return catalog_add_table(&with_rider, &commit->name, first, arena, out, err);
+    Catalog senders = engine_catalog(coordinator, commit);
+    return catalog_add_table(&senders, &commit->name, first, arena, out, err);
 }
 
 Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, Arena *arena,
@@ -172,6 +195,7 @@ Status commit_from_engine(Coordinator *coordinator, const EngineCommit *commit, 
         return status;
     }
 
+    TRY(catalog_confine(catalog, table.metadata->uuid, arena, &catalog, err));
     validate_prepare(coordinator_indexes(coordinator), &catalog->storage, table.metadata,
                      commit->updates);
     Submission submission = {.commit = commit,

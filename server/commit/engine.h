@@ -22,8 +22,12 @@ MUST_USE Status engine_draft_table(const Coordinator *coordinator, const EngineC
 
 MUST_USE Status engine_check_sender(const EngineCommit *commit, Error *err); // ERR_CANCELLED.
 
-// A draft with no changes yet, which borrows the table and lives in `arena`.
-Draft coordinator_start_draft(const Coordinator *coordinator, const Table *table, Arena *arena);
+// A draft with no changes yet, which borrows the table and lives in `arena`. Its store is confined.
+MUST_USE Status coordinator_start_draft(const Coordinator *coordinator, const Table *table,
+                                        Arena *arena, Draft *out, Error *err);
+
+// A handle on the catalog that acts for the commit's sender, and carries its rider.
+Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commit);
 
 // commit_propose() for a request, which is refused if the line is full.
 MUST_USE Status coordinator_submit(Coordinator *coordinator, const Table *table, Proposal proposal,

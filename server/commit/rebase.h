@@ -26,6 +26,7 @@ typedef struct TableCommit {
     const json_t *requirements, *updates;
     const ReadAhead *read_ahead; // Or NULL.
     bool is_alone;               // The request changes no other table.
+    bool by_manager;
 } TableCommit;
 
 // Any failure means that the commit is a conflict after all, and that the draft must be rolled

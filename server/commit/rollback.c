@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/commit/validate.h"
 #include "server/timeline/history.h"
 #include "storage/column/evolution.h"
@@ -48,8 +49,10 @@ static Status find_files(const Storage *storage, const RefMove *move, Arena *are
 static Status check_files(Coordinator *coordinator, const RefMove *move, Arena *arena,
                           FileList *out, Error *err)
 {
-    const Status status =
-        find_files(&coordinator_catalog(coordinator)->storage, move, arena, out, err);
+    Catalog *catalog;
+    TRY(catalog_confine(coordinator_catalog(coordinator), move->table->metadata->uuid, arena,
+                        &catalog, err));
+    const Status status = find_files(&catalog->storage, move, arena, out, err);
     if (status != OK)
         error_prefix(err, "Snapshot %" PRId64 " cannot be read", move->target->id);
     return status == ERR_NOT_FOUND ? ERR_CORRUPT : status;

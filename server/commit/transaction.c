@@ -68,7 +68,8 @@ static Status start_draft(Attempt *attempt, Part *part, Error *err)
                                    part->table.metadata->uuid, attempt->arena, &part->table, err);
     attempt->overtaken = status == ERR_NO_TABLE;
     TRY(status);
-    part->draft = coordinator_start_draft(attempt->coordinator, &part->table, attempt->arena);
+    TRY(coordinator_start_draft(attempt->coordinator, &part->table, attempt->arena, &part->draft,
+                                err));
     return engine_check_sent(&part->draft, part->commit, &part->sent, err);
 }
 
@@ -87,7 +88,8 @@ static bool is_resend(const Attempt *attempt)
 static Status apply_part(const Attempt *attempt, Part *part, Error *err)
 {
     const TableCommit own = {.requirements = part->commit->requirements,
-                             .updates = part->commit->updates};
+                             .updates = part->commit->updates,
+                             .by_manager = part->commit->by_manager};
     if (part->exists)
         return part->sent == SENT_BEFORE ? OK : engine_apply(&part->draft, &own, err);
     if (!requirements_assert_create(part->commit->requirements))
@@ -176,8 +178,7 @@ static Status try_once(Coordinator *coordinator, const EngineCommit *commits, si
 {
     SCOPED(arena_release) Arena arena = {0};
     Attempt attempt = {.coordinator = coordinator,
-                       .catalog =
-                           catalog_with_rider(coordinator_catalog(coordinator), commits[0].rider),
+                       .catalog = engine_catalog(coordinator, &commits[0]),
                        .parts = ARENA_ARRAY(&arena, Part, count),
                        .count = count,
                        .arena = &arena};

@@ -35,9 +35,21 @@ static const char *const first_schema[] = {
     "CREATE TABLE locations ("
     "  location TEXT NOT NULL," // Canonical, with a slash at the end.
     "  uuid TEXT NOT NULL,"
-    "  owned BIGINT NOT NULL," // 0: the table keeps files there, but others may too.
+    "  owned BIGINT NOT NULL," // A ClaimKind of locations.h.
     "  PRIMARY KEY (location, uuid, owned))",
     "CREATE INDEX locations_by_uuid ON locations (uuid)",
+    "CREATE TABLE read_locations ("
+    "  uuid TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  PRIMARY KEY (uuid, location))",
+    "CREATE TABLE staged ("
+    "  ref BIGINT NOT NULL,"
+    "  namespace TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  expires_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (ref, namespace, name, uuid, location))",
 
     "CREATE TABLE journal ("
     "  id BIGINT PRIMARY KEY,"

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/turns.h"
+#include "server/catalog/confinement.h"
 #include "server/commit/validate.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/iceberg/update.h"
@@ -165,6 +166,7 @@ static Status prepare(Attempt *attempt, bool may_make, Error *err)
     const Pending *first = attempt->pendings[0];
     Catalog *catalog = coordinator_catalog(attempt->landing->coordinator);
     Table table;
+    TRY(catalog_confine(catalog, first->staged.metadata->uuid, attempt->arena, &catalog, err));
     Output output = {.store = catalog->storage.store, .claim = note_written, .context = attempt};
     TRY(catalog_load_table_by_uuid(catalog, first->ref, first->staged.metadata->uuid,
                                    attempt->arena, &table, err));

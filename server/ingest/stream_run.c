@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "storage/write/constraints.h"
 
 #include <errno.h>
@@ -68,6 +69,7 @@ Status run_load_offsets(Run *run, const TableName *name, Arena *arena, const jso
     if (status == ERR_NO_TABLE && run->spec.create)
         return OK;
     TRY(status);
+    TRY(catalog_confine(catalog, table.metadata->uuid, arena, &catalog, err));
     return offsets_load(&catalog->storage, table.metadata,
                         metadata_head(table.metadata, run->spec.branch), run->spec.name, arena, out,
                         err);

@@ -191,6 +191,7 @@ static Status run(Run *run, Error *err)
     TRY(plan_for(&subject, &plan, err));
     if (subject.settings.gc_enabled && !plan.is_cut_off)
         TRY_WITH(add_lost(&subject, &plan, err), err, "nothing was expired or deleted");
+    TRY(subject_confine(&subject, &catalog, err));
     // While a head is damaged, the snapshots before it are the way back.
     if (has_expired(&plan) || plan.expiry.to_archive.count)
         TRY_WITH(reclaim_check_heads(catalog->storage.store, subject.table.metadata, err), err,

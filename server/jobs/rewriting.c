@@ -40,8 +40,10 @@ Arena *run_new_arena(Run *run)
 Status subject_open_main(const Subject *subject, TableView *out, Error *err)
 {
     const Metadata *metadata = subject->table.metadata;
-    return view_open(&subject->workshop->catalog->storage, metadata,
-                     metadata_head(metadata, MAIN_BRANCH), subject->arena, out, err);
+    Catalog *catalog;
+    TRY(subject_confine(subject, &catalog, err));
+    return view_open(&catalog->storage, metadata, metadata_head(metadata, MAIN_BRANCH),
+                     subject->arena, out, err);
 }
 
 void run_report_commit(Run *run, int64_t snapshot_id, const FileTotals *removed,

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/windows.h"
+#include "server/catalog/confinement.h"
 
 #define OWN_CACHE_SIZE ((size_t)32 << 20)
 
@@ -35,6 +36,12 @@ Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
     return status;
 }
 
+Status subject_confine(const Subject *subject, Catalog **out, Error *err)
+{
+    return catalog_confine(subject->workshop->catalog, subject->table.metadata->uuid,
+                           subject->arena, out, err);
+}
+
 const char *subject_window(const Subject *subject)
 {
     const char *own = properties_get(&subject->properties, WINDOW_PROPERTY);
@@ -64,7 +71,9 @@ static void close_cache(void *cache)
 
 Status run_open_view(Run *run, const Subject *subject, TableView *out, Error *err)
 {
-    Storage storage = run->workshop->catalog->storage;
+    Catalog *catalog;
+    TRY(subject_confine(subject, &catalog, err));
+    Storage storage = catalog->storage;
     if (run->job.requested) {
         storage.cache = cache_open(OWN_CACHE_SIZE);
         arena_defer(subject->arena, close_cache, storage.cache);

@@ -35,6 +35,8 @@ typedef struct Subject {
 
 MUST_USE Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *arena,
                              Subject *out, Error *err);
+// The catalog through which its files are read (server/catalog/confinement.h).
+MUST_USE Status subject_confine(const Subject *subject, Catalog **out, Error *err);
 bool subject_has_services(const Subject *subject); // Whether scheduled ones run.
 const char *subject_window(const Subject *subject);
 

@@ -1,5 +1,6 @@
 #include "server/reclaim/archival.h"
 
+#include "server/catalog/confinement.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
 #include "server/timeline/archive.h"
@@ -85,6 +86,7 @@ Status archival_add(Catalog *catalog, const Table *table, const Snapshot *const 
     }
     if (position == start)
         return OK;
+    TRY(catalog_confine(catalog, table->metadata->uuid, &scratch, &catalog, err));
     Reach newest = {.store = catalog->storage.store, .cancel = cancel, .arena = &scratch};
     Pins pins = {0};
     TRY(find_pins(&newest, table->metadata->location, batch, &pins, err));
@@ -153,6 +155,7 @@ Status archival_find_lost(Catalog *catalog, const Table *table, int64_t *out, Er
     TRY(archive_newest(catalog->db, table, &scratch, &newest, err));
     if (!newest.snapshot)
         return OK;
+    TRY(catalog_confine(catalog, table->metadata->uuid, &scratch, &catalog, err));
     Reach reach = {.store = catalog->storage.store, .arena = &scratch};
     Status status = reach_add_snapshot(&reach, newest.snapshot, err);
     if (status == OK)

@@ -1,6 +1,7 @@
 #include "server/reclaim/orphans.h"
 
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/reclaim/archival.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
@@ -228,6 +229,7 @@ Status orphans_search(Catalog *catalog, int64_t ref, const char *table_uuid, Are
     const int64_t started_ms = clock_now_ms();
     Policy policy;
     TRY(catalog_load_table_by_uuid(catalog, ref, table_uuid, &scratch, &searcher.table, err));
+    TRY(catalog_confine(catalog, table_uuid, &scratch, &searcher.catalog, err));
     TRY(policy_load(catalog->db, &searcher.table, &scratch, &policy, err));
     search->obstacle = reclaim_obstacle(&searcher.table, &policy.settings);
     const int64_t settled_ms =

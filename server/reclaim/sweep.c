@@ -1,5 +1,6 @@
 // Deleting the queued files of a table that is in the catalog.
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
 #include "server/timeline/archive.h"
@@ -174,6 +175,7 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
                      Sweep *sweep, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
+    TRY(catalog_confine(catalog, table_uuid, &scratch, &catalog, err));
     const Reach empty = {
         .store = catalog->storage.store, .cancel = sweep->cancel, .arena = &scratch};
     Sweeper sweeper = {

@@ -1,6 +1,7 @@
 #include "server/timeline/feed.h"
 
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/timeline/feed_range.h"
 #include "server/timeline/history.h"
 #include "storage/changes/netting.h"
@@ -58,6 +59,7 @@ Status feed_open(Catalog *catalog, const Table *table, const FeedOptions *option
     Feed *feed = ARENA_NEW(arena, Feed);
     *feed = (Feed){.db = catalog->db, .table = table, .options = *options};
     TRY(feed_range_find(catalog->db, table, options, arena, &feed->range, err));
+    TRY(catalog_confine(catalog, table->metadata->uuid, arena, &catalog, err));
     TRY(view_open(&catalog->storage, table->metadata, NULL, arena, &feed->blank, err));
     feed->type = type_relaxed(&feed->range.schema->type, arena);
     feed->keyed = feed->blank.schema = choose_key(feed->range.schema, table->metadata->schema);

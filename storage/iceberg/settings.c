@@ -181,7 +181,7 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
         return OK;
     if (text_starts_with(key, AGGREGATE_PREFIX))
         return aggregate_parse(key, text, &(Aggregate){0}, err);
-    *out_known = text_equal(key, ORDER_BY_PROPERTY);
+    *out_known = text_equal(key, ORDER_BY_PROPERTY) || text_equal(key, READ_LOCATIONS_PROPERTY);
     return OK;
 }
 

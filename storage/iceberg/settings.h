@@ -66,6 +66,7 @@ MUST_USE Status settings_read(const Properties *properties, Settings *out, Error
 
 #define WINDOW_PROPERTY "frazil.services.window" // As base/windows.h reads it.
 
+#define READ_LOCATIONS_PROPERTY "frazil.read-locations"
 #define INDEX_COLUMNS_PROPERTY "frazil.index.columns"
 #define RETENTION_COLUMN_PROPERTY "frazil.retention.column"
 

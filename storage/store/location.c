@@ -1,6 +1,6 @@
 #include "storage/store/location.h"
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 #include <strings.h>
 
@@ -92,6 +92,16 @@ bool location_covers(const char *root, const char *location)
 {
     SCOPED(arena_release) Arena scratch = {0};
     return steps_below(root, location, &scratch) != NULL;
+}
+
+bool location_is_plain(const char *location)
+{
+    for (const char *at = location; *at; at++)
+        if ((unsigned char)*at < ' ')
+            return false;
+    const char *path = location + strlen(LOCATION_S3);
+    return !strpbrk(path, "*?$\\") && !strstr(path, "//") && !strstr(path, "/./") &&
+           !text_ends_with(path, "/.") && !climbs(path);
 }
 
 const char *location_join(const char *root, const char *relative, Arena *arena)

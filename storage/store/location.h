@@ -18,6 +18,10 @@ bool location_contains(const char *root, const char *location);
 // Whether `location` is the folder `root`, closing slashes aside, or lies below it.
 bool location_covers(const char *root, const char *location);
 
+// Whether a canonical S3 location means the same to every store and in a policy: it has no empty,
+// "." or ".." step, no control character, and none of * ? $ and the backslash.
+bool location_is_plain(const char *location);
+
 const char *location_last_step(const char *location); // Borrowed from it.
 
 // `root` and `relative` with exactly one slash between them.

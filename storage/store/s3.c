@@ -27,7 +27,7 @@ typedef struct S3 {
     S3Client *client;
 } S3;
 
-static S3Client *client_of(StoreBackend *self)
+S3Client *s3_client_of(StoreBackend *self)
 {
     return ((S3 *)self)->client;
 }
@@ -78,7 +78,7 @@ static Status s3_stat(StoreBackend *self, StorePath path, ObjectInfo *out, Error
     SCOPED(arena_release) Arena scratch = {0};
     const S3Request request = {.method = "HEAD", .object = object_at(path.location, &scratch)};
     S3Reply reply;
-    TRY(s3_client_call(client_of(self), &request, &scratch, &reply, err));
+    TRY(s3_client_call(s3_client_of(self), &request, &scratch, &reply, err));
     return describe(http_answer_header(&reply.http, "Content-Length"),
                     http_answer_header(&reply.http, "Last-Modified"), out, err);
 }
@@ -92,7 +92,7 @@ static Status s3_get(StoreBackend *self, StorePath path, Arena *arena, Bytes *ou
     const S3Request request = {
         .method = "GET", .object = object_at(path.location, &scratch), .answer_max = room};
     S3Reply reply;
-    TRY(s3_client_call(client_of(self), &request, &scratch, &reply, err));
+    TRY(s3_client_call(s3_client_of(self), &request, &scratch, &reply, err));
     *out = arena_copy(arena, reply.http.body);
     return OK;
 }
@@ -102,7 +102,7 @@ static Status s3_reader_open(StoreBackend *self, StorePath path, Arena *arena, S
 {
     (void)err;
     S3Reader *reader = ARENA_NEW(arena, S3Reader);
-    *reader = (S3Reader){.client = client_of(self), .object = object_at(path.location, arena)};
+    *reader = (S3Reader){.client = s3_client_of(self), .object = object_at(path.location, arena)};
     *out = &reader->reader;
     return OK;
 }
@@ -170,7 +170,7 @@ static Status s3_writer_open(StoreBackend *self, StorePath path, Arena *arena, S
 {
     (void)err;
     S3Writer *writer = ARENA_NEW(arena, S3Writer);
-    *writer = (S3Writer){.client = client_of(self), .object = object_at(path.location, arena)};
+    *writer = (S3Writer){.client = s3_client_of(self), .object = object_at(path.location, arena)};
     arena_defer(arena, writer_close, writer);
     *out = &writer->writer;
     return OK;
@@ -372,8 +372,10 @@ static Status list_page(Listing *listing, Error *err)
 static Status s3_list(StoreBackend *self, StorePath folder, StoreVisitor visit, void *context,
                       Error *err)
 {
-    Listing listing = {
-        .client = client_of(self), .folder = folder.location, .visit = visit, .context = context};
+    Listing listing = {.client = s3_client_of(self),
+                       .folder = folder.location,
+                       .visit = visit,
+                       .context = context};
     Status status;
     do
         status = list_page(&listing, err);
@@ -387,7 +389,7 @@ static Status s3_probe(StoreBackend *self, StorePath root, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     S3Reply reply;
-    return fetch_page(client_of(self), root.location, "", true, &scratch, &reply, err);
+    return fetch_page(s3_client_of(self), root.location, "", true, &scratch, &reply, err);
 }
 
 // ---- Deleting ----
@@ -441,7 +443,8 @@ static Status delete_batch(S3Client *client, const StorePath *paths, size_t coun
 static Status s3_remove(StoreBackend *self, const StorePath *paths, size_t count, Error *err)
 {
     for (size_t done = 0; done < count; done += DELETE_KEYS_MAX)
-        TRY(delete_batch(client_of(self), paths + done, MIN(count - done, DELETE_KEYS_MAX), err));
+        TRY(delete_batch(s3_client_of(self), paths + done, MIN(count - done, DELETE_KEYS_MAX),
+                         err));
     return OK;
 }
 
@@ -449,7 +452,7 @@ static Status s3_remove(StoreBackend *self, const StorePath *paths, size_t count
 
 static void s3_close(StoreBackend *self)
 {
-    s3_client_close(client_of(self));
+    s3_client_close(s3_client_of(self));
     free(self);
 }
 

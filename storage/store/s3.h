@@ -6,5 +6,7 @@
 MUST_USE Status s3_open(const StoreOptions *options, StoreBackend **out, StoreS3Address *address,
                         Error *err);
 
+struct S3Client *s3_client_of(StoreBackend *backend); // Borrowed from it.
+
 // Fails unless a canonical s3: location starts with a possible name of a bucket.
 MUST_USE Status s3_check_bucket(const char *location, Error *err);

@@ -21,6 +21,9 @@ struct Store {
     StoreBackend *local, *s3; // `s3` is NULL without an S3 root.
     StoreS3Address s3_address;
     Batch *batch; // In a batching handle, which borrows the rest.
+    Store *whole; // In any handle.
+    bool is_confined;
+    Strings reach; // Of a confined handle.
 };
 
 static Status counted(const char *operation, Status status)
@@ -105,6 +108,58 @@ StoreS3Address store_s3_address(const Store *store)
     return store->s3_address;
 }
 
+struct S3Client *store_s3_client(const Store *store)
+{
+    return store->s3 ? s3_client_of(store->s3) : NULL;
+}
+
+Store *store_whole(Store *store)
+{
+    return store->whole ? store->whole : store;
+}
+
+static Store *new_handle(Store *store, Arena *arena)
+{
+    Store *handle = ARENA_NEW(arena, Store);
+    *handle = *store;
+    handle->whole = store_whole(store);
+    return handle;
+}
+
+Store *store_confined(Store *store, Strings folders, Arena *arena)
+{
+    Store *handle = new_handle(store, arena);
+    handle->is_confined = true;
+    handle->reach = folders;
+    return handle;
+}
+
+Store *store_widened(Store *confined, Strings more, Arena *arena)
+{
+    Strings folders = {0};
+    for (size_t i = 0; i < confined->reach.count; i++)
+        VEC_PUSH(arena, folders, confined->reach.items[i]);
+    for (size_t i = 0; i < more.count; i++)
+        VEC_PUSH(arena, folders, more.items[i]);
+    return store_confined(confined, folders, arena);
+}
+
+static Status check_reach(const Store *store, const char *location,
+                          bool (*holds)(const char *folder, const char *location), Error *err)
+{
+    if (!store->is_confined)
+        return OK;
+    for (size_t i = 0; i < store->reach.count; i++)
+        if (holds(store->reach.items[i], location))
+            return OK;
+    return FAIL(err, ERR_FORBIDDEN, "%s is outside the table's folders", location);
+}
+
+Status store_check_reach(const Store *store, const char *location, Error *err)
+{
+    return check_reach(store, location, location_contains, err);
+}
+
 typedef struct Route {
     StoreBackend *backend;
     const StoreOperations *operations;
@@ -122,6 +177,7 @@ static Status find_route(Store *store, const char *location, Arena *arena, Route
     }
     if (!root)
         return FAIL(err, ERR_FORBIDDEN, "%s is outside the allowed locations", location);
+    TRY(check_reach(store, location, location_covers, err));
     StoreBackend *backend = is_s3(root) ? store->s3 : store->local;
     *out = (Route){backend, backend->operations, {root, location_canonical(location, arena)}};
     return OK;
@@ -132,7 +188,7 @@ static Status route_object(Store *store, const char *location, Arena *arena, Rou
     TRY(find_route(store, location, arena, out, err));
     if (!location_contains(out->path.root, location))
         return FAIL(err, ERR_INVALID, "%s is a root, not an object", location);
-    return OK;
+    return store_check_reach(store, location, err);
 }
 
 Status store_check_allowed(Store *store, const char *location, Error *err)
@@ -216,8 +272,7 @@ Status store_create(Store *store, const char *location, Bytes body, Error *err)
 
 Store *store_batching(Store *store, Arena *arena)
 {
-    Store *handle = ARENA_NEW(arena, Store);
-    *handle = *store;
+    Store *handle = new_handle(store, arena);
     handle->batch = batch_new(arena);
     return handle;
 }

@@ -26,6 +26,15 @@ void store_close(Store *store); // Accepts NULL.
 // Canonical and with no closing slash, in the order given; borrowed from the store.
 const Strings *store_roots(const Store *store);
 
+// A handle on the same store, which lives in `arena` and borrows `folders`. Whatever lies in none
+// of them is ERR_FORBIDDEN through it, whether or not it exists.
+Store *store_confined(Store *store, Strings folders, Arena *arena);
+Store *store_widened(Store *confined, Strings more, Arena *arena); // A like handle, with more.
+Store *store_whole(Store *store); // The store that a handle was made from.
+// OK unless the handle is confined and the object is out of its reach. It is for those who would
+// answer from a cache, and makes no request.
+MUST_USE Status store_check_reach(const Store *store, const char *location, Error *err);
+
 // OK when the location is a root or lies below one.
 MUST_USE Status store_check_allowed(Store *store, const char *location, Error *err);
 // OK when the store that holds this root answers.
@@ -37,6 +46,7 @@ typedef struct StoreS3Address {
     const char *endpoint, *region;
 } StoreS3Address;
 StoreS3Address store_s3_address(const Store *store);
+struct S3Client *store_s3_client(const Store *store); // Borrowed from it; NULL without an S3 root.
 
 typedef struct ObjectInfo {
     const char *location; // Canonical.

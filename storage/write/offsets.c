@@ -13,6 +13,7 @@ static Status load_text(const Storage *storage, const char *location, Arena *are
                         Error *err)
 {
     SCOPED(arena_release) Arena scratch = arena_with_budget(FILE_BYTES_MAX);
+    TRY(store_check_reach(storage->store, location, err)); // All tables share the cache.
     const Bytes key = bytes_of(arena_printf(&scratch, KIND " %s", location));
     const Bytes *cached = cache_get(storage->cache, key, arena);
     if (!cached) {
