@@ -173,6 +173,11 @@ def test_claims_are_checked_before_they_cost_memory(tmp_path):
     assert_refused(path, "too large", "a row takes more", f"--budget={4 << 20}")
 
 
+def test_a_page_cannot_inflate_past_the_limit(tmp_path):
+    path = write_parquet(tmp_path, pa.table({"c": ["x" * (8 << 20)]}), compression="zstd")
+    assert_refused(path, "too large", "a page takes", f"--budget={4 << 20}")
+
+
 def test_nesting_has_a_limit(tmp_path):
     assert len(dump(write_file(tmp_path / "deep", 1, nest(60)))) == 1
     assert_refused(write_file(tmp_path / "deeper", 1, nest(70)), "unsupported", "64 deep")

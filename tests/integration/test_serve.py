@@ -17,11 +17,11 @@ METHODS = {"get", "head", "post", "put", "patch", "delete"}
 
 @pytest.fixture
 def frazil(tmp_path):
-    def run(*arguments):
+    def run(*arguments, **variables):
         return subprocess.run(
             [BINARY, *arguments],
             cwd=tmp_path,
-            env=clean_environment() | {"FRAZIL_LISTEN": "127.0.0.1:0"},
+            env=clean_environment() | {"FRAZIL_LISTEN": "127.0.0.1:0"} | variables,
             capture_output=True,
             text=True,
             timeout=WAIT_SECONDS,
@@ -56,13 +56,20 @@ def test_config(server):
     refused(reply, 404, 'use "frazil"', "NoSuchWarehouseException")
 
 
-def test_readiness_follows_the_warehouse(start_server):
+def test_readiness_follows_the_warehouse(start_server, frazil):
     server = start_server()
+    health = ("health", "--listen", f"127.0.0.1:{server.port}")
+    assert frazil(*health).returncode == 0
     ok(server.http.get("/readyz"))
     shutil.rmtree(server.warehouse)
     refused(server.http.get("/readyz"), 503, str(server.warehouse))
     ok(server.http.get("/healthz"))
     assert server.http.head("/healthz").status_code == 200
+    unready = frazil(*health)
+    assert unready.returncode == 1 and str(server.warehouse) in unready.stderr
+    assert frazil(*health, "--alive").returncode == 0
+    server.stop()
+    assert frazil(*health, "--alive").returncode == 1
 
 
 def test_flags_beat_variables(start_server, tmp_path):
@@ -79,6 +86,52 @@ def test_flags_beat_variables(start_server, tmp_path):
     assert metadata["location"].startswith(f"file://{tmp_path}/lake/")
     assert (metadata["properties"]["a"], metadata["properties"]["b"]) == ("own", "x=y")
     assert metadata["format-version"] == 3
+
+
+def test_variables_from_files(start_server, minio, tmp_path):
+    values = {
+        "FRAZIL_ROOT_CREDENTIAL": "root:a secret from a file",
+        "FRAZIL_WAREHOUSE": f"s3://{minio.new_bucket()}/w",
+        "AWS_ACCESS_KEY_ID": minio.access_key,
+        "AWS_SECRET_ACCESS_KEY": minio.secret_key,
+    }
+    env = dict(minio.env)
+    for name, value in values.items():
+        (tmp_path / name).write_text(value + "\n")
+        env |= {name: "loser", f"{name}_FILE": str(tmp_path / name)}
+    server = start_server(env=env)
+    assert server.http.get("/v1/config").status_code == 401
+    server.http.auth = ("root", "a secret from a file")
+    table = RawTable(server.http, server.new_namespace()).create()
+    assert table.metadata["location"].startswith(values["FRAZIL_WAREHOUSE"])
+
+
+def test_a_missing_or_empty_secret_does_not_turn_authentication_off(frazil, tmp_path):
+    (tmp_path / "empty").write_text("\n")
+    for name, words in (("empty", "empty is empty"), ("absent", "absent: No such file")):
+        result = frazil("serve", FRAZIL_ROOT_CREDENTIAL_FILE=name)
+        assert result.returncode == 2
+        assert "FRAZIL_ROOT_CREDENTIAL_FILE" in result.stderr and words in result.stderr
+
+
+def test_the_settings_of_the_compose_file(start_server, minio):
+    """All but its addresses, which belong to the containers."""
+    services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
+    env = services["frazil"]["environment"]
+    assert env["AWS_ACCESS_KEY_ID"] == services["minio"]["environment"]["MINIO_ROOT_USER"]
+    usage = subprocess.check_output([BINARY, "help", "serve"], text=True)
+    assert all(f"({name})" in usage for name in env if name.startswith("FRAZIL_"))
+    bucket = env["FRAZIL_WAREHOUSE"].split("/")[2]
+    assert f"/data/{bucket} " in services["minio"]["entrypoint"][-1]
+    env |= {
+        "FRAZIL_WAREHOUSE": env["FRAZIL_WAREHOUSE"].replace(bucket, minio.new_bucket()),
+        "FRAZIL_S3_ENDPOINT": minio.endpoint,
+        "AWS_ACCESS_KEY_ID": minio.access_key,
+        "AWS_SECRET_ACCESS_KEY": minio.secret_key,
+    }
+    server = start_server(env=env)
+    ok(server.http.get("/readyz"))
+    assert server.http.get("/v1/config").status_code == 401
 
 
 def test_help_and_version(frazil):
@@ -103,6 +156,11 @@ def test_help_and_version(frazil):
         (["serve", "--listen", "0.0.0.0:0"], "--no-auth"),
         (["serve", "--no-auth=perhaps"], "true or false"),
         (["serve", "--s3-credentials", "magic"], "environment or instance"),
+        (["serve", "--log-format", "xml"], "text or json"),
+        (["serve", "--log-level", "loud"], "info, warning or error"),
+        (["serve", "--max-connections", "0"], "from 1 to"),
+        (["serve", "--trusted-proxy", "10.0.0.0/33"], "such as 10.0.0.0/8"),
+        (["serve", "--trusted-proxy", "proxy.example"], "such as 10.0.0.0/8"),
         (["serve", "--workers", "0"], "from 1 to 64"),
         (["serve", "--job-memory", "1.5GB"], "such as 512MB"),
         (["serve", "--service-window", "night"], "22:00-06:00"),
