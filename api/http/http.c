@@ -16,7 +16,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#define SILENCE_MS_MIN (5 * MINUTE_MS)
 #define REQUEST_ID "X-Request-Id"
 #define REQUEST_ID_BYTES_MAX 128
 #define CODE_UNANSWERED 499 // Never sent: for the log and the metrics, as nginx has it.
@@ -376,7 +375,7 @@ static struct MHD_Daemon *start_daemon(HttpServer *server)
                            MHD_USE_ITC | (options->tls ? MHD_USE_TLS : 0);
     // For a reply that is handed over whole, only libmicrohttpd can tell that nothing moves.
     const int64_t silence_ms =
-        MAX(options->limits.patience_ms * PEERS_SILENCE_FACTOR, SILENCE_MS_MIN);
+        MAX(options->limits.patience_ms * PEERS_SILENCE_FACTOR, PEERS_IDLE_MS);
     // clang-format off
     return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, options->socket,

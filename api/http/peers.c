@@ -1,6 +1,5 @@
 #include "api/http/peers.h"
 
-#include "base/clock.h"
 #include "base/lock.h"
 #include "base/metrics.h"
 
@@ -165,7 +164,7 @@ void peer_await(Peer *peer, Wait wait, size_t size)
     peer->is_paused = false;
     peer->since_ms = clock_steady_ms();
     peer->allowed_ms =
-        peer->patience_ms * (wait == WAIT_NEXT_REQUEST ? PEERS_SILENCE_FACTOR : 1) + (int64_t)size;
+        wait == WAIT_NEXT_REQUEST ? PEERS_IDLE_MS : peer->patience_ms + (int64_t)size;
 }
 
 bool peer_pause(Peer *peer)

@@ -2,10 +2,12 @@
 // client's time counts: the clock stands still while a handler works or waits.
 #pragma once
 #include "base/arena.h"
+#include "base/clock.h"
 
 // Connections past the limit that are accepted all the same, to be told so.
 #define PEERS_SURPLUS_MAX 256
-#define PEERS_SILENCE_FACTOR 10 // Times the patience: the longest that nothing may move.
+#define PEERS_IDLE_MS (5 * MINUTE_MS)
+#define PEERS_SILENCE_FACTOR 10 // Times the patience: the longest pause in a body or a reply.
 
 typedef struct PeerLimits {
     size_t connections;

@@ -1,6 +1,8 @@
 """The Avro codec, judged by fastavro."""
 
+import io
 import random
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import fastavro
 import pytest
 
 from tests.codecs.avro_tool import CORRUPT, TOO_LARGE, UNSUPPORTED, RefusedError, printed, run
+from tests.support.handmade_parquet import varint
 
 CODECS = ["null", "deflate", "snappy", "zstandard"]
 
@@ -85,6 +88,18 @@ def test_both_directions(tmp_path: Path, codec: str, count: int) -> None:
         reader = fastavro.reader(file)
         assert (reader.codec, reader.metadata["note"]) == (codec, "recoded")
         assert list(reader) == records
+
+
+@pytest.mark.full
+def test_a_block_cannot_inflate_past_the_limit(tmp_path: Path) -> None:
+    header, marker = io.BytesIO(), bytes(16)
+    fastavro.writer(header, SCHEMA, [], codec="deflate", sync_marker=marker)
+    block = zlib.compress(bytes(513 << 20), 1, wbits=-15)
+    path = tmp_path / "bomb.avro"
+    path.write_bytes(header.getvalue() + varint(2) + varint(2 * len(block)) + block + marker)
+    with pytest.raises(RefusedError, match=f"limit of {512 << 20} bytes") as caught:
+        run(tmp_path, "dump", path)
+    assert caught.value.status == TOO_LARGE
 
 
 @pytest.mark.parametrize("codec", CODECS)

@@ -8,11 +8,13 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
+from tests.support.accounts import TOKENS
 from tests.support.paths import ROOT
 from tests.support.readme import run_examples
 from tests.support.server import LISTENING, WAIT_SECONDS, Session, clean_environment
@@ -36,6 +38,13 @@ def run(*command, **options):
     return result.stdout.strip()
 
 
+def innermost(pid):
+    """The last of a chain of children, since Buildah passes no signal on."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    children = [child for task in tasks for child in (task / "children").read_text().split()]
+    return innermost(int(children[0])) if children else pid
+
+
 @contextmanager
 def serving(log, *command):
     """Yields the port, and then expects a clean stop."""
@@ -56,7 +65,7 @@ def serving(log, *command):
 
     try:
         yield int(eventually(listening)[1])
-        process.terminate()
+        os.kill(innermost(process.pid), signal.SIGTERM)
         assert process.wait(WAIT_SECONDS) == 0 and "stopping" in log.read_text()
     finally:
         with suppress(ProcessLookupError):
@@ -126,6 +135,12 @@ def test_the_package_installs_runs_and_leaves_the_data(debian, clone, tmp_path):
     shutil.rmtree(root)
 
 
+def catalog_at(port, credential):
+    url = f"http://127.0.0.1:{port}"
+    settings = {"credential": credential, "oauth2-server-uri": url + TOKENS}
+    return RestCatalog("frazil", uri=url, **settings)
+
+
 def test_the_image_serves_pyiceberg(debian, tmp_path):
     storage = tmp_path / "storage"
     buildah = ["buildah", "--storage-driver=vfs", f"--root={storage}", f"--runroot={storage}/run"]
@@ -151,15 +166,14 @@ def test_the_image_serves_pyiceberg(debian, tmp_path):
     assert run(*inside("sh", "-c", "id -un; command -v cc cmake; true")) == "frazil"
     log, rows = tmp_path / "log", pa.table({"id": [1, 2, 3]})
     with serving(log, *inside(*config["Entrypoint"], *config["Cmd"])) as port:
-        url = f"http://127.0.0.1:{port}"
         (credential,) = re.findall(r"not be shown again: (\S+)", log.read_text())
-        assert Session(url).get("/v1/namespaces").status_code == 401
+        assert Session(f"http://127.0.0.1:{port}").get("/v1/namespaces").status_code == 401
         assert run(*inside(*config["Healthcheck"]["Test"][1:], port=port)) == "ready"
-        catalog = RestCatalog("frazil", uri=url, credential=credential)
+        catalog = catalog_at(port, credential)
         catalog.create_namespace("shop")
         catalog.create_table("shop.orders", rows.schema).append(rows)
     with serving(log, *inside(*config["Entrypoint"], *config["Cmd"])) as port:
         assert "credential" not in log.read_text()
-        catalog = RestCatalog("frazil", uri=f"http://127.0.0.1:{port}", credential=credential)
+        catalog = catalog_at(port, credential)
         assert catalog.load_table("shop.orders").scan().to_arrow() == rows
     shutil.rmtree(storage)

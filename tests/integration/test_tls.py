@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from pyiceberg.catalog.rest import RestCatalog
 
 from tests.support.accounts import ROOT_CREDENTIAL, WITH_AUTH
 from tests.support.server import BINARY, WAIT_SECONDS, Server, clean_environment
@@ -66,7 +65,7 @@ def secure(folder, authority):
 
 def test_pyiceberg_and_curl(secure, authority, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority.certificate))
-    catalog = RestCatalog("frazil", uri=secure.url, credential=ROOT_CREDENTIAL)
+    catalog = secure.catalog()
     catalog.create_namespace("shop")
     rows = pa.table({"id": range(30_000)})
     catalog.create_table("shop.orders", rows.schema, properties={"a": "b" * 99_999}).append(rows)
