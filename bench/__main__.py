@@ -20,6 +20,7 @@ from bench import (
     startup,
     upkeep,
 )
+from bench.store import open_store
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
@@ -61,6 +62,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--stream-seconds", type=float, default=900, metavar="N", help="default: 900"
     )
+    parser.add_argument(
+        "--store",
+        choices=("disk", "minio"),
+        default="disk",
+        help="where the benchmarks on TPC-H keep their tables (default: disk)",
+    )
     arguments = parser.parse_args()
     for name in arguments.names:
         if name not in BENCHMARKS:
@@ -72,8 +79,11 @@ def main() -> None:
     arguments = parse_arguments()
     print(report.heading(arguments.quick), flush=True)
     seconds = {}
-    with tempfile.TemporaryDirectory(prefix="frazil-bench-") as folder:
-        space = Workspace(Path(folder), arguments.quick, arguments.stream_seconds)
+    with (
+        tempfile.TemporaryDirectory(prefix="frazil-bench-") as folder,
+        open_store(arguments.store, Path(folder, "store")) as store,
+    ):
+        space = Workspace(Path(folder), store, arguments.quick, arguments.stream_seconds)
         for name in arguments.names or [name for name in BENCHMARKS if name not in ON_REQUEST]:
             start = time.monotonic()
             for row in BENCHMARKS[name](space):

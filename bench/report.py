@@ -52,7 +52,7 @@ def times(seconds: Sequence[float]) -> str:
 
 
 def race(
-    subject: str, ours: Sequence[float], rival: str, theirs: Sequence[float], goal: int
+    subject: str, ours: Sequence[float], rival: str, theirs: Sequence[float], goal: float
 ) -> Row:
     """The goal is how many times as fast as the rival frazil should be."""
     speedup = median(theirs) / median(ours)

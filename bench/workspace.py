@@ -14,7 +14,9 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 
 from bench.measure import Connection, expect_equal
+from bench.store import Store
 from tests.support import duck
+from tests.support.minio import S3Server
 from tests.support.server import Server, table_path
 
 SERVICES_OFF = {"frazil.services.enabled": "false"}
@@ -26,11 +28,18 @@ class Checksum(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, folder: Path, is_quick: bool, stream_seconds: float) -> None:
+    def __init__(self, folder: Path, store: Store, is_quick: bool, stream_seconds: float) -> None:
         self.folder = folder
+        self.store = store
         self.is_quick = is_quick
         self.stream_seconds = stream_seconds
-        self.duckdb = duck.connect("avro", "iceberg")
+        self.duckdb = duck.connect("httpfs", "avro", "iceberg")
+        if s3 := store.s3:
+            self.duckdb.execute(
+                f"create secret (type s3, key_id '{s3.access_key}', secret '{s3.secret_key}',"
+                f" endpoint '{s3.endpoint.removeprefix('http://')}', region '{s3.region}',"
+                " url_style 'path', use_ssl false)"
+            )
         self.duckdb.execute(f"set temp_directory = '{folder / 'spill'}'")
         self.duckdb.execute("set enable_progress_bar = false")
         # Repeatable random numbers. With one hash alone, a row's draws would be correlated.
@@ -40,15 +49,26 @@ class Workspace:
         return count // 100 if self.is_quick else count
 
     @contextmanager
-    def server(self, *flags: str) -> Iterator[Server]:
+    def server(self, *flags: str, s3: S3Server | None = None) -> Iterator[Server]:
         """A new server, whose data is deleted afterwards."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        server = Server(folder, flags).start()
+        server = Server(folder, flags)
+        if s3:
+            server.env |= s3.env
+            server.client_properties["s3.access-key-id"] = s3.access_key
+            server.client_properties["s3.secret-access-key"] = s3.secret_key
+        server.start()
         try:
             yield server
         finally:
             server.stop()
             shutil.rmtree(folder)
+
+    @contextmanager
+    def server_on_store(self) -> Iterator[Server]:
+        """The same, with its warehouse where `--store` says."""
+        with self.store.place() as url, self.server("--warehouse", url, s3=self.store.s3) as server:
+            yield server
 
     def files(self, name: str, write: Callable[[Path], None]) -> list[Path]:
         """The files that `write` puts into the folder it is given, the first time only."""
@@ -72,7 +92,7 @@ class Workspace:
         expect_equal(f"DuckDB's scan of {table.name()[-1]}", self.checksum(scan), expected)
 
 
-def read_parquet(files: Iterable[Path]) -> str:
+def read_parquet(files: Iterable[Path | str]) -> str:
     return f"from read_parquet({[str(file) for file in files]})"
 
 

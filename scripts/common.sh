@@ -5,6 +5,7 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/frazil
 JOBS=$(nproc)
+MINIO_PACKAGE=minio-server=2025.01.20.14.49.07
 
 # Debian's own Python, rather than whichever one a version manager put first.
 PYTHON=python3
@@ -112,4 +113,29 @@ install_python_tools() {
         die "the tests need Python 3.11 or later"
     VENV=$CACHE/venv-$(digest "$ROOT/tests/requirements.txt")
     install_once "$VENV" make_venv
+}
+
+# make_layer PIP_ARGUMENT... FOLDER: a venv that sees the main one, and overrides or adds to it.
+make_layer() {
+    local folder=${*: -1} where='import sysconfig; print(sysconfig.get_path("purelib"))'
+    "$PYTHON" -m venv "$folder"
+    "$VENV/bin/python" -c "$where" >"$("$folder/bin/python" -c "$where")/main.pth"
+    "$folder/bin/pip" install --quiet "${@:1:$#-1}"
+}
+
+make_minio() {
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$1" \
+        "$MINIO_PACKAGE"
+}
+
+has_minio() {
+    [[ -n ${FRAZIL_MINIO:-} ]] || command -v minio >/dev/null
+}
+
+# Does nothing where there is no micromamba.
+install_minio() {
+    if ! has_minio && command -v micromamba >/dev/null; then
+        install_once "$CACHE/${MINIO_PACKAGE/=/-}" make_minio
+        export FRAZIL_MINIO=$CACHE/${MINIO_PACKAGE/=/-}/bin/minio
+    fi
 }
