@@ -396,6 +396,60 @@ paths:
         "200": {$ref: "#/components/responses/Table"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: loadCredentials
+      summary: Get temporary S3 keys for a table, or for one that is staged under its name
+      responses:
+        "200":
+          description: One credential; none without `--vend-credentials`, or for a table outside S3
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [storage-credentials]
+                properties:
+                  storage-credentials: {$ref: "#/components/schemas/StorageCredentials"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/{prefix}/namespaces/{namespace}/tables/{table}/sign:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: signRequest
+      summary: Sign a request to S3 that stays within a table's folders and the caller's rights
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [method, uri, headers]
+              properties:
+                method: {type: string, examples: [GET]}
+                uri: {type: string}
+                headers: {$ref: "#/components/schemas/Headers"}
+                body: {type: string, description: Needed for a bulk delete}
+                provider: {type: string, enum: [s3]}
+      responses:
+        "200":
+          description: Where to send it, and the headers to add
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [uri, headers]
+                properties:
+                  uri: {type: string}
+                  headers: {$ref: "#/components/schemas/Headers"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics:
     parameters:
       - $ref: "#/components/parameters/prefix"
@@ -1669,6 +1723,8 @@ components:
               metadata-location: {type: string, description: Absent while the table is staged}
               metadata: {type: object, description: Iceberg table metadata}
               config: {$ref: "#/components/schemas/Properties"}
+              storage-credentials: {$ref: "#/components/schemas/StorageCredentials"}
+              remote-signing-config: {type: object}
     Definition:
       description: The view or the function
       content:
@@ -1816,6 +1872,18 @@ components:
     Strings: {type: array, items: {type: string}}
     Properties: {type: object, additionalProperties: {type: string}}
     Namespace: {type: array, minItems: 1, items: {type: string, minLength: 1}}
+    StorageCredentials:
+      type: array
+      description: "In a table's reply, only after `X-Iceberg-Access-Delegation: vended-credentials`"
+      items:
+        type: object
+        required: [prefix, config]
+        properties:
+          prefix: {type: string}
+          config: {$ref: "#/components/schemas/Properties"}
+    Headers:
+      type: object
+      additionalProperties: {type: array, items: {type: string}}
     NamespaceWithProperties:
       type: object
       required: [namespace]

@@ -53,6 +53,8 @@ static const Route routes[] = {
     {"POST",   V "/tables/rename",            rename_table,          SMALL_BODY,    MANAGE(on_rename)},
     {"POST",   V "/transactions/commit",      update_tables,         METADATA_BODY, WRITE(on_tables)},
     {"POST",   I "/unregister",               unregister_table,      NO_BODY,       MANAGE(on_entry)},
+    {"GET",    I "/credentials",              load_credentials,      NO_BODY,       READ(on_entry)},
+    {"POST",   I "/sign",                     sign_request,          FILTER_BODY,   READ(on_entry)},
     {"POST",   I "/metrics",                  report_metrics,        METADATA_BODY, READ(on_entry)},
 
     {"GET",    N "/views",                    list_views,            NO_BODY,       READ(in_sight)},

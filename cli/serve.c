@@ -15,7 +15,7 @@ typedef struct ServeOptions {
     FrontOptions front;
     const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
     Strings table_defaults;
-    const char *token_seconds, *audit_days;
+    const char *token_seconds, *audit_days, *sts_seconds;
     Strings allowed_hosts;
     bool no_auth, generate_root;
 } ServeOptions;
@@ -41,6 +41,17 @@ static const Flag flags[] = {
      "Default: from the usual AWS variables and files"},
     {"s3-credentials", "SOURCE", FLAG_TEXT, MEMBER(s3_credentials), "environment",
      "`environment`: the usual AWS variables and files; `instance`: also the machine's role."},
+    {"vend-credentials", NULL, FLAG_SWITCH, MEMBER(server.vending.is_on), NULL,
+     "Give engines temporary S3 keys for one table, from STS. Needs authentication."},
+    {"sts-role-arn", "ARN", FLAG_TEXT, MEMBER(server.vending.role_arn), NULL,
+     "The role that those keys are of. MinIO needs none."},
+    {"sts-endpoint", "URL", FLAG_TEXT, MEMBER(server.vending.endpoint), NULL,
+     "Default: the S3 endpoint, or else AWS's STS in the region"},
+    {"sts-seconds", "N", FLAG_TEXT, MEMBER(sts_seconds), "3600", "How long those keys last."},
+    {"remote-signing", NULL, FLAG_SWITCH, MEMBER(server.remote_signing), NULL,
+     "Sign engines' requests to S3, each within one table. Needs authentication."},
+    {"sign-for-lax-store", NULL, FLAG_SWITCH, MEMBER(server.sign_for_lax_store), NULL,
+     "Sign even if the store accepts unsigned headers, by which a writer can reach any table."},
     {"table-default", "KEY=VALUE", FLAG_LIST, MEMBER(table_defaults), NULL,
      "A property for new tables."},
     {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
@@ -173,6 +184,10 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
     out->commit_queue = (size_t)line_max;
     TRY(job_options(options, &out->job_limits, err));
     TRY(auth_options(options, &out->auth, err));
+    TRY(flag_number("sts-seconds", options->sts_seconds, 900, 43200, &out->vending.lifetime_seconds,
+                    err));
+    if ((out->vending.role_arn || out->vending.endpoint) && !out->vending.is_on)
+        return FAIL(err, ERR_INVALID, "--sts-role-arn and --sts-endpoint need --vend-credentials");
     for (size_t i = 0; i < options->table_defaults.count; i++)
         TRY_WITH(
             add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),

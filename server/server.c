@@ -88,6 +88,19 @@ static Status open_catalog(Server *server, const ServerOptions *options, Error *
     return db_open(server->database, &catalog->db, err);
 }
 
+static Status open_delegation(Server *server, const ServerOptions *options, Error *err)
+{
+    Store *store = server->catalog.storage.store;
+    server->signs = options->remote_signing;
+    server->trusts_store = options->sign_for_lax_store;
+    if ((server->signs || options->vending.is_on) && !options->auth.is_on)
+        return FAIL(err, ERR_INVALID, "vending credentials and remote signing need authentication");
+    if (server->signs && !store_s3_client(store))
+        return FAIL(err, ERR_INVALID, "remote signing needs a root in S3");
+    return options->vending.is_on ? vending_open(store, &options->vending, &server->vending, err)
+                                  : OK;
+}
+
 static Status open_services(Server *server, const ServerOptions *options, Error *err)
 {
     const char *folder = location_join(server->cache_dir, "index", &server->arena);
@@ -114,6 +127,7 @@ static Status open_parts(Server *server, const ServerOptions *options, Error *er
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
     TRY(open_catalog(server, options, err));
     TRY(auth_open(&server->catalog, &options->auth, &server->auth, err));
+    TRY(open_delegation(server, options, err));
     server->watch = watch_open(&server->catalog);
     return open_services(server, options, err);
 }
@@ -142,6 +156,7 @@ void server_close(Server *server)
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);
     watch_close(server->watch);
+    vending_close(server->vending);
     auth_close(server->auth);
     db_close(server->catalog.db);
     cache_close(server->catalog.storage.cache);

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/turns.h"
 #include "server/auth/auth.h"
+#include "server/auth/vending.h"
 #include "server/ingest/streams.h"
 #include "server/jobs/jobs.h"
 #include "server/timeline/watch.h"
@@ -21,6 +22,8 @@ typedef struct ServerOptions {
     JobLimits job_limits;
     const char *service_window; // As base/windows.h reads it.
     AuthOptions auth;
+    VendingOptions vending; // This and the next need authentication.
+    bool remote_signing, sign_for_lax_store;
 } ServerOptions;
 
 typedef struct Server {
@@ -33,6 +36,9 @@ typedef struct Server {
     pthread_mutex_t publishing; // The catalog's.
     Catalog catalog;            // With the database, the store and the cache.
     Auth *auth;
+    Vending *vending;          // Or NULL.
+    bool signs;                // Clients' requests to S3.
+    _Atomic bool trusts_store; // To hold requests to what was signed.
     Watch *watch;
     Coordinator *coordinator;
     Workshop workshop; // With the record index.

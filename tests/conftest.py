@@ -9,6 +9,7 @@ import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
 from tests.support.accounts import WITH_AUTH
+from tests.support.delegation import signing, vending  # noqa: F401
 from tests.support.fake_s3 import FakeS3
 from tests.support.minio import S3Server, minio  # noqa: F401 (importing registers the fixture)
 from tests.support.server import Server

@@ -8,6 +8,7 @@ Handler update_properties;
 Handler list_tables, create_table, register_table, load_table, table_exists, update_table;
 Handler update_tables; // commitTransaction.
 Handler drop_table, unregister_table, rename_table, report_metrics;
+Handler load_credentials, sign_request;
 Handler list_views, create_view, register_view, load_view, view_exists, replace_view, drop_view;
 Handler rename_view;
 Handler list_functions, load_function, create_function, drop_function;

@@ -1,5 +1,6 @@
 #include "api/iceberg/handlers.h"
 
+#include "api/iceberg/delegation.h"
 #include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
 #include "base/text.h"
@@ -16,11 +17,23 @@ typedef struct TableReply {
     const char *etag; // NULL for a staged table.
 } TableReply;
 
-static TableReply frame_table(Request *request, const Metadata *metadata, bool only_refs)
+// What a load may ask for. Zero-initialised, it is the whole table, with no access to its files.
+typedef struct Wanted {
+    bool only_refs;
+    const char *known;     // The tags that the client has, or NULL.
+    const TableName *name; // By which to delegate access, or NULL.
+} Wanted;
+
+// The tag covers the credentials, since a client goes on with its old ones after a 304.
+static TableReply frame_table(Request *request, const Metadata *metadata, Wanted wanted)
 {
+    json_t *head = json_give(json_object(), &request->arena);
+    json_put(head, "config", client_storage_config(request));
+    if (wanted.name)
+        delegation_add(request, wanted.name, metadata->uuid, head);
     Buffer text = {0};
-    buffer_append_text(&text, "{\"config\":");
-    json_write(&text, json_give(client_storage_config(request), &request->arena));
+    json_write(&text, head);
+    text.size--; // More members follow.
     if (metadata->file) {
         buffer_append_text(&text, ",\"metadata-location\":");
         json_write_string(&text, bytes_of(metadata->file));
@@ -34,21 +47,15 @@ static TableReply frame_table(Request *request, const Metadata *metadata, bool o
                                       (uint64_t)metadata->last_updated_ms);
         reply.etag =
             arena_printf(&request->arena, "\"%016llx%016llx%s\"", (unsigned long long)hash.high64,
-                         (unsigned long long)hash.low64, only_refs ? "-refs" : "");
+                         (unsigned long long)hash.low64, wanted.only_refs ? "-refs" : "");
     }
     return reply;
 }
 
-// What a load may ask for. Zero-initialised, it is the whole table.
-typedef struct Wanted {
-    bool only_refs;
-    const char *known; // The tags that the client has, or NULL.
-} Wanted;
-
 // The request's arena holds the metadata.
 static void reply_wanted(Request *request, const Metadata *metadata, Wanted wanted)
 {
-    const TableReply reply = frame_table(request, metadata, wanted.only_refs);
+    const TableReply reply = frame_table(request, metadata, wanted);
     if (reply.etag)
         reply_header(request, "ETag", reply.etag);
     if (reply.etag && wanted.known && strstr(wanted.known, reply.etag)) {
@@ -118,16 +125,26 @@ static Status run_create_table(Request *request, Error *err)
     TRY(json_maybe_bool(body, "stage-create", &stage, err));
     TRY((stage ? catalog_stage_table : catalog_create_table)(api_catalog(request), &name, wanted,
                                                              &request->arena, &table, err));
-    reply_table(request, table.metadata);
+    reply_wanted(request, table.metadata, (Wanted){.name = &name});
     return OK;
 }
 
 // The outcome of staging is the metadata itself.
 static Status replay_creation(Request *request, const char *outcome, Error *err)
 {
-    if (*outcome != '{')
-        return replay_table(request, outcome, err);
-    reply_table(request, &(Metadata){.text = bytes_of(outcome)});
+    json_t *body, *members;
+    TableName name;
+    Metadata staged = {.text = bytes_of(outcome)};
+    const Metadata *metadata = &staged;
+    TRY(api_new_name(request, &body, &name, err));
+    if (*outcome == '{') {
+        TRY(json_parse(staged.text, &request->arena, &members, err));
+        TRY(json_need_string(members, "table-uuid", &staged.uuid, err));
+    } else {
+        TRY(metadata_load(api_catalog(request)->storage.store, outcome, &request->arena, &metadata,
+                          err));
+    }
+    reply_wanted(request, metadata, (Wanted){.name = &name});
     return OK;
 }
 
@@ -148,13 +165,13 @@ static Status run_register_table(Request *request, Error *err)
     TRY(json_maybe_bool(body, "overwrite", &overwrite, err));
     TRY(catalog_register_table(api_catalog(request), &name, file, overwrite, &request->arena,
                                &table, err));
-    reply_table(request, table.metadata);
+    reply_wanted(request, table.metadata, (Wanted){.name = &name});
     return OK;
 }
 
 Status register_table(Request *request, Error *err)
 {
-    return run_once(request, run_register_table, replay_table, err);
+    return run_once(request, run_register_table, replay_creation, err);
 }
 
 // PyIceberg cannot scan a table with equality deletes, so it waits out their conversion.
@@ -179,11 +196,12 @@ static Status load_readable_table(Request *request, const TableName *name, Table
 Status load_table(Request *request, Error *err)
 {
     const char *snapshots = request_query(request, "snapshots");
-    const Wanted wanted = {.only_refs = snapshots && text_is_word(bytes_of(snapshots), "refs"),
+    TableName name;
+    const Wanted wanted = {.name = &name,
+                           .only_refs = snapshots && text_is_word(bytes_of(snapshots), "refs"),
                            .known = request_header(request, "If-None-Match")};
     if (snapshots && !wanted.only_refs && !text_is_word(bytes_of(snapshots), "all"))
         return FAIL(err, ERR_INVALID, "snapshots must be all or refs, not \"%.200s\"", snapshots);
-    TableName name;
     Table table;
     TRY(api_table_name(request, &name, err));
     TRY(load_readable_table(request, &name, &table, err));

@@ -122,6 +122,11 @@ StoreS3Address s3_client_address(const S3Client *client)
     return client->address;
 }
 
+Status s3_client_keys(S3Client *client, Arena *arena, AwsKeys *out, Error *err)
+{
+    return aws_keyring_get(client->keyring, arena, out, err);
+}
+
 // ---- Reading an answer ----
 
 typedef struct Fault {
@@ -252,6 +257,8 @@ static HttpCall signed_call(const S3Client *client, const S3Request *request, co
                                   .service = "s3",
                                   .time_ms = clock_now_ms()};
     sigv4_sign(&signing, keys, arena, &call.headers);
+    if (request->unsigned_header)
+        VEC_PUSH(arena, call.headers, request->unsigned_header);
     return call;
 }
 

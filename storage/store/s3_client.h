@@ -3,6 +3,7 @@
 #pragma once
 #include "base/http_client.h"
 #include "storage/store/s3_text.h"
+#include "storage/store/sigv4.h"
 #include "storage/store/store.h"
 
 typedef struct S3Client S3Client;
@@ -11,6 +12,8 @@ typedef struct S3Client S3Client;
 MUST_USE Status s3_client_open(const StoreOptions *options, S3Client **out, Error *err);
 void s3_client_close(S3Client *client); // Accepts NULL.
 StoreS3Address s3_client_address(const S3Client *client);
+// The server's own, to sign with now. Fails as aws_keyring_get() does.
+MUST_USE Status s3_client_keys(S3Client *client, Arena *arena, AwsKeys *out, Error *err);
 
 typedef struct S3Object {
     const char *bucket, *key; // An empty key names the bucket.
@@ -25,8 +28,9 @@ S3Url s3_client_url(const S3Client *client, S3Object object, Arena *arena);
 typedef struct S3Request {
     const char *method;
     S3Object object;
-    const char *query;  // As Sigv4Request has it, or NULL.
-    const char *header; // One more, as "name: value", or NULL.
+    const char *query;           // As Sigv4Request has it, or NULL.
+    const char *header;          // One more, as "name: value", or NULL.
+    const char *unsigned_header; // Likewise, for finding out what the store makes of one.
     Bytes body;
     const char *result; // The root element that the answer must have, or NULL if it is not XML.
     size_t answer_max;  // For a GET of an object, with `into` as HttpCall has them.

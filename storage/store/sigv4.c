@@ -16,7 +16,7 @@ static const char *hex_of(Bytes bytes, Arena *arena)
     return arena_string(arena, buffer_bytes(&hex));
 }
 
-static const char *hash_of(Bytes bytes, Arena *arena)
+const char *sigv4_hash(Bytes bytes, Arena *arena)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
     const uint8_t *done = SHA256(bytes.data, bytes.size, digest);
@@ -77,7 +77,7 @@ static const char *hash_request(const Sigv4Request *request, const Strings *head
     for (size_t i = 0; i < headers->count; i++)
         append_canonical_header(&text, headers->items[i]);
     buffer_printf(&text, "\n%s\n%s", signed_names(headers, arena), body_hash);
-    return hash_of(buffer_bytes(&text), arena);
+    return sigv4_hash(buffer_bytes(&text), arena);
 }
 
 // The signing key is the secret, hashed with each step of the scope in turn.
@@ -97,7 +97,8 @@ void sigv4_sign(const Sigv4Request *request, const AwsKeys *keys, Arena *arena, 
     struct tm parts;
     char stamp[32];
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &parts));
-    const char *body_hash = hash_of(request->body, arena);
+    const char *body_hash =
+        request->body_hash ? request->body_hash : sigv4_hash(request->body, arena);
 
     VEC_PUSH(arena, *headers, arena_printf(arena, "x-amz-date: %s", stamp));
     VEC_PUSH(arena, *headers, arena_printf(arena, "x-amz-content-sha256: %s", body_hash));

@@ -41,7 +41,7 @@ def needs(route):
     place = "entry" if re.search(f"{ENTRY}|/jobs|/transactions", path) else "namespace"
     if method in ("GET", "HEAD"):
         return "read", "entry"
-    if re.search(r"/(plan|plan/.*|tasks|metrics|lookup)$", path):
+    if re.search(r"/(plan|plan/.*|tasks|metrics|sign|lookup)$", path):
         return "read", place
     dropped = method == "DELETE" and re.search(rf"({ENTRY}|\{{namespace\}})$", path)
     return "manage" if dropped or path.endswith(("/unregister", "/properties")) else "write", place

@@ -11,6 +11,8 @@ import jsonschema_rs
 import pytest
 import yaml
 
+from tests.support.accounts import WITH_AUTH
+from tests.support.delegation import SIGN
 from tests.support.paths import ROOT
 from tests.support.rest import RawTable, RawView, create_function, ok
 from tests.support.server import clean_environment, namespace_path
@@ -107,7 +109,7 @@ def read_everything(http, namespace):
 
 
 @pytest.mark.parametrize("whose", ["ours", "Apache's"])
-def test_replies_are_as_the_file_says(start_server, whose):
+def test_replies_are_as_the_file_says(start_server, start_fake_s3_server, whose):
     file = ROOT / "openapi.yaml" if whose == "ours" else os.environ.get(APACHE_FILE)
     if not file:
         pytest.skip(f"set {APACHE_FILE} to the path of Iceberg's rest-catalog-open-api.yaml")
@@ -115,6 +117,13 @@ def test_replies_are_as_the_file_says(start_server, whose):
     server.http.hooks["response"].append(contract.check)
     make_every_change(server.http)
     read_everything(server.http, server.new_namespace())
+    signer = start_fake_s3_server(*WITH_AUTH, "--remote-signing", "--sign-for-lax-store")
+    signer.http.hooks["response"].append(contract.check)
+    table = RawTable(signer.http, signer.new_namespace()).create()
+    loaded = ok(signer.http.get(table.path, headers=SIGN))
+    uri = loaded["metadata-location"].replace("s3:/", loaded["config"]["s3.endpoint"])
+    signer.http.post(table.path + "/sign", json={"method": "GET", "uri": uri, "headers": {}})
+    signer.http.get(table.path + "/credentials")
 
     endpoints = set(ok(server.http.get("/v1/config"))["endpoints"])
     assert endpoints <= set(contract.operations)
