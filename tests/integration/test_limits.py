@@ -112,6 +112,33 @@ def test_a_connection_past_the_limit_is_told_so(start_server):
     assert Metrics(server).total("http_connections_refused_total") >= 1
 
 
+def test_more_connections_than_can_be_told_do_no_harm(start_server):
+    server = start_server("--max-connections=1")
+    with ExitStack() as stack:
+        held = [stack.enter_context(connect(server)) for _ in range(270)]
+        assert held[-1].recv(100) == b""
+        assert b"alive" in ask_health(held[0])
+
+    def is_back():
+        with suppress(OSError):
+            return server.http.get("/healthz").ok
+
+    eventually(is_back)
+
+
+def test_a_stop_turns_new_requests_away(start_server):
+    server, body = start_server(), b'{"namespace": ["a"]}'
+    ok(server.http.get("/readyz"))
+    with connect(server) as busy, ThreadPoolExecutor() as pool:
+        busy.sendall(posting(len(body))[:-2] + b"Expect: 100-continue\r\n\r\n")
+        assert busy.recv(100).startswith(b"HTTP/1.1 100 ")
+        stopped = pool.submit(server.stop)
+        eventually(lambda: not server.http.get("/readyz").ok)
+        busy.sendall(body)
+        assert busy.recv(100).startswith(b"HTTP/1.1 200 ")
+        stopped.result()
+
+
 def test_an_idle_connection_makes_room(start_server):
     server = start_server("--max-connections=1", "--client-seconds=1")
     with connect(server) as idle:
