@@ -28,7 +28,7 @@ def files_opened(table: Table) -> dict[str, int]:
 
 def clustering(space: Workspace) -> Iterator[Row]:
     """peak memory to z-order ten times the budget, and what filters gain"""
-    distinct = compaction.order_files(space, compaction.ENCODED_FILE_ROWS)
+    distinct = compaction.order_files(space)
     repeats = math.ceil(space.scaled(TIMES_THE_BUDGET * BUDGET) / total_size(distinct))
     files = distinct * repeats
     once = space.checksum(read_parquet(distinct))

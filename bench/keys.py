@@ -35,7 +35,6 @@ SMALL_ROWS = 1_000_000
 LARGE_ROWS = 10_000_000
 RUNS = 9
 LOOKUPS = 101
-KEEP_FILES = {"frazil.compact.min-files": "1000"}
 NDJSON = {"Content-Type": "application/x-ndjson"}
 
 
@@ -172,7 +171,7 @@ def index_size(space: Workspace) -> Iterator[Row]:
         yield index_row(server, table, rows, "string keys of 32 characters")
 
 
-def race_lookups(space: Workspace, server: Server, table: Table, rows: int, files: str) -> Row:
+def race_lookups(space: Workspace, server: Server, table: Table, rows: int) -> Row:
     keys = accounts.random_keys(rows, LOOKUPS)
     expected = space.arrow(accounts.keys_query(keys, 0), SCHEMA).to_pylist()
     ours: list[float] = []
@@ -189,19 +188,13 @@ def race_lookups(space: Workspace, server: Server, table: Table, rows: int, file
         with timed(theirs):
             found = table.scan(has_key).to_arrow()
         expect_equal("PyIceberg's rows", found.to_pylist(), [row])
-    subject = f"Look up one key among {rows:,} rows, {files}"
+    subject = f"Look up one key among {rows:,} rows, in PyIceberg's files"
     return report.race(subject, ours, "PyIceberg `scan`", theirs, goal=100)
 
 
 def lookup(space: Workspace) -> Iterator[Row]:
-    """one row by its key against PyIceberg's scan"""
+    """one row by its key, in files that PyIceberg wrote, against its scan"""
     rows = space.scaled(LARGE_ROWS)
     with space.server() as server:
         table = accounts.frazil_table(space, server, rows)
-        yield race_lookups(space, server, table, rows, "in PyIceberg's files")
-        table = create_table(server, "written_by_frazil", SCHEMA, SERVICES_ON | KEEP_FILES)
-        with Connection(server.port) as connection:
-            for file in accounts.account_files(space, rows):
-                connection.call("POST", route(table, "rows?op=append"), file.read_bytes())
-        accounts.wait_for_index(server, table)
-        yield race_lookups(space, server, table.refresh(), rows, "in frazil's files")
+        yield race_lookups(space, server, table, rows)

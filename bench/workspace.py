@@ -88,8 +88,12 @@ class Workspace:
         return Checksum(*self.duckdb.sql(total).fetchall()[0])
 
     def check_table(self, table: Table, expected: Checksum) -> None:
-        scan = f"from iceberg_scan('{table.refresh().metadata_location}')"
-        expect_equal(f"DuckDB's scan of {table.name()[-1]}", self.checksum(scan), expected)
+        found = self.checksum(iceberg_scan(table))
+        expect_equal(f"DuckDB's scan of {table.name()[-1]}", found, expected)
+
+
+def iceberg_scan(table: Table) -> str:
+    return f"from iceberg_scan('{table.refresh().metadata_location}')"
 
 
 def read_parquet(files: Iterable[Path | str]) -> str:

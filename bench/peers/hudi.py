@@ -1,0 +1,94 @@
+"""Hudi's merge-on-read table with its record index, written by Spark SQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import tpch
+from bench.measure import expect_equal, timed
+from bench.peers.java import Java, hadoop_jars, hadoop_settings, hadoop_url, jars
+from bench.peers.peer import Writer
+from bench.peers.spark import run_spark, stage
+from bench.store import Store
+from bench.workspace import Workspace
+
+VERSION = "1.1.1"
+BUNDLE = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{VERSION}"
+SPARK = ("org.apache.spark:spark-sql_2.12:3.5.10", "org.apache.spark:spark-hive_2.12:3.5.10")
+CYCLE = 5  # By default, Hudi compacts after so many commits.
+SPARK_SETTINGS = {
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
+    "spark.kryoserializer.buffer.max": "512m",
+    "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
+    # A task, and so a file group, for each input file, which keeps recent keys together.
+    "spark.sql.files.openCostInBytes": "128m",
+}
+SETTINGS = {
+    "hoodie.index.type": "GLOBAL_RECORD_LEVEL_INDEX",
+    "hoodie.metadata.global.record.level.index.enable": "true",
+    "hoodie.compact.inline": "true",
+    "hoodie.parquet.compression.codec": "zstd",
+    # The timeline server would listen on every interface.
+    "hoodie.embed.timeline.server": "false",
+    "hoodie.write.markers.type": "DIRECT",
+}
+
+
+@dataclass
+class HudiOrders:
+    spark: Java
+    store: Store
+    url: str
+    columns: list[str]  # Without those that Hudi adds.
+    commits: int = 1
+
+    def upsert(self, batch: Path, seconds: list[float]) -> None:
+        stage(self.spark, batch)
+        with timed(seconds):
+            self.spark.ask("insert into orders select * from batch")
+        self.commits += 1
+
+    def settle(self) -> None:
+        """The services are inline, so this only checks that they ran."""
+        instants = self.store.names(f"{self.url}/.hoodie/timeline")
+        compactions = sum(name.endswith(".commit") for name in instants)
+        expect_equal("Hudi's compactions", compactions, self.commits // CYCLE)
+        indexes = self.store.names(f"{self.url}/.hoodie/metadata")
+        expect_equal("Hudi has a record index", "record_index" in indexes, True)
+
+    def query(self) -> str:
+        folder = self.spark.folder / "export"
+        self.spark.ask(
+            f"insert overwrite directory 'file://{folder}' using parquet"
+            f" select {', '.join(self.columns)} from orders"
+        )
+        return f"from read_parquet('{folder}/*.parquet')"
+
+
+@contextmanager
+def load(space: Workspace) -> Iterator[HudiOrders]:
+    classes = jars(*SPARK) + jars(BUNDLE, is_bundle=True) + hadoop_jars(space)
+    settings = SPARK_SETTINGS | hadoop_settings(space, "spark.hadoop.")
+    files = tpch.orders(space)
+    schema = tpch.schema_of(files)
+    columns = ", ".join(f"{field.name} {field.field_type}" for field in schema.fields)
+    with space.store.place() as url, run_spark(space, classes, settings) as spark:
+        for key, value in SETTINGS.items():
+            spark.ask(f"set {key}={value}")
+        spark.ask(
+            f"create table orders ({columns}) using hudi location '{hadoop_url(url)}'"
+            f" tblproperties (type = 'mor', primaryKey = '{tpch.KEY}')"
+        )
+        spark.ask("set hoodie.spark.sql.insert.into.operation=bulk_insert")
+        spark.ask(f"insert into orders select * from parquet.`{files[0].parent}`")
+        spark.ask("set hoodie.spark.sql.insert.into.operation=upsert")
+        yield HudiOrders(spark, space.store, url, schema.column_names)
+
+
+# The load and the warm-ups are one cycle, so each skew's runs end with their own compaction.
+WRITER = Writer(
+    f"Hudi {VERSION}", load, warm_ups={"recent-heavy": CYCLE - 1}, runs=CYCLE, has_services=True
+)
