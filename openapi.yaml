@@ -1520,6 +1520,87 @@ paths:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/{prefix}/doctor:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    post:
+      operationId: checkCatalog
+      summary: Check every table and every held purge, and lift the holds of those that pass
+      parameters:
+        - $ref: "#/components/parameters/abandon-newer"
+      responses:
+        "200": {$ref: "#/components/responses/Diagnoses"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/doctor:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    post:
+      operationId: checkTable
+      summary: Check the table's files and index, and lift its hold on deletion if it passes
+      parameters:
+        - $ref: "#/components/parameters/abandon-newer"
+      responses:
+        "200": {$ref: "#/components/responses/Diagnoses"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/dropped-tables:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    get:
+      operationId: listDroppedTables
+      summary: The dropped tables that the caller can restore, the last to be dropped first
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [dropped-tables]
+                properties:
+                  dropped-tables:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/TableIdentity"
+                      required: [metadata-location, dropped-ms, restorable-until-ms, purge]
+                      properties:
+                        metadata-location: {type: string}
+                        dropped-ms: {type: integer}
+                        restorable-until-ms: {type: integer}
+                        purge: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/dropped-tables/{uuid}/restore:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - {name: uuid, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: restoreTable
+      summary: Bring back a dropped table. 409 if its name is taken or a file is missing
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {type: string, description: A new name in the same namespace}
+      responses:
+        "200":
+          description: The table
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/TableIdentity"
+                required: [metadata-location]
+                properties:
+                  metadata-location: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/audit:
     get:
       operationId: getAudit
@@ -1548,6 +1629,11 @@ components:
     credential: {type: http, scheme: basic}
 
   parameters:
+    abandon-newer:
+      name: abandon-newer
+      in: query
+      description: Give up metadata files that are newer than the recovered version
+      schema: {type: boolean, default: false}
     stream: {name: stream, in: path, required: true, schema: {type: string}}
     prefix:
       name: prefix
@@ -1621,6 +1707,28 @@ components:
         application/vnd.apache.parquet: {}
 
   responses:
+    Diagnoses:
+      description: The report, also when tables fail
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [passed, tables]
+            properties:
+              passed: {type: boolean}
+              tables:
+                type: array
+                items:
+                  $ref: "#/components/schemas/TableIdentity"
+                  required: [passed, dropped, hold, files, indexed-rows, problems, notes]
+                  properties:
+                    passed: {type: boolean}
+                    dropped: {type: boolean, description: It is a purge that was held}
+                    hold: {enum: [none, lifted, stays]}
+                    files: {type: integer}
+                    indexed-rows: {type: integer}
+                    problems: {type: array, items: {type: string}}
+                    notes: {type: array, items: {type: string}}
     Caller:
       description: The caller
       content:
@@ -1737,6 +1845,13 @@ components:
               metadata: {type: object, description: Iceberg view or UDF metadata}
 
   schemas:
+    TableIdentity:
+      type: object
+      required: [namespace, name, table-uuid]
+      properties:
+        namespace: {type: array, items: {type: string}}
+        name: {type: string}
+        table-uuid: {type: string}
     Caller:
       type: object
       required: [authenticated, roles, on-catalog]
@@ -2005,6 +2120,7 @@ components:
       properties:
         table-uuid: {type: string}
         snapshots: {type: integer, description: In the metadata file}
+        deletion-held: {type: boolean, description: Nothing is deleted until the doctor passes}
         archived-snapshots: {type: integer}
         snapshot-id: {type: [string, "null"]}
         data-files: {type: integer}

@@ -98,6 +98,11 @@ static const Route routes[] = {
     {"GET",    F "/jobs/{id}",                get_job,               NO_BODY,       READ(on_job)},
     {"DELETE", F "/jobs/{id}",                delete_job,            NO_BODY,       WRITE(on_job)},
 
+    {"POST",   T "/doctor",                   run_doctor,            NO_BODY,       MANAGE(on_entry)},
+    {"POST",   F "/{prefix}/doctor",          run_doctor,            NO_BODY,       MANAGE(on_catalog)},
+    {"GET",    F "/{prefix}/dropped-tables",  list_dropped_tables,   NO_BODY,       ANY_CALLER},
+    {"POST",   "/frazil" N "/dropped-tables/{uuid}/restore", restore_table, SMALL_BODY, MANAGE(on_namespace)},
+
     // A stream dials any address, reads the server's files, and reads and writes any table.
     {"GET",    F "/streams",                  list_streams,          NO_BODY,       OVERSEE(on_catalog)},
     {"POST",   F "/streams",                  create_stream,         SMALL_BODY,    MANAGE(on_catalog)},

@@ -138,3 +138,10 @@ void command_print_help(const Command *command, FILE *out)
     fputs("\nA variable's name with _FILE added names a file that holds its value.\n", out);
     fprintf(out, "\nExample:\n  %s\n", command->example);
 }
+
+void command_print_line(const char *text)
+{
+    for (const char *at = text; *at; at++)
+        putchar(iscntrl((unsigned char)*at) ? ' ' : *at);
+    putchar('\n');
+}

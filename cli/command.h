@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #define EXIT_USAGE 2
+#define EXIT_PROBLEMS 3
 
 typedef enum FlagKind {
     FLAG_TEXT,    // const char *, NULL when it is not given and has no default.
@@ -27,12 +28,13 @@ typedef struct Command {
     const char *name, *summary, *example;
     const Flag *flags;
     size_t flag_count, options_size;
-    // ERR_INVALID is a fault in the flags.
+    // ERR_INVALID is a fault in the flags, and ERR_CORRUPT says that it ran and found problems.
     Status (*run)(const void *options, Error *err);
 } Command;
 
 // Each list ends with a NULL name. A name may be two words.
-extern const Command serve_commands[], health_commands[], stream_commands[];
+extern const Command serve_commands[], health_commands[], stream_commands[], recover_commands[],
+    doctor_commands[];
 
 // Fills zeroed options from the arguments, then the environment (NAME_FILE, then NAME), then the
 // defaults. They borrow from those and from `arena`. Fails with ERR_INVALID.
@@ -42,3 +44,4 @@ MUST_USE Status command_parse(const Command *command, char *const *arguments, Ar
 MUST_USE Status flag_number(const char *name, const char *text, int64_t least, int64_t most,
                             int64_t *out, Error *err);
 void command_print_help(const Command *command, FILE *out);
+void command_print_line(const char *text); // With spaces for control characters.

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-static const Command *const families[] = {serve_commands, health_commands, stream_commands};
+static const Command *const families[] = {serve_commands, health_commands, stream_commands,
+                                          recover_commands, doctor_commands};
 
 static bool starts_with_word(const char *name, const char *word)
 {
@@ -19,7 +20,7 @@ static bool print_commands(const char *word, FILE *out)
         for (const Command *command = families[i]; command->name; command++) {
             if (word && !starts_with_word(command->name, word))
                 continue;
-            fprintf(out, "  %-14s %s\n", command->name, command->summary);
+            fprintf(out, "  %-16s %s\n", command->name, command->summary);
             has_any = true;
         }
     }
@@ -32,8 +33,8 @@ static void print_usage(FILE *out)
           "Usage: frazil COMMAND [flags]\n\nCommands:\n",
           out);
     print_commands(NULL, out);
-    fputs("  help           Show this, or with a command's name, its flags\n"
-          "  --version      Show the version\n",
+    fputs("  help             Show this, or with a command's name, its flags\n"
+          "  --version        Show the version\n",
           out);
 }
 
@@ -85,7 +86,7 @@ static int run_command(const Command *command, char *const *arguments)
         return EXIT_SUCCESS;
     fprintf(stderr, "frazil %s: %s\n", command->name, err.message);
     if (status != ERR_INVALID)
-        return EXIT_FAILURE;
+        return status == ERR_CORRUPT ? EXIT_PROBLEMS : EXIT_FAILURE;
     fprintf(stderr, "Try `frazil help %s`.\n", command->name);
     return EXIT_USAGE;
 }

@@ -14,6 +14,7 @@ typedef struct ServeOptions {
     ServerOptions server;
     FrontOptions front;
     const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
+    const char *marker_delay_ms;
     Strings table_defaults;
     const char *token_seconds, *audit_days, *sts_seconds;
     Strings allowed_hosts;
@@ -58,6 +59,8 @@ static const Flag flags[] = {
      "How much record index to keep in cache/. Tables in use may pass it."},
     {"commit-queue", "N", FLAG_TEXT, MEMBER(commit_queue), "256",
      "Commits that may be in line for one table. Any more get 503 and Retry-After."},
+    {"marker-delay-ms", "N", FLAG_TEXT, MEMBER(marker_delay_ms), "2000",
+     "How long changes gather before their markers, from which a catalog is rebuilt, are written."},
     {"workers", "N", FLAG_TEXT, MEMBER(workers), NULL,
      "Jobs that services run at once. Default: 2 more than half the cores, from 3 to 6"},
     {"job-memory", "SIZE", FLAG_TEXT, MEMBER(job_memory), NULL,
@@ -182,6 +185,8 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
         return FAIL(err, ERR_INVALID, "--commit-queue is a number from 1 up, not \"%s\"",
                     options->commit_queue);
     out->commit_queue = (size_t)line_max;
+    TRY(flag_number("marker-delay-ms", options->marker_delay_ms, 10, HOUR_MS, &out->marker_delay_ms,
+                    err));
     TRY(job_options(options, &out->job_limits, err));
     TRY(auth_options(options, &out->auth, err));
     TRY(flag_number("sts-seconds", options->sts_seconds, 900, 43200, &out->vending.lifetime_seconds,

@@ -16,6 +16,7 @@ ORDER = """
     api
     api/http
     server
+    server/recovery
     server/auth
     server/refs
     server/ingest

@@ -67,14 +67,17 @@ static Status find_database(Server *server, const char *given, Error *err)
     if (given)
         TRY(absolute_folder(dirname(arena_strdup(arena, given)), arena, &folder, err));
     server->database =
-        location_join(folder, given ? location_last_step(given) : "catalog.db", arena);
+        location_join(folder, given ? location_last_step(given) : DATABASE_NAME, arena);
     return OK;
 }
 
-static Status open_catalog(Server *server, const ServerOptions *options, Error *err)
+static Status open_storage(Server *server, const ServerOptions *options, Error *err)
 {
     Arena *arena = &server->arena;
     Catalog *catalog = &server->catalog;
+    TRY(absolute_folder(options->data_dir, arena, &server->data_dir, err));
+    server->cache_dir = location_join(server->data_dir, "cache", arena);
+    server->spool_dir = location_join(server->cache_dir, "spool", arena);
     const char *lock = location_join(server->data_dir, "lock", arena);
     TRY(data_dir_lock(lock, arena, err));
     TRY(find_database(server, options->catalog_db, err));
@@ -85,7 +88,8 @@ static Status open_catalog(Server *server, const ServerOptions *options, Error *
     catalog->confines = options->auth.is_on;
     catalog->storage.cache = cache_open(CACHE_BYTES);
     TRY(open_store(server, options, err));
-    return db_open(server->database, &catalog->db, err);
+    VEC_PUSH(arena, catalog->reserved, location_join(catalog->warehouse, "_frazil", arena));
+    return OK;
 }
 
 static Status open_delegation(Server *server, const ServerOptions *options, Error *err)
@@ -121,29 +125,39 @@ static Status open_services(Server *server, const ServerOptions *options, Error 
 
 static Status open_parts(Server *server, const ServerOptions *options, Error *err)
 {
-    TRY(absolute_folder(options->data_dir, &server->arena, &server->data_dir, err));
-    server->cache_dir = location_join(server->data_dir, "cache", &server->arena);
-    server->spool_dir = location_join(server->cache_dir, "spool", &server->arena);
     server->warehouse_name = arena_strdup(&server->arena, options->warehouse_name);
-    TRY(open_catalog(server, options, err));
+    TRY(open_storage(server, options, err));
+    TRY(db_open(server->database, &server->catalog.db, err));
+    TRY(scribe_open(&server->catalog, options->marker_delay_ms, &server->scribe, err));
     TRY(auth_open(&server->catalog, &options->auth, &server->auth, err));
     TRY(open_delegation(server, options, err));
     server->watch = watch_open(&server->catalog);
     return open_services(server, options, err);
 }
 
-Status server_open(const ServerOptions *options, Server **out, Error *err)
+static Status open_with(Status (*open)(Server *, const ServerOptions *, Error *),
+                        const ServerOptions *options, Server **out, Error *err)
 {
     Server *server = heap_alloc(1, sizeof *server);
     pthread_mutex_init(&server->publishing, NULL);
     server->catalog.publishing = &server->publishing;
     server->keyed_requests = turns_open((TurnRules){0});
-    const Status status = open_parts(server, options, err);
+    const Status status = open(server, options, err);
     if (status == OK)
         *out = server;
     else
         server_close(server);
     return status;
+}
+
+Status server_open(const ServerOptions *options, Server **out, Error *err)
+{
+    return open_with(open_parts, options, out, err);
+}
+
+Status server_open_bare(const ServerOptions *options, Server **out, Error *err)
+{
+    return open_with(open_storage, options, out, err);
 }
 
 void server_close(Server *server)
@@ -153,6 +167,7 @@ void server_close(Server *server)
     streams_close(server->streams);
     ingest_close(server->ingest);
     jobs_close(server->jobs);
+    scribe_close(server->scribe);
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);
     watch_close(server->watch);

@@ -5,7 +5,10 @@
 #include "server/auth/vending.h"
 #include "server/ingest/streams.h"
 #include "server/jobs/jobs.h"
+#include "server/recovery/scribe.h"
 #include "server/timeline/watch.h"
+
+#define DATABASE_NAME "catalog.db"
 
 // Relative paths are taken from the working directory.
 typedef struct ServerOptions {
@@ -19,6 +22,7 @@ typedef struct ServerOptions {
     Properties table_defaults;
     int64_t index_cache_size; // Bytes of record index to keep on local disk.
     size_t commit_queue;      // Requests that may be in line for one table.
+    int64_t marker_delay_ms;
     JobLimits job_limits;
     const char *service_window; // As base/windows.h reads it.
     AuthOptions auth;
@@ -39,6 +43,7 @@ typedef struct Server {
     Vending *vending;          // Or NULL.
     bool signs;                // Clients' requests to S3.
     _Atomic bool trusts_store; // To hold requests to what was signed.
+    Scribe *scribe;
     Watch *watch;
     Coordinator *coordinator;
     Workshop workshop; // With the record index.
@@ -50,6 +55,8 @@ typedef struct Server {
 
 // Copies the options. The caller owns *out until server_close().
 MUST_USE Status server_open(const ServerOptions *options, Server **out, Error *err);
+// Only locks the data directory and opens the store: it has no database, and runs nothing.
+MUST_USE Status server_open_bare(const ServerOptions *options, Server **out, Error *err);
 void server_close(Server *server); // Accepts NULL. No request may be under way.
 
 // OK when the database and the warehouse answer.

@@ -103,6 +103,7 @@ static Status put_services(json_t *reply, Request *request, const Table *table, 
                          standing->verdict.run_ms <= survey.subject.now_ms &&
                          survey.look.due_ms > survey.subject.now_ms + LOOK_DELAY_MS;
     }
+    json_put(reply, "deletion-held", json_boolean(survey.subject.settings.is_held));
     json_put(reply, "policy", policy_to_json(&survey.subject));
     json_put(reply, "services", all);
     // Work can appear with no commit, as when segments leave the cache.

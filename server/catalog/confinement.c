@@ -56,6 +56,17 @@ Status confinement_folders(const Catalog *catalog, const char *uuid, Arena *aren
     return OK;
 }
 
+Strings confinement_asked_beyond(const Metadata *metadata, Arena *arena)
+{
+    const Strings used = locations_new_folders(NULL, metadata, arena);
+    Strings beyond = borrowed_by(metadata, arena);
+    for (size_t i = 0; i < used.count; i++) {
+        if (!location_covers(metadata->location, used.items[i]))
+            VEC_PUSH(arena, beyond, used.items[i]);
+    }
+    return beyond;
+}
+
 Status catalog_confine(Catalog *catalog, const char *uuid, Arena *arena, Catalog **out, Error *err)
 {
     Folders folders;
@@ -218,7 +229,7 @@ Status confinement_admit_uuid(const Catalog *catalog, const TableName *name, con
 
 // ---- Records ----
 
-static Status record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
+Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Strings folders = borrowed_by(metadata, &scratch);
@@ -248,7 +259,7 @@ Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *befo
     }
     return text_equal(read_locations(before), read_locations(metadata))
                ? OK
-               : record_borrowed(txn, metadata, err);
+               : confinement_record_borrowed(txn, metadata, err);
 }
 
 Status confinement_stage(const Catalog *catalog, Txn *txn, const Table *staged, Error *err)

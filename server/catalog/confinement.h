@@ -23,6 +23,9 @@ typedef struct Folders {
 MUST_USE Status confinement_folders(const Catalog *catalog, const char *uuid, Arena *arena,
                                     Folders *out, Error *err);
 
+// The folders outside its location that this version asks to use or to read.
+Strings confinement_asked_beyond(const Metadata *metadata, Arena *arena);
+
 // A handle on the same catalog whose store reaches only what the table with this UUID may.
 MUST_USE Status catalog_confine(Catalog *catalog, const char *uuid, Arena *arena, Catalog **out,
                                 Error *err);
@@ -48,6 +51,9 @@ MUST_USE Status confinement_stage(const Catalog *catalog, Txn *txn, const Table 
                                   Error *err);
 MUST_USE Status confinement_check_used(const Catalog *catalog, Txn *txn, const char *holder,
                                        const char *location, Error *err);
+
+// Makes the record of what the table may read agree with this version.
+MUST_USE Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err);
 
 // Rule 4, for a table's metadata as it was just read from the store: ERR_CORRUPT.
 MUST_USE Status confinement_check_stored(const Catalog *catalog, const Metadata *metadata,

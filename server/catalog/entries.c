@@ -345,6 +345,16 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
     return text_equal(from, to) ? OK : journal_record(txn, &item, err);
 }
 
+Status entry_set_origin(Txn *txn, int64_t ref, const char *uuid, bool adopted, int64_t created_ms,
+                        Error *err)
+{
+    return txn_execute(
+        txn,
+        SQL("UPDATE entries SET adopted = $3, created_ms = $4 WHERE uuid = $1 AND ref = $2",
+            db_text(uuid), db_int(ref), db_int(adopted), db_int(created_ms)),
+        NULL, err);
+}
+
 Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err)
 {
     const Rider *rider = catalog->rider;

@@ -87,6 +87,10 @@ MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *propert
 MUST_USE Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from,
                                    const char *to, const int64_t *snapshot_id, Error *err);
 
+// For a table that was registered again since a backup.
+MUST_USE Status entry_set_origin(Txn *txn, int64_t ref, const char *uuid, bool adopted,
+                                 int64_t created_ms, Error *err);
+
 // Records the catalog's rider, if it has one. The second then commits, as txn_commit() does.
 MUST_USE Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err);
 MUST_USE Status catalog_commit(const Catalog *catalog, Txn *txn, const char *outcome, Error *err);

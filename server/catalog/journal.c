@@ -25,10 +25,12 @@ Status journal_bounds(Db *db, JournalBounds *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(db_read(
-        db, SQL_PLAIN("SELECT (SELECT min(id) - 1 FROM journal), (SELECT max(id) FROM journal)"),
-        &scratch, &rows, err));
-    *out = (JournalBounds){rows.items[0][0].integer, rows.items[0][1].integer};
+    TRY(db_read(db,
+                SQL_PLAIN("SELECT COALESCE((SELECT min(id) - 1 FROM journal), last), last"
+                          " FROM counters WHERE name = 'journal'"),
+                &scratch, &rows, err)); // It is empty after a recovery.
+    *out = rows.count ? (JournalBounds){rows.items[0][0].integer, rows.items[0][1].integer}
+                      : (JournalBounds){0};
     return OK;
 }
 

@@ -228,6 +228,20 @@ Status locations_claim_used(const Catalog *catalog, Txn *txn, const char *holder
     return record_claim(txn, holder, (Claim){location, CLAIM_USED}, err);
 }
 
+Status locations_regain(const Catalog *catalog, Txn *txn, const char *uuid, Strings folders,
+                        Error *err)
+{
+    for (size_t i = 0; i < folders.count; i++) {
+        const Status status =
+            locations_check_owned(catalog, source_inside(txn), uuid, folders.items[i], err);
+        if (status == ERR_INVALID || status == ERR_FORBIDDEN)
+            continue;
+        TRY(status);
+        TRY(record_claim(txn, uuid, (Claim){folders.items[i], CLAIM_OWNED}, err));
+    }
+    return OK;
+}
+
 Status locations_release(Txn *txn, const char *uuid, Error *err)
 {
     TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(uuid)), NULL,

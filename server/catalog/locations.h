@@ -36,6 +36,9 @@ MUST_USE Status locations_check_used(const Catalog *catalog, Source source, cons
                                      const char *location, Error *err);
 MUST_USE Status locations_claim_used(const Catalog *catalog, Txn *txn, const char *holder,
                                      const char *location, Error *err);
+// Gives a table back the folders that it once owned, but those that break a rule by now.
+MUST_USE Status locations_regain(const Catalog *catalog, Txn *txn, const char *uuid,
+                                 Strings folders, Error *err);
 MUST_USE Status locations_release(Txn *txn, const char *uuid, Error *err);
 
 // Lets the catalog's listeners refuse a folder.

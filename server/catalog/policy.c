@@ -60,7 +60,13 @@ static Status load(Source source, const Table *table, Arena *arena, Policy *out,
         TRY(inherit(table, namespace, entry.properties, arena, out, err));
         namespace = key.namespace;
     }
-    return settings_read(&out->properties, &out->settings, err);
+    DbRows holds;
+    TRY(source_query(source,
+                     SQL("SELECT 1 FROM holds WHERE uuid = $1", db_text(table->metadata->uuid)),
+                     arena, &holds, err));
+    const Status status = settings_read(&out->properties, &out->settings, err);
+    out->settings.is_held = holds.count > 0;
+    return status;
 }
 
 Status policy_load(Db *db, const Table *table, Arena *arena, Policy *out, Error *err)

@@ -166,6 +166,10 @@ static const char *const first_schema[] = {
     "  until_ms BIGINT NOT NULL,"
     "  fate BIGINT NOT NULL)",
     "CREATE INDEX dropped_by_time ON dropped (until_ms)",
+    "CREATE TABLE dropped_locations (" // All that it owned.
+    "  uuid TEXT NOT NULL,"
+    "  location TEXT NOT NULL,"
+    "  PRIMARY KEY (uuid, location))",
 
     "CREATE TABLE holds (uuid TEXT PRIMARY KEY)",
     "CREATE TABLE unproven (uuid TEXT NOT NULL, file TEXT NOT NULL, PRIMARY KEY (uuid, file))",

@@ -461,6 +461,11 @@ static Status record_change(void *unused, Txn *txn, const TableEvent *event, Err
     return schedule_remove(txn, event->ref, event->uuid, err);
 }
 
+void jobs_subscribe_records(Catalog *catalog)
+{
+    catalog_subscribe(catalog, (CatalogListener){.record = record_change});
+}
+
 static void follow_change(void *context, const TableEvent *event)
 {
     Jobs *jobs = context;

@@ -2,11 +2,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "server/catalog/locations.h"
 #include "server/reclaim/archival.h"
+#include "server/reclaim/dropped.h"
+#include "server/reclaim/holds.h"
 #include "server/reclaim/reach.h"
 #include "storage/store/location.h"
 
 #define RETRY_DELAY_MS MINUTE_MS
+#define NOT_HELD " uuid NOT IN (SELECT uuid FROM holds)"
 
 static const char *as_folder(const char *location, Arena *arena)
 {
@@ -19,18 +23,9 @@ bool reclaim_named_folder(const char *folder, const char *table_uuid)
     return text_ends_with(folder, arena_printf(&scratch, "/%s/", table_uuid));
 }
 
-Status purge_record(Txn *txn, const TableEvent *event, Error *err)
+static Status queue_purge(Txn *txn, const TableEvent *event, int64_t due_ms, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    Policy policy;
-    const char *obstacle = !event->before ? "its metadata cannot be read"
-                           : policy_load_within(txn, event->before, &scratch, &policy, err) != OK
-                               ? err->message
-                               : reclaim_obstacle(event->before, &policy.settings);
-    if (!event->before || obstacle) {
-        log_warning("the files of purged table %s stay: %s", event->uuid, obstacle);
-        return queue_clear(txn, event->uuid, err);
-    }
     const Metadata *metadata = event->before->metadata;
     // Its jobs are cancelled with it, and so will never release their files themselves.
     TRY(txn_execute(
@@ -44,12 +39,62 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
                        SQL("INSERT INTO purges (uuid, location, due_ms, started)"
                            " VALUES ($1, $2, $3, 0)",
                            db_text(event->uuid), db_text(as_folder(metadata->location, &scratch)),
-                           db_int(clock_after(event->time_ms, policy.settings.clean_grace_ms))),
+                           db_int(due_ms)),
                        NULL, err);
 }
 
-static Status forget(Txn *txn, const char *table_uuid, Error *err)
+// Without its metadata there is nothing to restore, but its markers must still learn of the drop.
+static Status record_unreadable(Txn *txn, const TableEvent *event, Strings folders, Error *err)
 {
+    if (event->kind == TABLE_PURGED)
+        log_warning("the files of purged table %s stay: its metadata cannot be read", event->uuid);
+    TRY(queue_clear(txn, event->uuid, err));
+    const Dropped dropped = {.uuid = event->uuid,
+                             .name.ref = event->ref,
+                             .location = folders.count ? folders.items[0] : NULL,
+                             .dropped_ms = event->time_ms};
+    return dropped.location ? dropped_put(txn, &dropped, folders, err) : OK;
+}
+
+Status purge_record(Txn *txn, const TableEvent *event, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Table *table = event->before;
+    Strings folders;
+    TRY(locations_owned_by(source_inside(txn), event->uuid, &scratch, &folders, err));
+    if (!table)
+        return record_unreadable(txn, event, folders, err);
+    Policy policy;
+    const bool has_policy = policy_load_within(txn, table, &scratch, &policy, err) == OK;
+    policy.settings.is_held = false; // A hold only makes the purge wait.
+    const char *obstacle = has_policy ? reclaim_obstacle(table, &policy.settings) : err->message;
+    if (event->kind == TABLE_PURGED && obstacle)
+        log_warning("the files of purged table %s stay: %s", event->uuid, obstacle);
+    const bool purges = event->kind == TABLE_PURGED && !obstacle;
+    const int64_t asked_ms = has_policy ? policy.settings.clean_restore_ms : -1;
+    const int64_t wait_ms = purges         ? MAX(asked_ms, policy.settings.clean_grace_ms)
+                            : asked_ms < 0 ? RESTORE_USUAL_MS
+                                           : asked_ms;
+    const Dropped dropped = {.uuid = event->uuid,
+                             .name = table->name,
+                             .metadata_file = table->metadata->file,
+                             .location = table->metadata->location,
+                             .created_ms = table->created_ms,
+                             .adopted = table->adopted,
+                             .dropped_ms = event->time_ms,
+                             .until_ms = clock_after(event->time_ms, wait_ms),
+                             .fate = purges ? FATE_PURGING : FATE_KEPT};
+    TRY(dropped_put(txn, &dropped, folders, err));
+    return purges ? queue_purge(txn, event, dropped.until_ms, err)
+                  : queue_clear(txn, event->uuid, err);
+}
+
+static Status forget(Txn *txn, const char *table_uuid, Fate fate, Error *err)
+{
+    TRY(txn_execute(txn,
+                    SQL("UPDATE dropped SET until_ms = 0, fate = $2 WHERE uuid = $1",
+                        db_text(table_uuid), db_int(fate)),
+                    NULL, err));
     return txn_execute(txn, SQL("DELETE FROM purges WHERE uuid = $1", db_text(table_uuid)), NULL,
                        err);
 }
@@ -70,7 +115,8 @@ static Status give_way_at(Txn *txn, const char *table_uuid, const char *location
                         "the files of a purged table are being deleted from %s; try again shortly",
                         rows.items[i][2].text);
         TRY(queue_hand_over(txn, rows.items[i][0].text, table_uuid, err));
-        TRY(forget(txn, rows.items[i][0].text, err));
+        TRY(hold_pass_on(txn, rows.items[i][0].text, table_uuid, err));
+        TRY(forget(txn, rows.items[i][0].text, FATE_KEPT, err));
     }
     return OK;
 }
@@ -116,8 +162,9 @@ Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *
                           Error *err)
 {
     DbRows rows;
-    TRY(db_read(db, SQL_PLAIN("SELECT uuid, due_ms FROM purges ORDER BY due_ms LIMIT 1"), arena,
-                &rows, err));
+    TRY(db_read(
+        db, SQL_PLAIN("SELECT uuid, due_ms FROM purges WHERE" NOT_HELD " ORDER BY due_ms LIMIT 1"),
+        arena, &rows, err));
     *out_uuid = rows.count ? rows.items[0][0].text : NULL;
     *out_due_ms = rows.count ? rows.items[0][1].integer : NEVER_MS;
     return OK;
@@ -132,7 +179,7 @@ static Status start(Db *db, const char *table_uuid, Arena *arena, const char **o
     TRY(txn_begin(db, &txn, err));
     TRY(txn_query(&txn,
                   SQL("UPDATE purges SET started = 1, due_ms = $2 + $3"
-                      " WHERE uuid = $1 AND due_ms <= $2 RETURNING location",
+                      " WHERE uuid = $1 AND due_ms <= $2 AND" NOT_HELD " RETURNING location",
                       db_text(table_uuid), db_int(clock_now_ms()), db_int(RETRY_DELAY_MS)),
                   arena, &rows, err));
     *out_folder = rows.count ? rows.items[0][0].text : NULL;
@@ -187,6 +234,6 @@ Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(queue_clear(&txn, table_uuid, err));
-    TRY(forget(&txn, table_uuid, err));
+    TRY(forget(&txn, table_uuid, FATE_PURGED, err));
     return txn_commit(&txn, err);
 }

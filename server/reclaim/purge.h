@@ -2,7 +2,8 @@
 #pragma once
 #include "server/catalog/catalog.h"
 
-// Queues all that a purged table reaches, unless its files may not be deleted.
+// Remembers any dropped table (dropped.h), and queues all that a purged one reaches, unless its
+// files may not be deleted.
 MUST_USE Status purge_record(Txn *txn, const TableEvent *event, Error *err);
 
 // When a table comes to keep files where a purge is waiting, the purge is called off and its queue

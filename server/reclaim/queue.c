@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "server/reclaim/dropped.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/purge.h"
 #include "server/timeline/archive.h"
@@ -205,10 +206,10 @@ static Status record_change(void *unused, Txn *txn, const TableEvent *event, Err
     (void)unused;
     if (event->after) {
         TRY(purge_give_way(txn, event, err));
-        return event->kind == TABLE_CREATED ? OK : record_commit(txn, event, err);
+        return event->kind == TABLE_CREATED ? dropped_forget(txn, event->uuid, err)
+                                            : record_commit(txn, event, err);
     }
-    TRY(event->kind == TABLE_PURGED ? purge_record(txn, event, err)
-                                    : queue_clear(txn, event->uuid, err));
+    TRY(purge_record(txn, event, err));
     TRY(pins_forget(txn, event->ref, event->uuid, err));
     return archive_forget(txn, event->ref, event->uuid, err);
 }

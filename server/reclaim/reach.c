@@ -83,6 +83,16 @@ Status reach_add_snapshot(Reach *reach, const Snapshot *snapshot, Error *err)
     return add_snapshot(reach, snapshot, false, err);
 }
 
+Status reach_add_heads(Reach *reach, const Metadata *metadata, Error *err)
+{
+    for (size_t i = 0; i < metadata->refs.count; i++) {
+        const Snapshot *head = metadata_snapshot(metadata, metadata->refs.items[i].snapshot_id);
+        if (head)
+            TRY(reach_add_snapshot(reach, head, err));
+    }
+    return OK;
+}
+
 static Status add_table(Reach *reach, const Metadata *metadata, bool released, Error *err)
 {
     if (metadata->file)

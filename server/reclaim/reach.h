@@ -27,6 +27,7 @@ typedef struct Reach {
 // Every failure to read is an error.
 MUST_USE Status reach_add_table(Reach *reach, const Metadata *metadata, Error *err);
 MUST_USE Status reach_add_snapshot(Reach *reach, const Snapshot *snapshot, Error *err);
+MUST_USE Status reach_add_heads(Reach *reach, const Metadata *metadata, Error *err); // Of its refs.
 // An engine may have deleted a released file already, so one that is missing or damaged stands for
 // itself alone.
 MUST_USE Status reach_add_queued(Reach *reach, Queued file, Error *err);

@@ -8,6 +8,7 @@
 // 3. If any part of what the table retains cannot be read, nothing is deleted.
 // 4. Only files below the table's own location are deleted. Paths are compared in one spelling.
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
+//    So does a hold (holds.h).
 // 6. Files go before those that name them, and queue rows go last, so a crash loses track of none.
 #pragma once
 #include "server/catalog/policy.h"
@@ -55,8 +56,12 @@ typedef struct Sweep {
 MUST_USE Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Arena *arena,
                               Sweep *sweep, Error *err);
 
-// A purged table's files stay for its grace period, during which registering its last metadata
-// file brings it back. *out_uuid, in `arena`, is the table whose time comes first, or NULL.
+// Deletes markers of the server's own (server/recovery/marker.h), which no table refers to.
+MUST_USE Status reclaim_markers(Store *store, const char *folder, Strings markers, Error *err);
+
+// A purged table's files stay while it can be restored (dropped.h), and registering its last
+// metadata file also brings it back. *out_uuid, in `arena`, is the table whose time comes first, or
+// NULL.
 MUST_USE Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *out_due_ms,
                                    Error *err);
 // After a failure the purge stays, and is due again later.

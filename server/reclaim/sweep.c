@@ -24,6 +24,8 @@ const char *reclaim_obstacle(const Table *table, const Settings *settings)
         return "gc.enabled is false";
     if (table->adopted && settings->services_enabled != SWITCH_ON)
         return "the table was registered, and frazil.services.enabled is not true";
+    if (settings->is_held)
+        return "the table was recovered, and frazil doctor has not passed since";
     return NULL;
 }
 
@@ -203,10 +205,11 @@ Status reclaim_check_heads(Store *store, const Metadata *metadata, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Reach reach = {.store = store, .arena = &scratch};
-    for (size_t i = 0; i < metadata->refs.count; i++) {
-        const Snapshot *head = metadata_snapshot(metadata, metadata->refs.items[i].snapshot_id);
-        if (head)
-            TRY(reach_add_snapshot(&reach, head, err));
-    }
+    TRY(reach_add_heads(&reach, metadata, err));
     return reach_read_manifests(&reach, NULL, NULL, err);
+}
+
+Status reclaim_markers(Store *store, const char *folder, Strings markers, Error *err)
+{
+    return markers.count ? store_delete(store, folder, markers.items, markers.count, err) : OK;
 }

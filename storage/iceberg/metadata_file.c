@@ -28,6 +28,11 @@ static int64_t next_version(const char *file)
     return version + 1;
 }
 
+int64_t metadata_file_version(const char *file)
+{
+    return text_ends_with(file, ".metadata.json") ? next_version(file) - 1 : -1;
+}
+
 const char *metadata_file_next(const char *location, const Properties *properties,
                                const char *previous, Arena *arena)
 {

@@ -10,6 +10,9 @@ const char *metadata_file_folder(const char *location, const Properties *propert
 const char *metadata_file_next(const char *location, const Properties *properties,
                                const char *previous, Arena *arena);
 
+// The number that starts such a file's name; -1 for any other name.
+int64_t metadata_file_version(const char *file);
+
 // Writes the text with store_create_soon(), gzipped if the name says so.
 MUST_USE Status metadata_file_write(Store *store, const char *file, Bytes text, Error *err);
 

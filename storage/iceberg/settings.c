@@ -62,6 +62,7 @@ static const Definition definitions[] = {
     {"frazil.statistics.interval-ms", AT(statistics_interval_ms), 10 * SECOND_MS, 0, NULL},
     {"frazil.retention.interval-ms", AT(retention_interval_ms), -1, 0, NULL},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
+    {"frazil.clean.restore-ms", AT(clean_restore_ms), -1, 0, NULL},
     {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},
     {"frazil.clean.orphan-age-ms", AT(clean_orphan_age_ms), 3 * DAY_MS, 0, NULL},
     {"frazil.clean.orphan-interval-ms", AT(clean_orphan_interval_ms), 7 * DAY_MS, SECOND_MS, NULL},

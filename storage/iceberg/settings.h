@@ -43,6 +43,8 @@ typedef struct Settings {
 
     int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
     int64_t clean_orphan_age_ms, clean_orphan_interval_ms;
+    int64_t clean_restore_ms; // -1: not set.
+    int64_t is_held;          // No property: the catalog says that deletion must wait.
     int64_t archive_max_snapshots, archive_min_age_ms; // -1: not set.
     int64_t max_snapshot_age_ms, min_snapshots_to_keep, max_ref_age_ms;
 

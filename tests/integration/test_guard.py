@@ -19,6 +19,7 @@ FOR_ALL = {
     "GET /v1/config",
     "GET /v1/{prefix}/namespaces",
     "GET /frazil/v1/{prefix}/events",
+    "GET /frazil/v1/{prefix}/dropped-tables",
     "GET /frazil/v1/jobs",
     "GET /frazil/v1/grants",
     "GET /frazil/v1/whoami",
@@ -34,9 +35,11 @@ def needs(route):
         return "read", "catalog"
     if re.search("/(streams|principals|roles|audit|register|register-view)(/|$)", path):
         return "manage", "catalog"
+    if path.endswith("/doctor"):
+        return "manage", "entry" if "/tables/" in path else "catalog"
     if "/grants" in path:
         return "manage", "entry"
-    if path.endswith("/rename"):
+    if path.endswith(("/rename", "/restore")):
         return "manage", "namespace"
     place = "entry" if re.search(f"{ENTRY}|/jobs|/transactions", path) else "namespace"
     if method in ("GET", "HEAD"):

@@ -87,7 +87,7 @@ def test_duplicates_in_flight_have_one_effect_and_one_answer(start_server):
     with ThreadPoolExecutor(6) as pool:
         replies = list(pool.map(send, [first] * 6, ["alone"] * 6, [new_key()] * 6))
         assert replies == replies[:1] * 6
-        assert len(list(first.warehouse.iterdir())) == 1  # No duplicate so much as began.
+        assert len(list(first.warehouse.glob("[!_]*"))) == 1  # No duplicate so much as began.
         for name in "abcde":
             replies = list(pool.map(send, servers * 3, [name] * 6, [new_key()] * 6))
             assert replies == [ok(first.http.get(f"{path}/{name}"))] * 6

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +14,7 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import LongType, NestedField, StringType
 
 from tests.support import duck
-from tests.support.judges import assert_rows, duckdb_rows, pyiceberg_rows
+from tests.support.judges import assert_rows, duckdb_rows, pyiceberg_rows, stored_files
 from tests.support.paths import ROOT
 from tests.support.rest import refused
 from tests.support.tables import KEYED, MANUAL, Subject, ndjson
@@ -50,7 +49,7 @@ def data_files(subject):
 
 
 def stored(subject):
-    return set(Path(subject.metadata()["location"].removeprefix("file://")).rglob("*.*"))
+    return stored_files(subject.metadata()["location"])
 
 
 @pytest.mark.parametrize("mode", MODES)

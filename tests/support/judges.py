@@ -103,6 +103,11 @@ def lineage(engine: Engine) -> dict[Any, tuple[int, int]]:
 
 
 def stored_files(location: str, minio: S3Server | None = None) -> set[str]:
+    """All but the markers, which follow a commit in their own time."""
+    return {file for file in listed_files(location, minio) if "/_frazil/markers/" not in file}
+
+
+def listed_files(location: str, minio: S3Server | None = None) -> set[str]:
     url = urlparse(location)
     if url.scheme != "s3":
         return {f"file://{path}" for path in Path(url.path).rglob("*") if path.is_file()}

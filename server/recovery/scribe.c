@@ -1,0 +1,411 @@
+#include "server/recovery/scribe.h"
+
+#include "base/lock.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "server/catalog/locations.h"
+#include "server/catalog/tables.h"
+#include "server/reclaim/dropped.h"
+#include "server/reclaim/holds.h"
+#include "server/reclaim/reclaim.h"
+#include "server/recovery/marker.h"
+#include "storage/store/location.h"
+
+#include <stdlib.h>
+
+#define BATCH_SIZE 64
+#define FLUSH_MS (10 * SECOND_MS) // At a stop, no batch starts later.
+#define RETRY_MAX_MS (10 * MINUTE_MS)
+#define IDS_PER_MS 1000 // More than a journal can take.
+
+#define COUNTER(name) "COALESCE((SELECT last FROM counters WHERE name = '" name "'), 0)"
+#define SET_COUNTER                                                                                \
+    "INSERT INTO counters (name, last) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last = $2"
+
+struct Scribe {
+    Catalog *catalog;
+    int64_t delay_ms;
+    pthread_t thread;
+    pthread_mutex_t mutex;
+    pthread_cond_t stopped;
+    bool stopping;
+};
+
+Status scribe_read_lineage(Db *db, Lineage *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(db, SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal")), &scratch,
+                &rows, err));
+    *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer};
+    return OK;
+}
+
+// Makes due the subjects of the journal's items since the last time.
+static Status take_in(Db *db, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    SCOPED(txn_end) Txn txn = {0};
+    DbRows news;
+    TRY(db_read(db, SQL_PLAIN("SELECT max(id) FROM journal WHERE id > " COUNTER("marked")),
+                &scratch, &news, err));
+    const DbValue last = news.items[0][0];
+    if (last.kind == DB_NULL)
+        return OK;
+    TRY(txn_begin(db, &txn, err));
+    TRY(txn_execute(
+        &txn,
+        SQL("INSERT INTO markers (uuid, change, due_ms)"
+            " SELECT CASE WHEN kind = $1 THEN uuid ELSE $2 END, max(id), 0 FROM journal"
+            " WHERE ref = $3 AND id > " COUNTER(
+                "marked") " GROUP BY 1"
+                          " ON CONFLICT (uuid) DO UPDATE"
+                          " SET change = excluded.change, due_ms = COALESCE(markers.due_ms, 0)",
+            db_text(ENTRY_TABLE), db_text(CATALOG_SUBJECT), db_int(MAIN_REF)),
+        NULL, err));
+    TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("marked"), last), NULL, err));
+    return txn_commit(&txn, err);
+}
+
+Status scribe_start_anew(Db *db, int64_t catalog_id, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    Lineage was;
+    TRY(take_in(db, err));
+    TRY(scribe_read_lineage(db, &was, err));
+    // From the clock, since the numbers of tables' markers may be forged.
+    const int64_t sequence = MAX(was.sequence, clock_now_ms() * IDS_PER_MS);
+    TRY(txn_begin(db, &txn, err));
+    TRY(txn_execute(&txn, SQL_PLAIN("DELETE FROM journal"), NULL, err));
+    TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("journal"), db_int(sequence)), NULL, err));
+    TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("catalog-id"), db_int(catalog_id)), NULL, err));
+    return txn_commit(&txn, err);
+}
+
+typedef struct Listing {
+    MarkerName like;
+    VEC(MarkerName) names;
+    Arena *arena;
+} Listing;
+
+static Status note_marker(void *context, const ObjectInfo *object, Error *err)
+{
+    (void)err;
+    Listing *listing = context;
+    MarkerName name;
+    if (marker_name_parse(object->location, listing->arena, &name) &&
+        name.catalog_id == listing->like.catalog_id && text_equal(name.home, listing->like.home) &&
+        text_equal(name.subject, listing->like.subject))
+        VEC_PUSH(listing->arena, listing->names, name);
+    return OK;
+}
+
+// Deletes the subject's markers below this one, and any with a number that was never given out.
+// Those in between are another server's.
+static Status clean_below(Catalog *catalog, MarkerName name, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Listing listing = {.like = name, .arena = &scratch};
+    const char *folder = location_join(name.home, MARKER_FOLDER, &scratch);
+    Lineage now;
+    Strings files = {0};
+    TRY(store_list(catalog->storage.store, folder, note_marker, &listing, err));
+    TRY(scribe_read_lineage(catalog->db, &now, err));
+    for (size_t i = 0; i < listing.names.count; i++) {
+        const MarkerName other = listing.names.items[i];
+        if (other.sequence < name.sequence || other.sequence > now.sequence)
+            VEC_PUSH(&scratch, files, marker_file(other, &scratch));
+    }
+    return reclaim_markers(catalog->storage.store, folder, files, err);
+}
+
+static Status replace(Catalog *catalog, MarkerName name, const Marker *marker, Error *err)
+{
+    TRY(marker_write(catalog->storage.store, name, marker, err));
+    return clean_below(catalog, name, err);
+}
+
+static Status describe_catalog(Db *db, Arena *arena, Marker *out, Error *err)
+{
+    DbRows rows;
+    TRY(db_read(db,
+                SQL("SELECT namespace, kind, name, created_ms, properties, uuid, metadata_file"
+                    " FROM entries WHERE ref = $1 AND kind <> $2 ORDER BY namespace, kind, name",
+                    db_int(MAIN_REF), db_text(ENTRY_TABLE)),
+                arena, &rows, err));
+    for (size_t i = 0; i < rows.count; i++) {
+        const DbValue *row = rows.items[i];
+        VEC_PUSH(arena, out->entries,
+                 (Entry){.key = {MAIN_REF, row[0].text, row[1].text, row[2].text},
+                         .created_ms = row[3].integer,
+                         .properties = row[4].text,
+                         .uuid = row[5].text,
+                         .metadata_file = row[6].text});
+    }
+    return OK;
+}
+
+// Leaves the location NULL where there is nothing to say.
+static Status describe_table(Catalog *catalog, const char *uuid, Arena *arena, Marker *out,
+                             Error *err)
+{
+    Table table;
+    Dropped dropped;
+    Entry entry;
+    const Status status = catalog_load_table_by_uuid(catalog, MAIN_REF, uuid, arena, &table, err);
+    if (status == ERR_NO_TABLE) {
+        TRY(dropped_find(source_outside(catalog), uuid, arena, &dropped, err));
+        if (!dropped.uuid || dropped.fate == FATE_PURGED)
+            return OK;
+        *out = (Marker){.location = dropped.location,
+                        .dropped_ms = dropped.dropped_ms,
+                        .until_ms = dropped.until_ms,
+                        .purge = dropped.fate == FATE_PURGING};
+        entry = (Entry){.key = entry_key_of_table(&dropped.name),
+                        .created_ms = dropped.created_ms,
+                        .metadata_file = dropped.metadata_file,
+                        .adopted = dropped.adopted};
+    } else {
+        TRY(status);
+        out->location = table.metadata->location;
+        entry = (Entry){.key = entry_key_of_table(&table.name),
+                        .created_ms = table.created_ms,
+                        .metadata_file = table.metadata->file,
+                        .adopted = table.adopted};
+    }
+    entry.uuid = uuid;
+    if (entry.metadata_file)
+        VEC_PUSH(arena, out->entries, entry);
+    return OK;
+}
+
+// A row of `markers` that is due.
+typedef struct Due {
+    const char *subject, *home;
+    int64_t change, failures;
+    bool has_failed;
+    Arena arena;
+} Due;
+
+typedef struct Batch {
+    Catalog *catalog;
+    Lineage lineage; // Read before any subject, so that each marker shows at least that much.
+    Due items[BATCH_SIZE];
+} Batch;
+
+static Status mark(const Batch *batch, Due *due, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Catalog *catalog = batch->catalog;
+    MarkerName name = {NULL, due->subject, batch->lineage.catalog_id, batch->lineage.sequence};
+    Marker marker = {0};
+    if (text_equal(due->subject, CATALOG_SUBJECT)) {
+        name.home = marker_home(catalog->warehouse, &scratch);
+        TRY(describe_catalog(catalog->db, &scratch, &marker, err));
+        return replace(catalog, name, &marker, err);
+    }
+    TRY(describe_table(catalog, due->subject, &scratch, &marker, err));
+    if (!marker.location)
+        return OK;
+    const char *home = name.home = marker_home(marker.location, &due->arena);
+    TRY(replace(catalog, name, &marker, err));
+    if (text_equal(due->home, home))
+        return OK;
+    // Its earlier locations hold files of its own, and a backup may know it only by one of those.
+    Strings homes;
+    TRY(locations_owned_by(source_outside(catalog), due->subject, &scratch, &homes, err));
+    if (!homes.count && due->home)
+        VEC_PUSH(&scratch, homes, due->home);
+    for (size_t i = 0; i < homes.count; i++) {
+        name.home = homes.items[i];
+        if (!text_equal(name.home, home))
+            TRY(replace(catalog, name, &marker, err));
+    }
+    due->home = home;
+    return OK;
+}
+
+static Status mark_one(void *context, size_t at, Error *err)
+{
+    Batch *batch = context;
+    Due *due = &batch->items[at];
+    due->has_failed = mark(batch, due, err) != OK;
+    if (due->has_failed)
+        log_warning("the marker of %s is out of date: %s", due->subject, err->message);
+    return OK;
+}
+
+static Status record(Txn *txn, const Due *due, Error *err)
+{
+    const int64_t rest_ms = MIN(SECOND_MS << MIN(due->failures, 20), RETRY_MAX_MS);
+    return txn_execute(
+        txn,
+        due->has_failed
+            ? SQL("UPDATE markers SET failures = failures + 1, due_ms = $2 WHERE uuid = $1",
+                  db_text(due->subject), db_int(clock_now_ms() + rest_ms))
+            : SQL("UPDATE markers SET failures = 0, location = $2,"
+                  " due_ms = CASE WHEN change = $3 THEN NULL ELSE due_ms END WHERE uuid = $1",
+                  db_text(due->subject), db_text(due->home), db_int(due->change)),
+        NULL, err);
+}
+
+// Writes some of the markers that are due by then, for subjects after *after, and moves that on;
+// at the end, to NULL.
+static Status mark_batch(Catalog *catalog, int64_t due_ms, const char **after, Arena *arena,
+                         Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Batch *batch = ARENA_NEW(&scratch, Batch);
+    DbRows rows;
+    batch->catalog = catalog;
+    TRY(db_read(catalog->db,
+                SQL("SELECT uuid, location, change, failures FROM markers"
+                    " WHERE due_ms <= $1 AND uuid || '' > $2 ORDER BY uuid || '' LIMIT $3",
+                    db_int(due_ms), db_text(*after), db_int(BATCH_SIZE)),
+                &scratch, &rows, err)); // The || keeps it to the index of times.
+    *after =
+        rows.count == BATCH_SIZE ? arena_strdup(arena, rows.items[rows.count - 1][0].text) : NULL;
+    if (!rows.count)
+        return OK;
+    TRY(scribe_read_lineage(catalog->db, &batch->lineage, err));
+    for (size_t i = 0; i < rows.count; i++) {
+        const DbValue *row = rows.items[i];
+        batch->items[i] = (Due){.subject = row[0].text,
+                                .home = row[1].text,
+                                .change = row[2].integer,
+                                .failures = row[3].integer};
+        arena_tie(&batch->items[i].arena, &scratch);
+    }
+    TRY(parallel_for_io(rows.count, mark_one, batch, err));
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(catalog->db, &txn, err));
+    for (size_t i = 0; i < rows.count; i++)
+        TRY(record(&txn, &batch->items[i], err));
+    return txn_commit(&txn, err);
+}
+
+// A table whose files stay keeps its last marker, so that no older backup brings it back.
+static Status let_go(Catalog *catalog, const Dropped *dropped, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    SCOPED(txn_end) Txn txn = {0};
+    Lineage now;
+    Dropped still;
+    DbRows waiting;
+    if (dropped->fate == FATE_PURGED) { // One may have been written while the purge ran.
+        const char *home = marker_home(dropped->location, &scratch);
+        TRY(scribe_read_lineage(catalog->db, &now, err));
+        TRY(clean_below(catalog,
+                        (MarkerName){home, dropped->uuid, now.catalog_id, now.sequence + 1}, err));
+        if (reclaim_named_folder(home, dropped->uuid))
+            store_prune(catalog->storage.store, home);
+    }
+    TRY(txn_begin(catalog->db, &txn, err));
+    TRY(dropped_find(source_inside(&txn), dropped->uuid, &scratch, &still, err));
+    TRY(txn_query(&txn,
+                  SQL("SELECT 1 FROM markers WHERE uuid = $1 AND due_ms IS NOT NULL UNION ALL"
+                      " SELECT 1 FROM journal WHERE id > " COUNTER("marked") " AND uuid = $1",
+                      db_text(dropped->uuid)),
+                  &scratch, &waiting, err));
+    if (waiting.count || still.dropped_ms != dropped->dropped_ms)
+        return OK;
+    TRY(txn_execute(&txn, SQL("DELETE FROM markers WHERE uuid = $1", db_text(dropped->uuid)), NULL,
+                    err));
+    TRY(hold_lift(&txn, dropped->uuid, err));
+    TRY(dropped_forget(&txn, dropped->uuid, err));
+    return txn_commit(&txn, err);
+}
+
+// Returns whether it is to stop.
+static bool rest(Scribe *scribe, int64_t duration_ms)
+{
+    LOCKED(&scribe->mutex);
+    if (!scribe->stopping && duration_ms)
+        clock_wait_ms(&scribe->stopped, &scribe->mutex, duration_ms);
+    return scribe->stopping;
+}
+
+static Status catch_up(Scribe *scribe, bool is_last, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Catalog *catalog = scribe->catalog;
+    DroppedTables spent = {0};
+    const int64_t started_ms = clock_steady_ms();
+    TRY(take_in(catalog->db, err));
+    for (const char *after = ""; after;) {
+        if (!is_last && rest(scribe, 0))
+            return OK;
+        if (is_last && clock_steady_ms() - started_ms > FLUSH_MS)
+            return FAIL(err, ERR_UNAVAILABLE, "some wait for the next start");
+        TRY(mark_batch(catalog, is_last ? NEVER_MS : clock_now_ms(), &after, &scratch, err));
+    }
+    if (!is_last)
+        TRY(dropped_list_spent(catalog->db, &scratch, &spent, err));
+    for (size_t i = 0; i < spent.count && !rest(scribe, 0); i++) {
+        if (let_go(catalog, &spent.items[i], err) != OK)
+            log_warning("forgetting dropped table %s: %s", spent.items[i].uuid, err->message);
+    }
+    return OK;
+}
+
+static void *work(void *context)
+{
+    Scribe *scribe = context;
+    parallel_enter_background(); // So that no commit waits for a thread that a marker has.
+    for (bool is_last = false; !is_last;) {
+        Error err;
+        is_last = rest(scribe, scribe->delay_ms);
+        if (catch_up(scribe, is_last, &err) != OK)
+            log_warning("writing markers: %s", err.message);
+    }
+    return NULL;
+}
+
+static void scribe_free(Scribe *scribe)
+{
+    pthread_cond_destroy(&scribe->stopped);
+    pthread_mutex_destroy(&scribe->mutex);
+    free(scribe);
+}
+
+Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
+{
+    Lineage lineage;
+    TRY(scribe_read_lineage(catalog->db, &lineage, err));
+    if (!lineage.catalog_id)
+        TRY(db_write(catalog->db,
+                     SQL("INSERT INTO counters (name, last) VALUES ('catalog-id', $1)"
+                         " ON CONFLICT (name) DO UPDATE SET last = $1 WHERE counters.last = 0",
+                         db_int(random_id())),
+                     NULL, err));
+    if (take_in(catalog->db, err) != OK) // A full disk must not keep readers out.
+        log_warning("writing markers: %s", err->message);
+    Scribe *scribe = heap_alloc(1, sizeof *scribe);
+    *scribe = (Scribe){.catalog = catalog, .delay_ms = delay_ms};
+    pthread_mutex_init(&scribe->mutex, NULL);
+    pthread_cond_init(&scribe->stopped, NULL);
+    if (pthread_create(&scribe->thread, NULL, work, scribe) != 0) {
+        scribe_free(scribe);
+        return FAIL(err, ERR_UNAVAILABLE, "cannot start the thread that writes markers");
+    }
+    *out = scribe;
+    return OK;
+}
+
+static void tell_to_stop(Scribe *scribe)
+{
+    LOCKED(&scribe->mutex);
+    scribe->stopping = true;
+    pthread_cond_signal(&scribe->stopped);
+}
+
+void scribe_close(Scribe *scribe)
+{
+    if (!scribe)
+        return;
+    tell_to_stop(scribe);
+    pthread_join(scribe->thread, NULL);
+    scribe_free(scribe);
+}

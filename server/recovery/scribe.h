@@ -1,0 +1,25 @@
+// The thread that keeps markers (marker.h) up to date.
+//
+// 1. It follows the journal, so a commit does nothing for it and a crash loses track of no change.
+// 2. Changes that come within one delay share a marker, and an idle table costs no store request.
+// 3. A marker is deleted only once a newer one is durable, or its table has been purged.
+// 4. A table whose marker cannot be written is tried again later, and holds up no other.
+#pragma once
+#include "server/catalog/catalog.h"
+
+typedef struct Scribe Scribe;
+
+// Borrows the catalog. Call it before the journal is pruned.
+MUST_USE Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err);
+void scribe_close(Scribe *scribe); // Accepts NULL. It first writes what is waiting, if it can.
+
+// A catalog's id, which is 0 until it has been served, and the newest id in its journal.
+typedef struct Lineage {
+    int64_t catalog_id, sequence;
+} Lineage;
+
+MUST_USE Status scribe_read_lineage(Db *db, Lineage *out, Error *err);
+
+// For a recovered catalog: takes this id, and empties the journal, whose ids then go on beyond all
+// that the lost catalog can have given out.
+MUST_USE Status scribe_start_anew(Db *db, int64_t catalog_id, Error *err);
