@@ -19,17 +19,22 @@ from bench import (
     orders,
     planning,
     report,
+    scaling,
     startup,
     upkeep,
 )
+from bench.catalogs import history, race
 from bench.store import open_store
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "startup": startup.startup,
+    "catalogs": race.catalogs,
+    "commit-cpu": history.commit_cpu,
     "authentication": loads.authentication,
     "compaction-deletes": lineitem.with_deletes,
     "compaction-small": lineitem.small_files,
+    "loads-while-compacting": loads.while_compacting,
     "compaction-memory": compaction.memory,
     "clustering": clustering.clustering,
     "upsert": keys.upsert,
@@ -42,6 +47,9 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "lookup-foreign": keys.lookup,
     "kafka": kafka.ingest,
     "planning": planning.planning,
+    "scaling-rows": scaling.rows,
+    "scaling-files": scaling.files,
+    "scaling-tables": scaling.tables,
     "idle": upkeep.idle,
     "stream": upkeep.stream,
     "writers": commits.writers,
@@ -49,11 +57,11 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "changes": changes.changes,
     "changes-memory": changes.memory,
 }
-ON_REQUEST = {"stream"}
+ON_REQUEST = {"stream", "scaling-rows", "scaling-files", "scaling-tables"}
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:19}{run.__doc__}" for name, run in BENCHMARKS.items())
+    listing = "\n".join(f"  {name:24}{run.__doc__}" for name, run in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=f"{__doc__}\nA full run needs about 6 GB in $TMPDIR.",
@@ -61,7 +69,10 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="what to run (default: all but stream)"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="what to run (default: all but stream and scaling-*)",
     )
     parser.add_argument("--quick", action="store_true", help="use a hundredth of the data")
     parser.add_argument(

@@ -1,33 +1,21 @@
 """How many loads of a table a server answers, with wrk as the client."""
 
-import re
-import subprocess
+import json
 from collections.abc import Iterator
 from statistics import median
 
-from bench import report
-from bench.measure import BenchmarkError
+from bench import accounts, report
+from bench.measure import BenchmarkError, Connection, wrk
 from bench.report import Row
-from bench.workspace import Workspace
+from bench.workspace import SERVICES_OFF, Workspace, add_files, create_table, route
 from tests.support.accounts import WITH_AUTH, User
 from tests.support.rest import RawTable
 from tests.support.server import Server
 
 ROUNDS = 9
-CONNECTIONS = 8
 SNAPSHOTS = 10
 OTHER_PRINCIPALS = 100
 COST_GOAL = 0.1
-
-
-def requests_a_second(url: str, seconds: int, token: str | None = None) -> float:
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", url]
-    command += ["-H", f"Authorization: Bearer {token}"] if token else []
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    rate = re.search(r"Requests/sec:\s+([\d.]+)", output)
-    if not rate or "Non-2xx" in output or "Socket errors" in output:
-        raise BenchmarkError(f"not every load succeeded:\n{output}")
-    return float(rate[1])
 
 
 def table_with_history(server: Server) -> RawTable:
@@ -53,9 +41,9 @@ def authentication(space: Workspace) -> Iterator[Row]:
         without: list[float] = []
         rates: dict[str, list[float]] = {place: [] for place in tokens}
         for _ in range(ROUNDS):
-            without.append(requests_a_second(plain_url, seconds))
+            without.append(wrk(plain_url, seconds).rate)
             for place, token in tokens.items():
-                rates[place].append(requests_a_second(guarded.url + table.path, seconds, token))
+                rates[place].append(wrk(guarded.url + table.path, seconds, token=token).rate)
     for place, rate in rates.items():
         share = median(rate) / median(without)
         yield Row(
@@ -66,3 +54,27 @@ def authentication(space: Workspace) -> Iterator[Row]:
             goal=f"over {1 - COST_GOAL:.0%}",
             is_met=share > 1 - COST_GOAL,
         )
+
+
+def while_compacting(space: Workspace) -> Iterator[Row]:
+    """loadTable's 99th percentile while another table is being rewritten"""
+    idle: list[float] = []
+    busy: list[float] = []
+    with space.server() as server, Connection(server.port) as connection:
+        url = server.url + table_with_history(server).path
+        properties = SERVICES_OFF | {"frazil.cluster.by": "name"}  # So that nothing is just copied.
+        large = create_table(server, "large", accounts.SCHEMA, properties)
+        add_files(large, accounts.account_files(space, 10_000_000))
+        for _ in range(5):
+            idle.append(wrk(url, 1, connections=1).p99_seconds)
+            connection.request("POST", route(large, "services/cluster?full=true"))
+            job = json.load(connection.getresponse())
+            busy.append(wrk(url, 1, connections=1).p99_seconds)
+            path = f"/frazil/v1/jobs/{job['id']}"
+            if connection.call("GET", path)["state"] != "running":
+                raise BenchmarkError("the rewrite ended before the loads did")
+            connection.request("DELETE", path)
+            connection.getresponse().read()
+            connection.call("GET", f"{path}?wait=true")
+    subject = "loadTable's 99th percentile on one connection, while a table is rewritten"
+    yield report.growth(subject, busy, "frazil, idle", idle, goal=3)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
@@ -40,6 +41,28 @@ def proc_size(file: str, field: str) -> int:
     if not found:
         raise BenchmarkError(f"/proc/{file} has no {field}")
     return int(found[1]) * 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all the threads that a process has had."""
+    return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid() would give.
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: float  # Requests a second.
+    p99_seconds: float
+
+
+def wrk(url: str, seconds: int, connections: int = 8, token: str | None = None) -> Load:
+    command = ["wrk", "--latency", "--timeout=60s", "-t1", f"-c{connections}", f"-d{seconds}s", url]
+    command += ["-H", f"Authorization: Bearer {token}"] if token else []
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rate = re.search(r"Requests/sec:\s+([\d.]+)", output)
+    p99 = re.search(r"99%\s+([\d.]+)(us|ms|s)", output)
+    if not rate or not p99 or "Non-2xx" in output or "Socket errors" in output:
+        raise BenchmarkError(f"not every request succeeded:\n{output}")
+    return Load(float(rate[1]), float(p99[1]) * {"us": 1e-6, "ms": 1e-3, "s": 1}[p99[2]])
 
 
 @dataclass

@@ -8,13 +8,12 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import mean, median
 
 from pyiceberg.table import Table
 
 from bench import accounts, report
-from bench.measure import Connection, expect_equal, proc_size, timed
+from bench.measure import Connection, cpu_seconds, expect_equal, proc_size, timed
 from bench.report import MB, Row
 from bench.workspace import SERVICES_OFF, Workspace, add_files, create_table, route
 from tests.support.server import Server, table_path
@@ -162,12 +161,6 @@ def stream(space: Workspace) -> Iterator[Row]:
         yield scan_against_copy(flow)
 
 
-def cpu_seconds(server: Server) -> float:
-    assert server.process
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def idle(space: Workspace) -> Iterator[Row]:
     """the CPU that 10,000 idle tables cost"""
     count, seconds = space.scaled(IDLE_TABLES), 3 if space.is_quick else IDLE_SECONDS
@@ -178,15 +171,13 @@ def idle(space: Workspace) -> Iterator[Row]:
                 path = f"/frazil{table_path(namespace, f't{number}')}/rows?create=true&key=id"
                 connection.call("POST", path, b'{"id": 1, "v": "x"}\n')
         spent = -1.0
-        while (
-            cpu_seconds(server) - spent > 0.05
-        ):  # Until the work that the commits brought is done.
-            spent = cpu_seconds(server)
+        while cpu_seconds(server.pid) - spent > 0.05:  # Until the commits' work is done.
+            spent = cpu_seconds(server.pid)
             time.sleep(2)
         server.restart()
-        spent = cpu_seconds(server)
+        spent = cpu_seconds(server.pid)
         time.sleep(seconds)
-        share = (cpu_seconds(server) - spent) / seconds
+        share = (cpu_seconds(server.pid) - spent) / seconds
     yield Row(
         f"CPU with {count:,} idle tables, over {seconds} s",
         f"{share:.2%} of a core",

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -42,6 +43,15 @@ def class_path(*artifacts: str, exclude: Sequence[str] = ()) -> str:
 def java_command(classes: str, *arguments: str | Path) -> list[str]:
     """`arguments` are any JVM options, then a main class or a .java file, then its arguments."""
     return [_tool("java"), *JAVA_OPTIONS, "-cp", classes, *map(str, arguments)]
+
+
+def java_from(least: int) -> Path | None:
+    """A Java of that version or a later one, among those that the system has."""
+    for release in sorted(Path("/usr/lib/jvm").glob("*/release")):
+        version = re.search(r'JAVA_VERSION="(\d+)', release.read_text())
+        if version and int(version[1]) >= least:
+            return release.parent / "bin" / "java"
+    return None
 
 
 def _tool(name: str) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import boto3
 import botocore.config
@@ -44,7 +45,7 @@ class S3Server:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
-    def client(self):
+    def client(self) -> Any:
         config = botocore.config.Config(
             s3={"addressing_style": "path"}, proxies={}, retries={"total_max_attempts": 1}
         )

@@ -84,6 +84,11 @@ class Server:
         return f"{'https' if '--tls-cert' in self.flags else 'http'}://127.0.0.1:{self.port}"
 
     @property
+    def pid(self) -> int:
+        assert self.process, "the server is not running"
+        return self.process.pid
+
+    @property
     def log(self) -> str:
         """What the latest process has written."""
         return self._log_path.read_text(errors="replace")

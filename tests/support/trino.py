@@ -1,7 +1,6 @@
 """A one-node Trino on loopback, with frazil as the catalog `frazil`."""
 
 import base64
-import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,10 +22,8 @@ START_SECONDS = 300
 
 
 def _find_java() -> Path:
-    for release in sorted(Path("/usr/lib/jvm").glob("*/release")):
-        version = re.search(r'JAVA_VERSION="(\d+)', release.read_text())
-        if version and int(version[1]) >= JAVA_NEEDED:
-            return release.parent / "bin" / "java"
+    if java := jvm.java_from(JAVA_NEEDED):
+        return java
     pytest.skip(f"Trino {VERSION} needs Java {JAVA_NEEDED} or later in /usr/lib/jvm")
 
 
