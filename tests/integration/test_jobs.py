@@ -91,10 +91,11 @@ def test_the_status_of_a_damaged_table_names_the_file(server, kind):
     data = engine.data_file(keyed_rows(1))
     file = engine.position_deletes((data, [0]))
     engine.commit(data, file)
+    engine.append(keyed_rows(2))  # A plain append's list is not read, and so not cached.
     location = engine.head["manifest-list"] if kind == "list" else file["file_path"]
     local_path(location).unlink()
     status = engine.subject.status()
-    assert location in status["error"] and status["snapshots"] == 1
+    assert location in status["error"] and status["snapshots"] == 2
 
 
 def test_a_damaged_file_holds_up_only_its_partition(server):
