@@ -8,7 +8,7 @@ name: frazil
 
 services:
   minio:
-    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
     # A folder that is there when MinIO starts is a bucket.
     entrypoint: [sh, -c, "mkdir -p /data/lake && exec minio server /data"]
     environment:
