@@ -1,11 +1,12 @@
 """How many loads of a table a server answers, with wrk as the client."""
 
 import json
+import time
 from collections.abc import Iterator
 from statistics import median
 
 from bench import accounts, report
-from bench.measure import BenchmarkError, Connection, wrk
+from bench.measure import Connection, expect_equal, wrk
 from bench.report import Row
 from bench.workspace import SERVICES_OFF, Workspace, add_files, create_table, route
 from tests.support.accounts import WITH_AUTH, User
@@ -69,10 +70,12 @@ def while_compacting(space: Workspace) -> Iterator[Row]:
             idle.append(wrk(url, 1, connections=1).p99_seconds)
             connection.request("POST", route(large, "services/cluster?full=true"))
             job = json.load(connection.getresponse())
-            busy.append(wrk(url, 1, connections=1).p99_seconds)
             path = f"/frazil/v1/jobs/{job['id']}"
-            if connection.call("GET", path)["state"] != "running":
-                raise BenchmarkError("the rewrite ended before the loads did")
+            while connection.call("GET", path)["state"] == "queued":
+                time.sleep(0.01)
+            busy.append(wrk(url, 1, connections=1).p99_seconds)
+            job = connection.call("GET", path)
+            expect_equal(f"the state of {job} after the loads", job["state"], "running")
             connection.request("DELETE", path)
             connection.getresponse().read()
             connection.call("GET", f"{path}?wait=true")
