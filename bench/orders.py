@@ -8,12 +8,11 @@ import json
 import random
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -30,7 +29,7 @@ from bench.report import Row
 from bench.workspace import Workspace, create_table, iceberg_scan, read_parquet, route
 from tests.support.server import Server
 
-PEERS = (spark.WRITER, hudi.WRITER, paimon.WRITER, delta.WRITER)
+PEERS = (paimon.WRITER, delta.WRITER, spark.WRITER, hudi.WRITER)
 MOST_WARM_UPS = max(count for peer in PEERS for count in peer.warm_ups.values())
 QUICK_BATCHES = hudi.CYCLE
 UPSERT_GOAL = 20
@@ -119,33 +118,27 @@ def write_batches(space: Workspace, writer: Writer) -> dict[str, Run]:
     return runs
 
 
-def upsert_rows(space: Workspace, skew: str, ours: Run, peers: Sequence[Run]) -> Iterator[Row]:
-    """The best peer comes first, and decides whether the goal is met."""
-    size = space.scaled(tpch.BATCH_ROWS)
+def upsert_rows(space: Workspace, skew: str, ours: Run, theirs: Run) -> Iterator[Row]:
+    size, peer = space.scaled(tpch.BATCH_ROWS), theirs.writer.name
     work = f"{size:,} {skew} keys into {space.scaled(tpch.ORDERS):,} orders on {space.store.name}"
-    for run in sorted(peers, key=lambda run: median(run.upserts)):
-        yield report.race(f"Upsert {work}", ours.upserts, run.writer.name, run.upserts, UPSERT_GOAL)
-    for run in sorted(peers, key=lambda run: run.batch_seconds):
-        if run.writer.has_services:
-            subject = f"Sustained upserts of {work}, services included"
-            row = report.race(
-                subject, [ours.batch_seconds], "", [run.batch_seconds], SUSTAINED_GOAL
-            )
-            rates = ours.rate(size), f"{run.writer.name}: {run.rate(size)}"
-            yield replace(row, frazil=rates[0], yardstick=rates[1])
+    yield report.race(f"Upsert {work}", ours.upserts, peer, theirs.upserts, UPSERT_GOAL)
+    if theirs.writer.has_services:
+        subject = f"Sustained upserts of {work}, services included"
+        row = report.race(
+            subject, [ours.batch_seconds], peer, [theirs.batch_seconds], SUSTAINED_GOAL
+        )
+        yield replace(row, frazil=ours.rate(size), yardstick=f"{peer}: {theirs.rate(size)}")
 
 
 def upserts(space: Workspace) -> Iterator[Row]:
-    """TPC-H: single and sustained upserts against Spark, Hudi, Paimon and delta-rs"""
+    """TPC-H: single and sustained upserts against Paimon, delta-rs, Spark and Hudi"""
     ours = write_batches(space, FRAZIL)
-    theirs = []
     for peer in PEERS:
         try:
-            theirs.append(write_batches(space, peer))
+            for skew, theirs in write_batches(space, peer).items():
+                yield from upsert_rows(space, skew, ours[skew], theirs)
         except PeerError as failure:
             yield failure.row("Upsert", peer.name)
-    for skew, run in ours.items():
-        yield from upsert_rows(space, skew, run, [runs[skew] for runs in theirs])
 
 
 def race_lookups(space: Workspace, orders: FrazilOrders, skew: str) -> Iterator[Row]:

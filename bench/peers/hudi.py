@@ -21,19 +21,25 @@ SPARK_SETTINGS = {
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
     "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
     "spark.kryoserializer.buffer.max": "512m",
+    "spark.driver.maxResultSize": "2g",
     "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
     # A task, and so a file group, for each input file, which keeps recent keys together.
     "spark.sql.files.openCostInBytes": "128m",
 }
 SETTINGS = {
-    "hoodie.index.type": "GLOBAL_RECORD_LEVEL_INDEX",
-    "hoodie.metadata.global.record.level.index.enable": "true",
     "hoodie.compact.inline": "true",
     "hoodie.parquet.compression.codec": "zstd",
     # The timeline server would listen on every interface.
     "hoodie.embed.timeline.server": "false",
     "hoodie.write.markers.type": "DIRECT",
+    "hoodie.spark.sql.insert.into.operation": "bulk_insert",
+}
+# The first warm-up then builds the index from the loaded files, and leaves it compacted.
+AFTER_LOAD = {
+    "hoodie.index.type": "GLOBAL_RECORD_LEVEL_INDEX",
+    "hoodie.metadata.global.record.level.index.enable": "true",
+    "hoodie.spark.sql.insert.into.operation": "upsert",
 }
 
 
@@ -82,9 +88,9 @@ def load(space: Workspace) -> Iterator[HudiOrders]:
             f"create table orders ({columns}) using hudi location '{hadoop_url(url)}'"
             f" tblproperties (type = 'mor', primaryKey = '{tpch.KEY}')"
         )
-        spark.ask("set hoodie.spark.sql.insert.into.operation=bulk_insert")
         spark.ask(f"insert into orders select * from parquet.`{files[0].parent}`")
-        spark.ask("set hoodie.spark.sql.insert.into.operation=upsert")
+        for key, value in AFTER_LOAD.items():
+            spark.ask(f"set {key}={value}")
         yield HudiOrders(spark, space.store, url, schema.column_names)
 
 
