@@ -34,6 +34,7 @@ services:
       FRAZIL_WAREHOUSE: s3://lake/tables
       FRAZIL_S3_ENDPOINT: http://127.0.0.1:9000
       FRAZIL_S3_REGION: us-east-1
+      FRAZIL_VEND_CREDENTIALS: "true"
       AWS_ACCESS_KEY_ID: frazil
       AWS_SECRET_ACCESS_KEY: ${MINIO_SECRET}
     volumes: ["catalog:/var/lib/frazil"]

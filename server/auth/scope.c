@@ -1,7 +1,6 @@
 #include "server/auth/scope.h"
 
 #include "base/text.h"
-#include "server/catalog/confinement.h"
 #include "server/catalog/staging.h"
 #include "server/catalog/table_cache.h"
 #include "storage/store/location.h"
@@ -64,7 +63,7 @@ bool scope_may_write(const Scope *scope, const char *location)
     for (size_t i = 0; i < scope->writable.count; i++) {
         const char *folder = scope->writable.items[i];
         if (text_starts_with(location, folder))
-            return !text_starts_with(location + strlen(folder), SERVERS_FOLDER);
+            return !strstr(location + strlen(folder) - 1, "/" SERVERS_FOLDER);
     }
     return false;
 }

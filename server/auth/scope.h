@@ -1,10 +1,10 @@
 // What a caller may reach in S3 through one table. Safe from any thread; results live in `arena`.
 #pragma once
 #include "server/auth/access.h"
+#include "server/catalog/confinement.h"
 
-#define SERVERS_FOLDER "_frazil/" // In a writable folder, clients may only read this one.
-
-// Folders that are canonical and plain (location_is_plain()), with a slash at the end.
+// Folders that are canonical and plain (location_is_plain()), with a slash at the end. A
+// SERVERS_FOLDER is only to be read, at any depth: a rebuild would believe markers in one.
 typedef struct Scope {
     Strings readable, writable; // What is writable is also listed as readable.
 } Scope;

@@ -39,8 +39,8 @@ static const Operation operations[] = {
 static const char *const allowed_headers[] = {
     BODY_HASH,
     COPY_SOURCE,
-    COPY_SOURCE "-range",
-    COPY_SOURCE "-if-*",
+    "x-amz-copy-source-range",
+    "x-amz-copy-source-if-*",
     "x-amz-checksum-*",
     "x-amz-decoded-content-length",
     "x-amz-metadata-directive",

@@ -128,8 +128,10 @@ static Bytes policy_of(const Vending *vending, const Scope *scope, Arena *arena)
     if (scope->writable.count) {
         json_array_append_new(statements,
                               writing("Allow", objects_in(vending, scope->writable, "")));
-        json_array_append_new(
-            statements, writing("Deny", objects_in(vending, scope->writable, SERVERS_FOLDER)));
+        json_t *spared = objects_in(vending, scope->writable, SERVERS_FOLDER);
+        json_array_extend(
+            spared, json_give(objects_in(vending, scope->writable, "*/" SERVERS_FOLDER), arena));
+        json_array_append_new(statements, writing("Deny", spared));
     }
     Buffer text = {0};
     json_write(

@@ -153,6 +153,9 @@ static Status admit_folder(const Catalog *catalog, const TableName *name, const 
     const Source source = source_outside(catalog);
     Folders held;
     Strings staged = {0};
+    if (strstr(folder, "/" SERVERS_FOLDER))
+        return FAIL(err, ERR_INVALID,
+                    "Invalid location %.300s: " SERVERS_FOLDER " is the server's own", folder);
     TRY(confinement_folders(catalog, holder, &scratch, &held, err));
     if (any_covers(held.own, folder))
         return OK;

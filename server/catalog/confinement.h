@@ -15,6 +15,8 @@
 #include "server/catalog/entries.h"
 #include "storage/iceberg/settings.h"
 
+#define SERVERS_FOLDER "_frazil/" // No table or view may claim one, or a folder in one.
+
 typedef struct Folders {
     Strings own;      // None lies in another.
     Strings borrowed; // Only to be read.

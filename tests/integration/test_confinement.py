@@ -50,7 +50,8 @@ class Scene:
         self.before = self.files()
 
     def files(self):
-        return sorted(local_path(self.folder).rglob("*"))
+        """But for markers, which the server writes when it will."""
+        return sorted(local_path(self.folder).glob("[!_]*/**/*"))
 
     def table(self, name="new"):
         return RawTable(self.http, self.namespace, name)

@@ -100,7 +100,8 @@ def test_access_ends_at_the_table_and_the_callers_rights(request, minio, server_
         denied(client.put_object, **at, Key=scene.foreign, Body=b"")
         denied(client.delete_object, **at, Key=scene.foreign)
         denied(client.copy_object, **at, Key=new, CopySource=at | {"Key": scene.foreign})
-        denied(client.put_object, **at, Key=f"{scene.key}/_frazil/index/x", Body=b"")
+        for key in ("_frazil/index/x", "data/_frazil/markers/x"):
+            denied(client.put_object, **at, Key=f"{scene.key}/{key}", Body=b"")
         denied(client.get_bucket_policy, **at)
         denied(client.list_objects_v2, **at)
         for prefix in ("warehouse/", scene.key, f"{scene.key}2/"):
@@ -117,7 +118,9 @@ def test_pyiceberg_writes_and_reads_with_no_keys(vending, staged):
         with catalog.create_table_transaction(name, KEYED) as transaction:
             transaction.append(ROWS)
     else:
-        catalog.create_table(name, KEYED).append(ROWS)
+        created = catalog.create_table(name, KEYED)
+        created.append(ROWS[:1])
+        created.append(ROWS[1:])
     Subject(vending, *name).write(keyed_rows(3))
     table = User(vending).may("read", name[0]).catalog().load_table(name)
     assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [1, 2, 3]
@@ -178,6 +181,20 @@ def test_a_replay_gives_nothing_for_a_table_that_its_file_was_made_to_name(vendi
     assert "s3.access-key-id" not in ok(table.try_create())["config"]
 
 
+def test_a_dropped_tables_folder_is_not_vended(vending, minio):
+    scene = Scene(vending, minio)
+    scene.table.drop()
+    user = User(vending).may("write", scene.namespace)
+    user.http.headers.update(VEND)
+    for folder in (
+        scene.location,
+        f"{scene.location}/data/",
+        scene.location.replace("s3:", "s3a:"),
+    ):
+        reply = RawTable(user.http, scene.namespace).try_create(location=folder, stage_create=True)
+        refused(reply, 403, "is not empty")
+
+
 def test_lent_folders_are_only_read(vending, minio):
     scene = Scene(vending, minio)
     lent = {"frazil.read-locations": f"{scene.location}2/data"}
@@ -190,7 +207,7 @@ def test_lent_folders_are_only_read(vending, minio):
 def test_no_location_becomes_a_pattern(vending, minio):
     scene = Scene(vending, minio)
     table, stem = RawTable(vending.http, scene.namespace), scene.location[:-1]
-    for end in ("*", "?", "${aws:username}", "/./x", "//x", "\\x"):
+    for end in ("*", "?", "${aws:username}", "/./x", "//x", "\\x", "/_frazil/markers"):
         refused(table.try_create(location=stem + end), 400, "Invalid location")
     forged = scene.table.metadata | {"location": f"{stem}*", "table-uuid": "0" * 8 + "-0000" * 4}
     forged["table-uuid"] += secrets.token_hex(4)
