@@ -140,7 +140,7 @@ def commit_rate(space: Workspace, mode: str, is_keyed: bool) -> tuple[float, flo
         engine.append(keyed_rows(0))
         appends = [prepare(engine, key) for key in range(1, count + 1)]
         folder: Path = local_path(engine.metadata["location"])
-        flush_files(file for file in folder.rglob("*") if file.is_file())
+        flush_files(file for file in folder.rglob("*") if file.suffix in (".avro", ".parquet"))
         start, path = threading.Barrier(CONNECTIONS + 1), engine.subject.iceberg_path
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             senders = [

@@ -188,11 +188,13 @@ static Status check_and_copy(Connection *source, const char *file, int64_t *out_
     DbRows faults = {0}, versions = {0};
     sqlite3_busy_timeout(source->handle, DB_WAIT_MS);
     TRY(sqlite_run(source, SQL_PLAIN("PRAGMA integrity_check(1)"), &scratch, &faults, NULL, err));
+    assert(faults.count == 1);
     if (!text_equal(faults.items[0][0].text, "ok"))
         return FAIL(err, ERR_IO, "it is damaged: %s", faults.items[0][0].text);
     TRY_WITH(sqlite_run(source, SQL_PLAIN("SELECT MAX(version) FROM schema_versions"), &scratch,
                         &versions, NULL, err),
              err, "it is no catalog of frazil's");
+    assert(versions.count == 1);
     *out_version = versions.items[0][0].integer;
     TRY(create_private(file, err));
     // One read transaction, which holds up no writer. Free pages, and old secrets in them, stay

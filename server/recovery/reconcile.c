@@ -13,8 +13,10 @@
 #include "server/reclaim/reclaim.h"
 #include "server/recovery/findings.h"
 #include "server/recovery/scribe.h"
+#include "storage/iceberg/metadata_file.h"
 #include "storage/store/location.h"
 
+#define NAME_TRIES_MAX 4
 #define KEPT_CHARACTERS 50 // Of a name that gets a suffix.
 
 // A table, a view or a function: as the database has it, and as its marker does.
@@ -351,7 +353,7 @@ static Status choose_name(Work *work, const Step *step, bool is_contested, Entry
             out->name = arena_printf(arena, "%s_%.8s", start,
                                      tries == 1 ? step->want.uuid : random_uuid(arena));
         const Status status = entry_check_free(source_outside(work->catalog), *out, err);
-        if (status != ERR_EXISTS && status != ERR_INVALID)
+        if ((status != ERR_EXISTS && status != ERR_INVALID) || tries == NAME_TRIES_MAX)
             return status;
     }
 }
@@ -487,27 +489,40 @@ static Status look_beyond_purge(Work *work, const char *uuid, Error *err)
     return hold(work, uuid, entry_key_of_table(&dropped.name), newer, err);
 }
 
-static void report_unmarked(Work *work, const MapEntry *folder)
+static bool lies_by_marker(const Work *work, const char *file)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const char *file = ((const ObjectInfo *)folder->value)->location;
     for (const char *slash = file; (slash = strchr(slash, '/')); slash++) {
         const Bytes above = bytes_at(file, (size_t)(slash + 1 - file));
-        const char *home = arena_string(&scratch, above);
         if (map_has(&work->findings.homes, above) &&
-            !location_covers(home, work->catalog->warehouse))
-            return;
+            !location_covers(arena_string(&scratch, above), work->catalog->warehouse))
+            return true;
     }
+    return false;
+}
+
+// A metadata file far from any marker is of a table that was made, or moved, just before the loss.
+static Status look_at_stray(Work *work, const char *file, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata;
     Entry entry;
     Dropped dropped;
-    Error unused; // A view's file is no table's.
-    if (metadata_load(work->catalog->storage.store, file, &scratch, &metadata, &unused) == OK &&
-        find_entry(work, metadata->uuid, &entry, &unused) == OK && !entry.found &&
-        dropped_find(source_outside(work->catalog), metadata->uuid, &scratch, &dropped, &unused) ==
-            OK &&
-        !dropped.uuid)
+    Hold known;
+    const Status status =
+        metadata_load(work->catalog->storage.store, file, &scratch, &metadata, err);
+    if (status != OK) // As for a view's.
+        return is_lasting_fault(status) ? OK : status;
+    TRY(find_entry(work, metadata->uuid, &entry, err));
+    TRY(dropped_find(source_outside(work->catalog), metadata->uuid, &scratch, &dropped, err));
+    TRY(hold_read(work->catalog->db, metadata->uuid, &scratch, &known, err));
+    if (!entry.found && !dropped.uuid)
         warn(work, "unmarked", arena_printf(work->arena, "table %s", metadata->uuid), file);
+    bool is_new =
+        entry.found && metadata_file_version(file) > metadata_file_version(entry.metadata_file);
+    for (size_t i = 0; i < known.unproven.count; i++)
+        is_new &= !text_equal(known.unproven.items[i], file);
+    return is_new ? hold(work, entry.uuid, entry.key, (Strings){&file, 1, 1}, err) : OK;
 }
 
 static Status hold_all(Db *db, Error *err)
@@ -528,8 +543,11 @@ static Status look_beyond(Work *work, Error *err)
     TRY(hold_list_purges(work->catalog->db, work->arena, &purges, err));
     for (size_t i = 0; i < purges.count; i++)
         TRY(look_beyond_purge(work, purges.items[i], err));
-    for (size_t i = 0; i < work->findings.folders.entries.count; i++)
-        report_unmarked(work, &work->findings.folders.entries.items[i]);
+    for (size_t i = 0; i < work->findings.folders.entries.count; i++) {
+        const ObjectInfo *last = work->findings.folders.entries.items[i].value;
+        if (!lies_by_marker(work, last->location))
+            TRY(look_at_stray(work, last->location, err));
+    }
     return OK;
 }
 

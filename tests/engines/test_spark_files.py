@@ -132,7 +132,8 @@ def test_javas_maintenance_of_frazils_table(spark, server, version):
     stray = local_path(subject.metadata()["location"]) / "data" / "stray.parquet"
     stray.touch()
     for file in stray.parents[1].rglob("*"):
-        os.utime(file, (time.time() - 5 * 86_400,) * 2)
+        if file.parent.name != "markers":  # One may be replaced just now.
+            os.utime(file, (time.time() - 5 * 86_400,) * 2)
     orphans = spark.call(f"remove_orphan_files('{table}')")
     assert [os.path.basename(path) for (path,) in orphans] == [stray.name]
 

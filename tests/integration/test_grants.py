@@ -245,7 +245,7 @@ def test_the_audit_log_has_changes_and_denials_and_outlasts_a_restart(start_serv
 
 def test_a_second_server_follows_grants_and_revocations(start_server):
     first = start_server(*WITH_AUTH)
-    second = start_server(*WITH_AUTH, data_dir=first.data_dir)
+    second = start_server(*WITH_AUTH, *first.shared_flags())
     table = new_table(second, "shop")
     user = User(first)
     there = bearing(second, user.token)

@@ -221,7 +221,9 @@ def test_commits_with_no_marker_are_reported_and_kept(start_server):
     server = start_server(*NO_MARKERS)
     ns = server.new_namespace()
     kept, abandoned = (make(server, ns, name, 1, properties=HASTY) for name in "ka")
+    mover = make(server, ns, "m", 1)
     server.restart()
+    mover.commit(update("set-location", location=f"file://{server.warehouse}/moved"))
     for table in (kept, abandoned):
         table.write(keyed_rows(2))
     unmarked = make(server, ns, "u", 3)
@@ -231,6 +233,7 @@ def test_commits_with_no_marker_are_reported_and_kept(start_server):
 
     report = run(server, "rebuild", code=3)
     assert f"unproven  table {ns}.k: {newest[0]}" in report
+    assert f"unproven  table {ns}.m: file://{server.warehouse}/moved/" in report
     assert "unmarked  table" in report and newest[2] in report
     server.start()
     assert keys(kept) == [1] and not raw(unmarked).exists()
@@ -399,3 +402,15 @@ def test_a_new_reach_is_pointed_out(start_server, tmp_path):
     assert [line for line in report.splitlines() if line.startswith("reaches")] == [
         f"reaches   table {new.identifier[0]}.t: {borrowing['frazil.read-locations']}"
     ]
+
+
+def test_a_marker_that_cannot_be_written_holds_up_nothing(start_server):
+    server = start_server(*QUICK_MARKERS)
+    ns, folder = server.new_namespace(), server.warehouse / "blocked"
+    (folder / "_frazil").mkdir(parents=True)
+    (folder / "_frazil/markers").touch()
+    blocked = make(server, ns, "b", 1, location=f"file://{folder}")
+    await_marker(make(server, ns, "other", 1))
+    eventually(lambda: "is out of date" in server.log)
+    (folder / "_frazil/markers").unlink()
+    await_marker(blocked)

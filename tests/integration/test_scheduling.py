@@ -103,7 +103,7 @@ def test_an_idle_table_costs_no_store_request(start_fake_s3_server, fake_s3):
 
 
 def test_workers_and_their_helpers_run_behind_requests(start_server):
-    server = start_server("--workers", "2")
+    server = start_server("--workers", "2", "--marker-delay-ms", "3600000")
     subject = Subject.create(server)
 
     def niceness():
@@ -112,10 +112,10 @@ def test_workers_and_their_helpers_run_behind_requests(start_server):
 
     usual = niceness()[server.process.pid]
     lowered = min(usual + 5, 19)
-    eventually(lambda: list(niceness().values()).count(lowered) >= 3)
+    eventually(lambda: list(niceness().values()).count(lowered) >= 4)
     subject.write(keyed_rows(1, 2))
     subject.write(keyed_rows(2, 3))
-    assert list(niceness().values()).count(lowered) == 3 or lowered == usual
+    assert list(niceness().values()).count(lowered) == 4 or lowered == usual
     subject.run("compact")
     assert set(niceness().values()) == {usual, lowered}
 

@@ -124,6 +124,7 @@ class FakeS3(FakeServer):
     @property
     def env(self) -> dict[str, str]:
         return {
+            "FRAZIL_MARKER_DELAY_MS": "3600000",  # Or a marker could take a test's fault.
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_ACCESS_KEY_ID": "fake-id",
             "AWS_SECRET_ACCESS_KEY": "fake-secret",
