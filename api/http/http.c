@@ -22,6 +22,7 @@
 #define STOP_WAIT_MS (30 * SECOND_MS)
 #define SPOOL_MEMORY_BYTES ((size_t)4 << 20)
 #define GZIP_CACHE_BYTES ((size_t)16 << 20)
+#define JOINED_BYTES_MAX ((size_t)64 << 10)
 #define STREAM_BLOCK_BYTES ((size_t)64 << 10)
 // Most clients send a whole body before they read, and miss a refusal if we hang up on them. So
 // this much of an unwanted body is read and thrown away.
@@ -87,6 +88,8 @@ static Peer *peer_of(struct MHD_Connection *connection)
 // The client's own, if it can stand in a header and in a log as it is.
 static const char *choose_id(Request *request)
 {
+    static _Thread_local uint64_t last; // Counting spares each request a system call.
+    last = last ? last + 1 : (uint64_t)random_id();
     const char *given = request_header(request, REQUEST_ID);
     const size_t size =
         given
@@ -94,7 +97,7 @@ static const char *choose_id(Request *request)
             : 0;
     return size && size <= REQUEST_ID_BYTES_MAX && !given[size]
                ? given
-               : arena_printf(&request->arena, "%016" PRIx64, (uint64_t)random_id());
+               : arena_printf(&request->arena, "%016" PRIx64, last);
 }
 
 static Status admit(const HttpServer *server, Exchange *exchange, Error *err)
@@ -276,6 +279,15 @@ static struct MHD_Response *make_response(Exchange *exchange)
     if (reply->stream)
         return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream,
                                                  exchange, NULL);
+    // libmicrohttpd sends the headers with a body that is in one piece, and otherwise before it.
+    const size_t size = reply_size(reply);
+    if (size <= JOINED_BYTES_MAX) {
+        uint8_t *joined = heap_resize(NULL, size + 1), *end = joined;
+        for (size_t i = 0; i < reply->pieces.count; i++)
+            end = mempcpy(end, reply->pieces.items[i].data, reply->pieces.items[i].size);
+        arena_defer(&exchange->request.arena, free, joined);
+        return MHD_create_response_from_buffer(size, joined, MHD_RESPMEM_PERSISTENT);
+    }
     struct MHD_IoVec *pieces =
         ARENA_ARRAY(&exchange->request.arena, struct MHD_IoVec, reply->pieces.count);
     for (size_t i = 0; i < reply->pieces.count; i++)

@@ -9,7 +9,7 @@
 static bool path_matches(const char *pattern, const char *path, bool prefixed, Request *request)
 {
     while (*pattern) {
-        if (!prefixed && text_starts_with(pattern, PREFIX_STEP)) {
+        if (!prefixed && pattern[1] == '{' && text_starts_with(pattern, PREFIX_STEP)) {
             pattern += strlen(PREFIX_STEP);
         } else if (*pattern != '{') {
             if (*pattern++ != *path++)
