@@ -114,7 +114,7 @@ def test_the_lines_of_a_request_share_its_id_and_cannot_be_forged(start_server, 
     local_path(file).write_text("damaged")
     server.start()
     assert server.http.get(table.path, headers={ID: "mine"}).status_code == 422
-    server.send_raw(b'G"T /\xff\x1b"')
+    server.send_raw(b'G"T /\xff\x1b"', f"{ID}: raw".encode())
     server.stop()
 
     assert "\x1b" not in server.log and len(server.log.splitlines()) == 4
@@ -122,7 +122,7 @@ def test_the_lines_of_a_request_share_its_id_and_cannot_be_forged(start_server, 
         error, access = logged(server, "mine")
         assert error["level"] == "error" and HOSTILE in error["message"]
         assert (access["path"], access["code"], access["method"]) == (table.path, 422, "GET")
-        assert logged(server)[-1]["path"] == '/\ufffd\x1b"'
+        assert [line["path"] for line in logged(server, "raw")] == ['/\ufffd\x1b"']
     else:
         assert re.search(r"Z error \[mine\] GET .*\\x0d\\x0a2026", server.log)
         assert f'Z info [mine] request method="GET" path="{table.path}" code=422' in server.log
