@@ -101,13 +101,16 @@ static const char *outcome_of(const Rule *rule, Status status)
 static void conclude(Request *request, const Route *route, Status status, const Error *err)
 {
     Auth *auth = api_server(request)->auth;
+    const char *message = status == OK ? request->reply.message : err->message;
+    if (status == OK) // A handler that keeps its reply for a retry has made the refusal itself.
+        status = request->reply.failure;
     const char *outcome = auth->is_on ? outcome_of(route->rule, status) : NULL;
     if (!outcome || (status == OK && request->reply.code >= 400)) // A refusal, sent again.
         return;
     counter_add(&denials, text_equal(outcome, AUDIT_DENIED));
     AuditEntry entry = api_audit_entry(request);
     entry.outcome = outcome;
-    entry.detail = status == OK ? request->about : err->message;
+    entry.detail = status == OK ? request->about : message;
     audit_note(auth->audit, &entry);
 }
 

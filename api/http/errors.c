@@ -65,6 +65,8 @@ void reply_failure(Request *request, Status status, const Error *err)
         reply_oauth_error(request, code, err->message);
     else
         reply_error(request, code, type, err->message);
+    request->reply.failure = status;
+    request->reply.message = arena_strdup(&request->arena, err->message);
     if (code == 401)
         reply_header(request, "WWW-Authenticate", "Bearer realm=\"frazil\"");
     if (code == 429)

@@ -25,6 +25,8 @@ typedef struct Reply {
     void *stream_context;
     const char *error_type;  // Replaces the usual type of a handler's failure.
     const char *oauth_error; // Gives a failure OAuth2's shape, with this code.
+    Status failure;          // With its message, once reply_failure() has made the reply.
+    const char *message;
 } Reply;
 
 typedef struct Request {
