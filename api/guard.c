@@ -103,8 +103,7 @@ Status on_job(Request *request, Privilege privilege, Error *err)
     if (held < privilege && text_to_int64(bytes_of(request_parameter(request, "id", false)), &id)) {
         const Status found = job_log_get(api_catalog(request)->db, id, &request->arena, &job, err);
         if (found == OK)
-            TRY(access_to_table(request->caller, api_catalog(request), &job.table, job.uuid, &held,
-                                err));
+            held = access_to(request->caller, job.table.namespace, job.uuid);
         else if (found != ERR_NOT_FOUND)
             return found;
     }

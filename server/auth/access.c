@@ -52,19 +52,6 @@ Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key, Priv
     return OK;
 }
 
-Status access_to_table(const Caller *caller, Catalog *catalog, const TableName *last,
-                       const char *uuid, Privilege *out, Error *err)
-{
-    *out = access_within(caller, "");
-    if (*out == PRIVILEGE_MANAGE)
-        return OK;
-    SCOPED(arena_release) Arena scratch = {0};
-    Entry entry;
-    TRY(entry_find_by_uuid(source_outside(catalog), last->ref, uuid, &scratch, &entry, err));
-    *out = access_to(caller, entry.found ? entry.key.namespace : last->namespace, uuid);
-    return OK;
-}
-
 // The level of `inner` that comes right after `outer`; empty unless it lies strictly below that.
 static Bytes next_level(const char *outer, const char *inner)
 {

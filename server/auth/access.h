@@ -27,9 +27,6 @@ Privilege access_to(const Caller *caller, const char *namespace, const char *uui
 // by a table's name and the other way round, so either kind stands for both.
 MUST_USE Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key,
                                Privilege enough, Privilege *out, Error *err);
-// The same for a table wherever it is now; or, once it has been dropped, where it was `last`.
-MUST_USE Status access_to_table(const Caller *caller, Catalog *catalog, const TableName *last,
-                                const char *uuid, Privilege *out, Error *err);
 
 // Whether the caller may read the namespace or anything in it, and so may know that it exists.
 MUST_USE Status access_sees(const Caller *caller, Catalog *catalog, int64_t ref,

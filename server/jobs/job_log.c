@@ -12,10 +12,16 @@
 #define SCHEDULED_JOBS_KEPT 20 // For each table and service.
 #define CRASHES_MAX 5
 
+// Grants go by where a table is now, and its readers may not know where it was before.
+#define PRESENT(column)                                                                            \
+    " COALESCE((SELECT e." column                                                                  \
+    " FROM entries e WHERE e.uuid = jobs.uuid AND e.ref = jobs.ref), " column "),"
 #define SELECT_JOBS                                                                                \
-    "SELECT id, ref, namespace, name, uuid, service, branch, is_full, dry_run, requested, reason," \
-    " metadata_file, state, attempt, failures, deadline_ms, created_ms, started_ms, ended_ms,"     \
-    " result, error, done, total FROM jobs"
+    "SELECT id, ref," PRESENT("namespace")                                                         \
+        PRESENT("name") " uuid, service, branch, is_full, dry_run, requested, reason,"             \
+                        " metadata_file, state, attempt, failures, deadline_ms, created_ms, "      \
+                        "started_ms, ended_ms,"                                                    \
+                        " result, error, done, total FROM jobs"
 #define IS_OPEN "state IN ('queued', 'running', 'waiting')"
 
 static const char *const states[] = {"queued",    "running", "waiting",

@@ -20,7 +20,7 @@ typedef struct JobOptions {
 
 typedef struct Job {
     int64_t id;
-    TableName table; // As it was called when the job was made.
+    TableName table; // As it is called now; once dropped, as it was when the job was made.
     const char *uuid;
     const char *service;
     JobOptions options;

@@ -200,6 +200,12 @@ def test_jobs_and_events_show_only_what_may_be_read(guarded):
         ("rename", "u"),
     ]
     assert theirs.namespace not in str(events)
+    moved = f"/frazil{RawTable(None, mine.namespace, 'u').path}"
+    for path in ("/frazil/v1/jobs", f"/frazil/v1/jobs/{jobs[6]}", f"{moved}/status"):
+        shown = str(ok(user.http.get(path)))
+        assert f"'{jobs[6]}'" in shown
+        assert theirs.namespace not in shown
+    assert theirs.namespace not in str(ok(user.http.get(f"{moved}/timeline")))
 
 
 def test_an_idempotency_key_never_replays_anothers_reply(guarded):
@@ -241,6 +247,17 @@ def test_the_audit_log_has_changes_and_denials_and_outlasts_a_restart(start_serv
         (user.name, "changed", f"POST {table.path}", None),
     ]
     assert [entry[0] for entry in entries(outcome="denied")] == [None, user.name]
+
+
+def test_a_denial_is_audited_though_its_request_has_an_idempotency_key(guarded):
+    table = new_table(guarded, guarded.new_namespace())
+    user = User(guarded).may("write", table.namespace)
+    user.http.headers["Idempotency-Key"] = secrets.token_hex(16)
+    lend = update("set-properties", updates={"frazil.read-locations": str(guarded.warehouse)})
+    refused(as_user(user, table).try_commit(lend), 403, "Only a manager")
+    [entry] = ok(guarded.http.get("/frazil/v1/audit", params={"principal": user.name}))["entries"]
+    assert entry["outcome"] == "denied"
+    assert "Only a manager" in entry["detail"]
 
 
 def test_a_second_server_follows_grants_and_revocations(start_server):
