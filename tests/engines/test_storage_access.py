@@ -12,6 +12,7 @@ from tests.support import duck
 from tests.support.accounts import WITH_AUTH, User
 from tests.support.fake_s3 import Answer, FakeServer
 from tests.support.handmade_tables import keyed_rows
+from tests.support.rest import ok
 from tests.support.tables import Subject, eventually
 
 pytestmark = pytest.mark.engines
@@ -125,3 +126,21 @@ def test_spark_renews_its_token_and_its_keys(start_server, spark, minio, hasty_s
     spark.run(f"insert into {table} values (2, 'x')")
     assert rows_of(Subject(server, namespace)) == keyed_rows(1, 2)
     assert re.search(r'/credentials".*"200"\} [1-9]', server.http.get("/metrics").text)
+
+
+def test_java_exchanges_its_token(start_server, spark):
+    """It has no credential with which to sign in again."""
+    server = start_server(*WITH_AUTH)
+    namespace = server.new_namespace()
+    user = User(server).may("read", namespace)
+
+    def tokens_given():
+        metrics = server.http.get("/metrics").text
+        return int(re.search(r'/oauth/tokens",code="200"\} (\d+)', metrics)[1])
+
+    before = tokens_given()
+    spark.add_catalog(user.name, server, token=user.token, **{"token-expires-in-ms": "1000"})
+    assert spark.tuples(f"show namespaces in {user.name}") == [(namespace,)]
+    eventually(lambda: tokens_given() > before)
+    assert spark.tuples(f"show namespaces in {user.name}") == [(namespace,)]
+    assert ok(server.http.get("/frazil/v1/audit?outcome=denied"))["entries"] == []
