@@ -230,6 +230,29 @@ Status confinement_admit_uuid(const Catalog *catalog, const TableName *name, con
     return OK;
 }
 
+static Status refuse_newer(void *dropped_ms, const ObjectInfo *object, Error *err)
+{
+    if (object->modified_ms <= *(const int64_t *)dropped_ms ||
+        strstr(object->location, "/" SERVERS_FOLDER))
+        return OK;
+    return FAIL(err, ERR_FORBIDDEN,
+                "a file in its folders was written after the drop, so only a manager of the "
+                "catalog may");
+}
+
+Status confinement_admit_again(const Catalog *catalog, const char *uuid, Strings folders,
+                               int64_t dropped_ms, Error *err)
+{
+    if (!catalog->confines || catalog->for_manager)
+        return OK;
+    for (size_t i = 0; i < folders.count; i++) {
+        TRY(check_unshared(catalog, source_outside(catalog), NULL, uuid, folders.items[i], err));
+        TRY(store_list(store_whole(catalog->storage.store), folders.items[i], refuse_newer,
+                       &dropped_ms, err));
+    }
+    return OK;
+}
+
 // ---- Records ----
 
 Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)

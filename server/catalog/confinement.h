@@ -46,6 +46,11 @@ MUST_USE Status confinement_admit_used(const Catalog *catalog, const char *holde
 MUST_USE Status confinement_admit_uuid(const Catalog *catalog, const TableName *name,
                                        const char *uuid, Error *err);
 
+// Whether a table that was dropped at that time may have its folders back: ERR_INVALID if one is
+// taken, and ERR_FORBIDDEN if one has gained a file, which may be another table's.
+MUST_USE Status confinement_admit_again(const Catalog *catalog, const char *uuid, Strings folders,
+                                        int64_t dropped_ms, Error *err);
+
 // These check rule 2 again in the transaction that claims. The first two also keep the records.
 MUST_USE Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *before,
                                    const Table *after, Error *err);

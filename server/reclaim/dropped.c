@@ -113,6 +113,7 @@ static Status load_whole(const Catalog *catalog, const Dropped *dropped, Strings
     Store *store = catalog->storage.store;
     Inventory inventory = {.heads_only = true};
     const bool is_confined = catalog->confines && !catalog->for_manager;
+    TRY(confinement_admit_again(catalog, dropped->uuid, folders, dropped->dropped_ms, err));
     TRY(metadata_load(store, dropped->metadata_file, arena, out, err));
     if (!text_equal((*out)->uuid, dropped->uuid) ||
         !text_equal((*out)->location, dropped->location))
@@ -152,6 +153,8 @@ Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena
     TRY(need_restorable(source_inside(&txn), uuid, name, arena, &still, err));
     if (!text_equal(still.metadata_file, dropped.metadata_file))
         return FAIL(err, ERR_CONFLICT, "The table was restored and dropped again meanwhile");
+    for (size_t i = 0; !catalog->for_manager && i < folders.count; i++)
+        TRY(confinement_check_used(catalog, &txn, uuid, folders.items[i], err));
     TRY(locations_regain(catalog, &txn, uuid, folders, err));
     if (newer.count)
         TRY(hold_place(&txn, uuid, newer, err));

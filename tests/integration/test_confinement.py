@@ -1,7 +1,9 @@
 """A principal who may write one namespace tries to reach other files through the server."""
 
 import json
+import os
 import secrets
+import time
 import uuid
 
 import pyarrow as pa
@@ -318,3 +320,28 @@ def test_without_authentication_a_table_may_name_any_file_in_the_roots(server):
     engine = Engine(Subject.create(server))
     engine.commit(file)
     assert engine.subject.rows() == keyed_rows(1)
+
+
+@pytest.mark.parametrize("is_past", [False, True])
+def test_a_restore_does_not_take_back_a_folder_that_another_has_used(guarded, is_past):
+    namespace, outer = guarded.new_namespace(), free_folder(guarded)
+    user, folder = User(guarded).may("manage", namespace), f"{outer}/inner"
+    own = RawTable(user.http, namespace).create(location=folder)
+    if is_past:
+        own.commit(update("set-location", location=free_folder(guarded)))
+    restore = (
+        f"/frazil/v1/namespaces/{namespace}/dropped-tables/{own.metadata['table-uuid']}/restore"
+    )
+    own.drop()
+    other = RawTable(guarded.http, guarded.new_namespace())
+    other.create(properties={"write.data.path": outer})
+    refused(user.http.post(restore), 400, "folder that is in use")
+    other.drop()
+    ok(user.http.post(restore))
+
+    own.drop()
+    theirs = local_path(other.create(location=folder).load()["metadata-location"])
+    other.drop()
+    os.utime(theirs, (time.time() + 1,) * 2)  # A file's time may lag the clock by a tick.
+    refused(user.http.post(restore), 403, "was written after the drop")
+    assert not own.exists()
