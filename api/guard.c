@@ -1,6 +1,7 @@
 #include "api/guard.h"
 
 #include "base/text.h"
+#include "server/reclaim/dropped.h"
 
 Status guard_refuse(Request *request, Privilege privilege, const char *what, Error *err)
 {
@@ -108,6 +109,23 @@ Status on_job(Request *request, Privilege privilege, Error *err)
             return found;
     }
     return held >= privilege ? OK : guard_refuse(request, privilege, "that job's table", err);
+}
+
+Status on_dropped(Request *request, Privilege privilege, Error *err)
+{
+    TableName name;
+    Dropped dropped;
+    Privilege held = privilege;
+    TRY(on_namespace(request, privilege, err));
+    TRY(api_namespace(request, &name.ref, &name.namespace, err));
+    TRY(dropped_find(source_outside(api_catalog(request)),
+                     request_parameter(request, "uuid", false), &request->arena, &dropped, err));
+    if (dropped.uuid && text_equal(dropped.name.namespace, name.namespace))
+        TRY(access_to_former(request->caller, api_catalog(request), &name, dropped.dropped_ms,
+                             &held, err));
+    return held >= privilege
+               ? OK
+               : guard_refuse(request, privilege, "that table's namespace as it was", err);
 }
 
 Status guard_find_target(Request *request, const Grant *grant, EntryKey *out, Error *err)

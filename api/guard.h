@@ -12,9 +12,10 @@ typedef Status Check(Request *request, Privilege privilege, Error *err);
 
 // In the path: the namespace; or the table, view or function.
 Check on_catalog, on_namespace, on_entry;
-Check in_sight; // The namespace in the path, or the query's parent: anything in it will do.
-Check on_job;   // Its table.
-Check on_grant; // What it is on.
+Check in_sight;   // The namespace in the path, or the query's parent: anything in it will do.
+Check on_job;     // Its table.
+Check on_dropped; // The namespace in the path, and the one that the table was dropped from.
+Check on_grant;   // What it is on.
 // These need the body.
 Check on_new_namespace, on_new_job, on_new_grant;
 Check on_tables; // Each of a transaction.

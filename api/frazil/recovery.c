@@ -66,10 +66,13 @@ Status list_dropped_tables(Request *request, Error *err)
     TRY(check_query(request, KNOWN(NULL), false, err));
     TRY(api_ref(request, &ref, err));
     TRY(dropped_list(api_catalog(request)->db, ref, &request->arena, &tables, err));
-    json_t *list = json_array();
+    json_t *list = json_give(json_array(), &request->arena);
     for (size_t i = 0; i < tables.count; i++) {
         const Dropped *dropped = &tables.items[i];
-        if (access_within(request->caller, dropped->name.namespace) < PRIVILEGE_MANAGE)
+        Privilege held;
+        TRY(access_to_former(request->caller, api_catalog(request), &dropped->name,
+                             dropped->dropped_ms, &held, err));
+        if (held < PRIVILEGE_MANAGE)
             continue;
         json_t *json = identity_to_json(&dropped->name, dropped->uuid);
         json_put_text(json, "metadata-location", dropped->metadata_file);
@@ -78,7 +81,7 @@ Status list_dropped_tables(Request *request, Error *err)
         json_put(json, "purge", json_boolean(dropped->fate == FATE_PURGING));
         json_array_append_new(list, json);
     }
-    reply_json(request, 200, json_pack("{so}", "dropped-tables", list));
+    reply_json(request, 200, json_pack("{sO}", "dropped-tables", list));
     return OK;
 }
 

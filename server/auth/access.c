@@ -52,6 +52,23 @@ Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key, Priv
     return OK;
 }
 
+Status access_to_former(const Caller *caller, Catalog *catalog, const TableName *name,
+                        int64_t time_ms, Privilege *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *namespace = name->namespace;
+    while (*namespace && access_within(caller, namespace) > access_within(caller, "")) {
+        const EntryKey key = entry_key_of_namespace(name->ref, namespace, &scratch);
+        Entry entry;
+        TRY(entry_find(source_outside(catalog), key, &scratch, &entry, err));
+        if (entry.found && entry.created_ms <= time_ms)
+            break;
+        namespace = key.namespace;
+    }
+    *out = access_within(caller, namespace);
+    return OK;
+}
+
 // The level of `inner` that comes right after `outer`; empty unless it lies strictly below that.
 static Bytes next_level(const char *outer, const char *inner)
 {

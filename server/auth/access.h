@@ -28,6 +28,10 @@ Privilege access_to(const Caller *caller, const char *namespace, const char *uui
 MUST_USE Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key,
                                Privilege enough, Privilege *out, Error *err);
 
+// On what was in a namespace at a time. A level that has been made anew since gives nothing.
+MUST_USE Status access_to_former(const Caller *caller, Catalog *catalog, const TableName *name,
+                                 int64_t time_ms, Privilege *out, Error *err);
+
 // Whether the caller may read the namespace or anything in it, and so may know that it exists.
 MUST_USE Status access_sees(const Caller *caller, Catalog *catalog, int64_t ref,
                             const char *namespace, bool *out, Error *err);

@@ -5,6 +5,7 @@
 // 3. A write returns only when the name is synced too, as are the folders made on the way.
 #include "storage/store/local.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -299,8 +300,12 @@ static Status act_in_folder(LocalWriter *writer, FolderAction act, Error *err)
     Status status = walk_and_act(writer, WALK_EXISTING, act, err);
     // Taken even after a success, to wait for a thread that made these folders and is syncing them.
     LOCKED(&writer->local->folders);
-    for (int remakes = 0; status == ERR_NOT_FOUND && remakes < REMAKES_MAX; remakes++)
+    for (int remakes = 0; status == ERR_NOT_FOUND && remakes < REMAKES_MAX; remakes++) {
+        // While another process prunes, it takes each new folder during its sync. Let it finish.
+        if (remakes > 1)
+            clock_sleep_ms(remakes);
         status = walk_and_act(writer, WALK_MAKING, act, err);
+    }
     if (status == ERR_NOT_FOUND)
         return FAIL(err, ERR_IO, "its folder keeps vanishing");
     return status;

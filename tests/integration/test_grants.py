@@ -1,6 +1,7 @@
 """What grants reach, what callers are shown, and what the audit log keeps."""
 
 import secrets
+import time
 
 import pytest
 
@@ -84,6 +85,22 @@ def test_a_grant_follows_its_table_and_ends_with_what_it_is_on(guarded):
     assert not reads(on_table, moved) and not reads(
         on_namespace, new_table(guarded, table.namespace)
     )
+
+
+def test_a_namespace_made_again_does_not_give_the_old_ones_tables(guarded):
+    top = guarded.new_namespace()
+    table = new_table(guarded, top, "team")
+    uuid, path = table.metadata["table-uuid"], namespace_path(table.namespace)
+    table.drop()
+    assert guarded.http.delete(path).status_code == 204
+    time.sleep(0.002)  # Times are in milliseconds.
+    ok(guarded.http.post("/v1/namespaces", json={"namespace": [top, "team"]}))
+    newcomer, above = (User(guarded).may("manage", place) for place in (table.namespace, top))
+    restore = f"/frazil{path}/dropped-tables/{uuid}/restore"
+    assert ok(newcomer.http.get("/frazil/v1/dropped-tables")) == {"dropped-tables": []}
+    refused(newcomer.http.post(restore), 403, "namespace as it was")
+    assert uuid in above.http.get("/frazil/v1/dropped-tables").text
+    ok(above.http.post(restore))
 
 
 def test_listings_show_only_the_way_to_what_was_granted(guarded):
