@@ -1,6 +1,7 @@
 """`frazil doctor` finds what is wrong with a table, and a dropped table can be brought back."""
 
 import json
+import os
 
 import pyarrow.parquet as pq
 import pytest
@@ -166,7 +167,10 @@ def test_neither_lends_the_servers_reach(guarded):
     drop(engine.subject)
     manager, metadata = User(guarded).may("manage", namespace), json.loads(last.read_text())
     folder = neighbour.metadata["location"]
-    last.write_text(json.dumps(metadata | {"properties": {"frazil.read-locations": folder}}))
-    refused(restore(manager.http, namespace, uuid), 403, "manager of the catalog")
-    last.write_text(json.dumps(metadata | {"location": folder + "-other"}))
-    refused(restore(manager.http, namespace, uuid), 409, "overwritten")
+    for forged, code, words in [
+        ({"properties": {"frazil.read-locations": folder}}, 403, "folders outside its location"),
+        ({"location": folder + "-other"}, 409, "overwritten"),
+    ]:
+        last.write_text(json.dumps(metadata | forged))
+        os.utime(last, (0, 0))  # As if before the drop.
+        refused(restore(manager.http, namespace, uuid), code, words)
