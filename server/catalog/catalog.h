@@ -54,6 +54,9 @@ typedef struct CatalogListener {
     Status (*reconsider)(Txn *txn, int64_t ref, const char *uuid, Error *err);
     // Called inside the transaction that drops a namespace, or else what has this entry's UUID.
     Status (*forget)(void *context, Txn *txn, const char *namespace, const char *uuid, Error *err);
+    // Called outside any transaction, before files that a table has released are deleted; it may
+    // refuse.
+    Status (*consent)(void *context, const char *uuid, Error *err);
     void *context;
 } CatalogListener;
 

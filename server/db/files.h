@@ -6,6 +6,7 @@
 const char *db_file_draft(const char *path, Arena *arena);
 
 // Copies one moment of a database that may be in use, to a new file, and changes nothing in it.
+// The copy has the counter `is-copy` at 1, so that it is not served as it is.
 // One that is damaged, or no catalog, is ERR_IO; one from a newer version is ERR_UNSUPPORTED.
 MUST_USE Status db_file_copy(const char *from, const char *to, Error *err);
 

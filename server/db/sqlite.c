@@ -202,6 +202,20 @@ static Status check_and_copy(Connection *source, const char *file, int64_t *out_
     return sqlite_run(source, SQL("VACUUM INTO $1", db_text(file)), NULL, NULL, NULL, err);
 }
 
+// Not by sqlite_connect(): a file with a write-ahead log cannot be read from a read-only folder.
+static Status label_copy(const char *file, Error *err)
+{
+    Connection *copy = heap_alloc(1, sizeof *copy);
+    const Status status =
+        sqlite3_open_v2(file, &copy->handle, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK
+            ? sqlite_run(copy,
+                         SQL_PLAIN("REPLACE INTO counters (name, last) VALUES ('is-copy', 1)"),
+                         NULL, NULL, NULL, err)
+            : failure(copy, err);
+    sqlite_disconnect(copy);
+    return status;
+}
+
 static Status sqlite_copy(const char *path, const char *file, int64_t *out_version, Error *err)
 {
     if (access(path, R_OK) != 0)
@@ -212,7 +226,7 @@ static Status sqlite_copy(const char *path, const char *file, int64_t *out_versi
             ? check_and_copy(source, file, out_version, err)
             : failure(source, err);
     sqlite_disconnect(source);
-    return status;
+    return status == OK ? label_copy(file, err) : status;
 }
 
 const DbBackend sqlite_backend = {

@@ -6,6 +6,7 @@
 #include "server/catalog/tables.h"
 #include "server/reclaim/holds.h"
 #include "server/reclaim/inventory.h"
+#include "server/reclaim/reclaim.h"
 
 #define COLUMNS                                                                                    \
     "uuid, ref, namespace, name, metadata_file, location, created_ms, adopted, dropped_ms,"        \
@@ -129,6 +130,24 @@ static Status load_whole(const Catalog *catalog, const Dropped *dropped, Strings
                : OK;
 }
 
+// Another table may have left files in its location meanwhile, and the search for orphans spares
+// only those that are older than the entry.
+static Status restart_age_if_shared(Txn *txn, const char *uuid, Table *table, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *folder = locations_folder(table->metadata->location, &scratch);
+    DbRows others;
+    TRY(txn_query(txn,
+                  SQL("SELECT 1 FROM dropped_locations WHERE uuid <> $2"
+                      " AND (substr($1, 1, length(location)) = location"
+                      " OR substr(location, 1, length($1)) = $1) LIMIT 1",
+                      db_text(folder), db_text(uuid)),
+                  &scratch, &others, err));
+    if (others.count || !reclaim_named_folder(folder, uuid))
+        table->created_ms = clock_now_ms();
+    return OK;
+}
+
 Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena *arena, Table *out,
                        Error *err)
 {
@@ -155,6 +174,7 @@ Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena
         return FAIL(err, ERR_CONFLICT, "The table was restored and dropped again meanwhile");
     for (size_t i = 0; !catalog->for_manager && i < folders.count; i++)
         TRY(confinement_check_used(catalog, &txn, uuid, folders.items[i], err));
+    TRY(restart_age_if_shared(&txn, uuid, out, err));
     TRY(locations_regain(catalog, &txn, uuid, folders, err));
     if (newer.count)
         TRY(hold_place(&txn, uuid, newer, err));

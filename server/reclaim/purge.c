@@ -99,6 +99,12 @@ static Status forget(Txn *txn, const char *table_uuid, Fate fate, Error *err)
                        err);
 }
 
+Status reclaim_call_off_purge(Txn *txn, const char *table_uuid, Error *err)
+{
+    TRY(queue_clear(txn, table_uuid, err));
+    return forget(txn, table_uuid, FATE_KEPT, err);
+}
+
 static Status give_way_at(Txn *txn, const char *table_uuid, const char *location, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};

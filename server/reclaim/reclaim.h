@@ -64,6 +64,8 @@ MUST_USE Status reclaim_markers(Store *store, const char *folder, Strings marker
 // NULL.
 MUST_USE Status reclaim_next_purge(Db *db, Arena *arena, const char **out_uuid, int64_t *out_due_ms,
                                    Error *err);
+// Forgets a purge that is waiting, so that its files stay.
+MUST_USE Status reclaim_call_off_purge(Txn *txn, const char *table_uuid, Error *err);
 // After a failure the purge stays, and is due again later.
 MUST_USE Status reclaim_purge(Catalog *catalog, const char *table_uuid, const atomic_bool *cancel,
                               Error *err);

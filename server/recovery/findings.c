@@ -42,7 +42,7 @@ static Status note_object(void *context, const ObjectInfo *object, Error *err)
     MarkerName name;
     if (marker_name_parse(object->location, findings->arena, &name)) {
         VEC_PUSH(findings->arena, listing->names, name);
-        map_entry(&findings->homes, bytes_of(name.home), findings->arena);
+        map_entry(&findings->marked, bytes_of(name.subject), findings->arena);
     } else if (metadata_file_version(object->location) >= 0) {
         note_metadata_file(findings, object);
     }

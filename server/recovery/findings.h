@@ -13,7 +13,7 @@ typedef struct Findings {
     Arena *arena;
     int64_t catalog_id;
     Map subjects;       // To the MarkerNames of this catalog, the newest first.
-    Map homes;          // Of any catalog's markers.
+    Map marked;         // The subjects of any catalog's markers.
     Map folders;        // That hold metadata files, to the ObjectInfo of the last to be written.
     Strings rejections; // Why markers were passed over.
 } Findings;

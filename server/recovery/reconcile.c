@@ -170,14 +170,19 @@ static Status follow_drop(Work *work, const Entry *have, const char *uuid, const
     const bool is_restorable = marker->entries.count && !word->fault && until_ms > now_ms;
     if (have->found && !is_restorable)
         report(work, "dropped", have->key, NULL);
-    if (!is_restorable || known.fate != FATE_KEPT)
+    // A purge in the backup stands only if the table has not been restored and dropped again.
+    if (known.fate != FATE_KEPT && marker->purge && marker->dropped_ms == known.dropped_ms)
         return OK;
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(work->catalog->db, &txn, err));
+    if (known.fate == FATE_PURGING)
+        TRY(reclaim_call_off_purge(&txn, uuid, err));
+    if (!is_restorable)
+        return txn_commit(&txn, err);
     const Entry *last = &marker->entries.items[0];
     report(work, "dropped", last->key,
            marker->purge ? "its purge is called off; restore it to purge it again"
                          : "it can be restored");
-    SCOPED(txn_end) Txn txn = {0};
-    TRY(txn_begin(work->catalog->db, &txn, err));
     TRY(dropped_put(&txn,
                     &(Dropped){uuid, name_of(last->key), last->metadata_file, marker->location,
                                last->created_ms, last->adopted, marker->dropped_ms, until_ms,
@@ -489,19 +494,24 @@ static Status look_beyond_purge(Work *work, const char *uuid, Error *err)
     return hold(work, uuid, entry_key_of_table(&dropped.name), newer, err);
 }
 
-static bool lies_by_marker(const Work *work, const char *file)
+// To the table in whose location it lies, its files would look like orphans.
+static Status note_unmarked(Work *work, const char *uuid, const char *file, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    for (const char *slash = file; (slash = strchr(slash, '/')); slash++) {
-        const Bytes above = bytes_at(file, (size_t)(slash + 1 - file));
-        if (map_has(&work->findings.homes, above) &&
-            !location_covers(arena_string(&scratch, above), work->catalog->warehouse))
-            return true;
-    }
-    return false;
+    Strings owners;
+    Entry owner;
+    warn(work, "unmarked", arena_printf(work->arena, "table %s", uuid), file);
+    TRY(source_texts(source_outside(work->catalog),
+                     SQL("SELECT uuid FROM locations"
+                         " WHERE owned = $2 AND substr($1, 1, length(location)) = location",
+                         db_text(file), db_int(CLAIM_OWNED)),
+                     work->arena, &owners, err));
+    if (!owners.count)
+        return OK;
+    TRY(find_entry(work, owners.items[0], &owner, err));
+    return hold(work, owner.uuid, owner.key, (Strings){&file, 1, 1}, err);
 }
 
-// A metadata file far from any marker is of a table that was made, or moved, just before the loss.
+// A folder's last metadata file may be of a table that was made, or moved, just before the loss.
 static Status look_at_stray(Work *work, const char *file, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
@@ -516,8 +526,8 @@ static Status look_at_stray(Work *work, const char *file, Error *err)
     TRY(find_entry(work, metadata->uuid, &entry, err));
     TRY(dropped_find(source_outside(work->catalog), metadata->uuid, &scratch, &dropped, err));
     TRY(hold_read(work->catalog->db, metadata->uuid, &scratch, &known, err));
-    if (!entry.found && !dropped.uuid)
-        warn(work, "unmarked", arena_printf(work->arena, "table %s", metadata->uuid), file);
+    if (!entry.found && !dropped.uuid && !map_has(&work->findings.marked, bytes_of(metadata->uuid)))
+        return note_unmarked(work, metadata->uuid, file, err);
     bool is_new =
         entry.found && metadata_file_version(file) > metadata_file_version(entry.metadata_file);
     for (size_t i = 0; i < known.unproven.count; i++)
@@ -545,8 +555,7 @@ static Status look_beyond(Work *work, Error *err)
         TRY(look_beyond_purge(work, purges.items[i], err));
     for (size_t i = 0; i < work->findings.folders.entries.count; i++) {
         const ObjectInfo *last = work->findings.folders.entries.items[i].value;
-        if (!lies_by_marker(work, last->location))
-            TRY(look_at_stray(work, last->location, err));
+        TRY(look_at_stray(work, last->location, err));
     }
     return OK;
 }

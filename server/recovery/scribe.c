@@ -37,9 +37,12 @@ Status scribe_read_lineage(Db *db, Lineage *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(db_read(db, SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal")), &scratch,
-                &rows, err));
-    *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer};
+    TRY(db_read(
+        db,
+        SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal") ", " COUNTER("is-copy")),
+        &scratch, &rows, err));
+    *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer,
+                     rows.items[0][2].integer != 0};
     return OK;
 }
 
@@ -81,6 +84,7 @@ Status scribe_start_anew(Db *db, int64_t catalog_id, Error *err)
     TRY(txn_execute(&txn, SQL_PLAIN("DELETE FROM journal"), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("journal"), db_int(sequence)), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("catalog-id"), db_int(catalog_id)), NULL, err));
+    TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("is-copy"), db_int(0)), NULL, err));
     return txn_commit(&txn, err);
 }
 
@@ -286,6 +290,36 @@ static Status mark_batch(Catalog *catalog, int64_t due_ms, const char **after, A
     return txn_commit(&txn, err);
 }
 
+static Status is_behind(Source source, const char *uuid, bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(source_query(source,
+                     SQL("SELECT 1 FROM markers WHERE uuid = $1 AND due_ms IS NOT NULL UNION ALL"
+                         " SELECT 1 FROM journal WHERE id > " COUNTER("marked") " AND uuid = $1",
+                         db_text(uuid)),
+                     &scratch, &rows, err));
+    *out = rows.count > 0;
+    return OK;
+}
+
+// On the cleaner's thread, which is to the scribe's as a second server is.
+static Status mark_before_deletion(void *catalog, const char *uuid, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    bool lags;
+    TRY(is_behind(source_outside(catalog), uuid, &lags, err));
+    if (!lags)
+        return OK;
+    Batch *batch = ARENA_NEW(&scratch, Batch);
+    batch->catalog = catalog;
+    batch->items[0].subject = uuid;
+    arena_tie(&batch->items[0].arena, &scratch);
+    TRY(scribe_read_lineage(batch->catalog->db, &batch->lineage, err));
+    TRY_WITH(mark(batch, &batch->items[0], err), err, "the table's marker is out of date");
+    return OK;
+}
+
 // A table whose files stay keeps its last marker, so that no older backup brings it back.
 static Status let_go(Catalog *catalog, const Dropped *dropped, Error *err)
 {
@@ -293,7 +327,7 @@ static Status let_go(Catalog *catalog, const Dropped *dropped, Error *err)
     SCOPED(txn_end) Txn txn = {0};
     Lineage now;
     Dropped still;
-    DbRows waiting;
+    bool lags;
     if (dropped->fate == FATE_PURGED) { // One may have been written while the purge ran.
         const char *home = marker_home(dropped->location, &scratch);
         TRY(scribe_read_lineage(catalog->db, &now, err));
@@ -304,12 +338,8 @@ static Status let_go(Catalog *catalog, const Dropped *dropped, Error *err)
     }
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(dropped_find(source_inside(&txn), dropped->uuid, &scratch, &still, err));
-    TRY(txn_query(&txn,
-                  SQL("SELECT 1 FROM markers WHERE uuid = $1 AND due_ms IS NOT NULL UNION ALL"
-                      " SELECT 1 FROM journal WHERE id > " COUNTER("marked") " AND uuid = $1",
-                      db_text(dropped->uuid)),
-                  &scratch, &waiting, err));
-    if (waiting.count || still.dropped_ms != dropped->dropped_ms)
+    TRY(is_behind(source_inside(&txn), dropped->uuid, &lags, err));
+    if (lags || still.dropped_ms != dropped->dropped_ms)
         return OK;
     TRY(txn_execute(&txn, SQL("DELETE FROM markers WHERE uuid = $1", db_text(dropped->uuid)), NULL,
                     err));
@@ -374,6 +404,10 @@ Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
 {
     Lineage lineage;
     TRY(scribe_read_lineage(catalog->db, &lineage, err));
+    if (lineage.is_copy)
+        return FAIL(err, ERR_CONFLICT,
+                    "the catalog database is a backup, to which newer files would look like "
+                    "orphans: move it away, and pass it to `frazil restore`");
     if (!lineage.catalog_id)
         TRY(db_write(catalog->db,
                      SQL("INSERT INTO counters (name, last) VALUES ('catalog-id', $1)"
@@ -390,6 +424,8 @@ Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
         scribe_free(scribe);
         return FAIL(err, ERR_UNAVAILABLE, "cannot start the thread that writes markers");
     }
+    catalog_subscribe(catalog,
+                      (CatalogListener){.consent = mark_before_deletion, .context = catalog});
     *out = scribe;
     return OK;
 }

@@ -4,18 +4,22 @@
 // 2. Changes that come within one delay share a marker, and an idle table costs no store request.
 // 3. A marker is deleted only once a newer one is durable, or its table has been purged.
 // 4. A table whose marker cannot be written is tried again later, and holds up no other.
+// 5. A table's marker is brought up to date before any of its files is deleted, so that the newest
+//    marker always names a whole version.
 #pragma once
 #include "server/catalog/catalog.h"
 
 typedef struct Scribe Scribe;
 
-// Borrows the catalog. Call it before the journal is pruned.
+// Borrows the catalog, and subscribes to it. Call it before the journal is pruned. A backup that
+// has not been restored is ERR_CONFLICT.
 MUST_USE Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err);
 void scribe_close(Scribe *scribe); // Accepts NULL. It first writes what is waiting, if it can.
 
 // A catalog's id, which is 0 until it has been served, and the newest id in its journal.
 typedef struct Lineage {
     int64_t catalog_id, sequence;
+    bool is_copy; // See db_file_copy().
 } Lineage;
 
 MUST_USE Status scribe_read_lineage(Db *db, Lineage *out, Error *err);

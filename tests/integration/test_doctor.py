@@ -11,7 +11,7 @@ from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import assert_rows
 from tests.support.recovery import run
 from tests.support.rest import RawTable, local_path, ok, refused
-from tests.support.tables import Subject, eventually
+from tests.support.tables import MANUAL, Subject, eventually
 
 DAY_MS = 86_400_000
 
@@ -174,3 +174,19 @@ def test_neither_lends_the_servers_reach(guarded):
         last.write_text(json.dumps(metadata | forged))
         os.utime(last, (0, 0))  # As if before the drop.
         refused(restore(manager.http, namespace, uuid), code, words)
+
+
+def test_a_restored_table_spares_the_files_of_one_that_had_its_location(server):
+    first = Subject.create(server, properties=MANUAL | {"frazil.clean.orphan-age-ms": "0"})
+    location = first.metadata()["location"]
+    drop(first)
+    second = Subject.create(server, location=location)
+    second.write(keyed_rows(1))
+    drop(second)
+    run(server, "dropped", "restore", ".".join(first.identifier))
+    first.set_properties({"frazil.clean.grace-ms": "0"})
+    first.run("orphans")
+    first.run("clean")
+    drop(first)
+    run(server, "dropped", "restore", ".".join(second.identifier))
+    assert second.load().scan().to_arrow()["id"].to_pylist() == [1]

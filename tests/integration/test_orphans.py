@@ -139,7 +139,11 @@ def test_m1_on_s3_schemes_are_interchangeable_and_buckets_are_not(start_s3_serve
 def test_every_page_of_a_throttled_listing_counts(start_fake_s3_server, fake_s3):
     subject = Subject.create(start_fake_s3_server(), properties=MANUAL | ANY_AGE)
     subject.write(keyed_rows(1))
-    live = set(fake_s3.objects)
+
+    def stored():
+        return {key for key in list(fake_s3.objects) if "/_frazil/markers/" not in key}
+
+    live = stored()
     folder = subject.metadata()["location"].removeprefix("s3://b/")
     strays = {f"{folder}/{'/' * (i % 2)}data/{i}+.parquet": b"??" for i in range(1500)}
     fake_s3.objects |= strays
@@ -152,7 +156,7 @@ def test_every_page_of_a_throttled_listing_counts(start_fake_s3_server, fake_s3)
     fake_s3.faults["list"] = [lambda page: page, error(503, "SlowDown")]
     assert subject.run("orphans")["result"]["orphan-bytes"] == 3000
     subject.run("clean")
-    assert set(fake_s3.objects) == live and subject.rows() == keyed_rows(1)
+    assert stored() == live and subject.rows() == keyed_rows(1)
 
 
 def test_nothing_is_queued_while_a_manifest_cannot_be_read(server):

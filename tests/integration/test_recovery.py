@@ -414,3 +414,73 @@ def test_a_marker_that_cannot_be_written_holds_up_nothing(start_server):
     eventually(lambda: "is out of date" in server.log)
     (folder / "_frazil/markers").unlink()
     await_marker(blocked)
+
+
+def test_cleaning_spares_what_the_newest_marker_names(start_server):
+    server = start_server(*NO_MARKERS)
+    table = make(server, server.new_namespace(), "t", 1, properties=HASTY)
+    server.restart()
+    marked = local_path(raw(table).load()["metadata-location"])
+    folder = local_path(table.metadata()["location"]) / "_frazil/markers"
+    for key in (2, 3, 4):
+        table.write(keyed_rows(key))
+    aside = folder.rename(folder.with_name("aside"))
+    folder.touch()
+    assert "marker" in table.run("clean", state="failed")["error"] and marked.exists()
+    folder.unlink()
+    aside.rename(folder)
+    table.run("clean")
+    assert not marked.exists()
+    server.kill()
+    lose_database(server)
+    run(server, "rebuild")
+    server.start()
+    assert keys(table) == [1, 2, 3, 4]
+
+
+def test_a_backups_purge_spares_a_table_that_was_last_dropped_without_one(start_server, tmp_path):
+    server = start_server()
+    ns = server.new_namespace()
+    table = make(server, ns, "t", 1)
+    server.http.delete(table.iceberg_path, params={"purgeRequested": True})
+    run(server, "backup", tmp_path / "b")
+    run(server, "dropped", "restore", f"{ns}.t")
+    raw(table).drop()
+    (before,) = ok(server.http.get("/frazil/v1/dropped-tables"))["dropped-tables"]
+    lose_database(server)
+    run(server, "restore", tmp_path / "b")
+    server.start()
+    assert "its purge" not in run(server, "doctor")
+    assert ok(server.http.get("/frazil/v1/dropped-tables"))["dropped-tables"] == [before]
+
+
+def test_commits_with_no_marker_are_found_beside_a_marker(start_server):
+    server = start_server(*NO_MARKERS)
+    ns = server.new_namespace()
+    replaced, turned = (make(server, ns, name, 1) for name in "rt")
+    server.restart()
+    location = replaced.metadata()["location"]
+    raw(replaced).drop()
+    successor = make(server, ns, "s", 2, location=location)
+    turned.set_properties({"write.metadata.path": turned.metadata()["location"] + "/other"})
+    newest = [raw(table).load()["metadata-location"] for table in (successor, turned)]
+    server.kill()
+    lose_database(server)
+    report = run(server, "rebuild", code=3)
+    for name, file in zip("rt", newest, strict=True):
+        assert f"unproven  table {ns}.{name}: {file}" in report
+    assert "2 of 2 tables failed" in run(server.start(), "doctor", code=3)
+
+
+def test_a_backup_that_was_copied_into_place_is_not_served(start_server, tmp_path):
+    server = start_server()
+    table = Subject.create(server)
+    run(server, "backup", tmp_path / "b")
+    table.write(keyed_rows(1))
+    lose_database(server)
+    shutil.copy(tmp_path / "b", server.data_dir / "catalog.db")
+    assert "frazil restore" in run(server, "serve", "--listen", "127.0.0.1:0", code=1)
+    (server.data_dir / "catalog.db").rename(tmp_path / "moved")
+    run(server, "restore", tmp_path / "moved")
+    server.start()
+    assert keys(table) == [1]
