@@ -130,21 +130,19 @@ static Status load_whole(const Catalog *catalog, const Dropped *dropped, Strings
                : OK;
 }
 
-// Another table may have left files in its location meanwhile, and the search for orphans spares
-// only those that are older than the entry.
-static Status restart_age_if_shared(Txn *txn, const char *uuid, Table *table, Error *err)
+Status dropped_has_folder_alone(Source source, const char *uuid, const char *location, bool *out,
+                                Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    const char *folder = locations_folder(table->metadata->location, &scratch);
+    const char *folder = locations_folder(location, &scratch);
     DbRows others;
-    TRY(txn_query(txn,
+    TRY(source_query(source,
                   SQL("SELECT 1 FROM dropped_locations WHERE uuid <> $2"
                       " AND (substr($1, 1, length(location)) = location"
                       " OR substr(location, 1, length($1)) = $1) LIMIT 1",
                       db_text(folder), db_text(uuid)),
                   &scratch, &others, err));
-    if (others.count || !reclaim_named_folder(folder, uuid))
-        table->created_ms = clock_now_ms();
+    *out = !others.count && reclaim_named_folder(folder, uuid);
     return OK;
 }
 
@@ -174,7 +172,10 @@ Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena
         return FAIL(err, ERR_CONFLICT, "The table was restored and dropped again meanwhile");
     for (size_t i = 0; !catalog->for_manager && i < folders.count; i++)
         TRY(confinement_check_used(catalog, &txn, uuid, folders.items[i], err));
-    TRY(restart_age_if_shared(&txn, uuid, out, err));
+    bool is_alone;
+    TRY(dropped_has_folder_alone(source_inside(&txn), uuid, dropped.location, &is_alone, err));
+    if (!is_alone) // The search for orphans spares the files that are older than the entry.
+        out->created_ms = clock_now_ms();
     TRY(locations_regain(catalog, &txn, uuid, folders, err));
     if (newer.count)
         TRY(hold_place(&txn, uuid, newer, err));

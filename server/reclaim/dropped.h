@@ -36,6 +36,11 @@ MUST_USE Status dropped_list(Db *db, int64_t ref, Arena *arena, DroppedTables *o
 // Those that cannot, and whose files nothing more will happen to.
 MUST_USE Status dropped_list_spent(Db *db, Arena *arena, DroppedTables *out, Error *err);
 
+// Whether all in the location is this table's: it is named for it, and no other that was dropped
+// has left files there.
+MUST_USE Status dropped_has_folder_alone(Source source, const char *uuid, const char *location,
+                                         bool *out, Error *err);
+
 // Brings back a table that was dropped from the namespace of `name`, under that name, or with none
 // under its own, and calls off its purge. ERR_NO_TABLE if there is none or its time has passed, and
 // ERR_CONFLICT if a file of a branch or a tag is missing; otherwise as catalog_add_table(). With

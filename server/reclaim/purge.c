@@ -211,7 +211,8 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
         TRY(reach_add_queued(&reach, queue.items[i], err));
     TRY(reach_add_contents(&reach, err));
     // No metadata names the index. The rest of _frazil/ may be that of a table dropped earlier.
-    const bool is_ours = reclaim_named_folder(folder, table_uuid);
+    bool is_ours;
+    TRY(dropped_has_folder_alone(source_outside(catalog), table_uuid, folder, &is_ours, err));
     TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil/index", &scratch),
                    add_listed, &reach, err));
 

@@ -176,7 +176,8 @@ def test_neither_lends_the_servers_reach(guarded):
         refused(restore(manager.http, namespace, uuid), code, words)
 
 
-def test_a_restored_table_spares_the_files_of_one_that_had_its_location(server):
+@pytest.mark.parametrize("purge", [False, True])
+def test_a_restored_table_spares_the_files_of_one_that_had_its_location(server, purge):
     first = Subject.create(server, properties=MANUAL | {"frazil.clean.orphan-age-ms": "0"})
     location = first.metadata()["location"]
     drop(first)
@@ -187,6 +188,7 @@ def test_a_restored_table_spares_the_files_of_one_that_had_its_location(server):
     first.set_properties({"frazil.clean.grace-ms": "0"})
     first.run("orphans")
     first.run("clean")
-    drop(first)
+    drop(first, purge)
+    eventually(lambda: not purge or f"files from {location}" in server.log)
     run(server, "dropped", "restore", ".".join(second.identifier))
     assert second.load().scan().to_arrow()["id"].to_pylist() == [1]
