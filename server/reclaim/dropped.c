@@ -137,11 +137,11 @@ Status dropped_has_folder_alone(Source source, const char *uuid, const char *loc
     const char *folder = locations_folder(location, &scratch);
     DbRows others;
     TRY(source_query(source,
-                  SQL("SELECT 1 FROM dropped_locations WHERE uuid <> $2"
-                      " AND (substr($1, 1, length(location)) = location"
-                      " OR substr(location, 1, length($1)) = $1) LIMIT 1",
-                      db_text(folder), db_text(uuid)),
-                  &scratch, &others, err));
+                     SQL("SELECT 1 FROM dropped_locations WHERE uuid <> $2"
+                         " AND (substr($1, 1, length(location)) = location"
+                         " OR substr(location, 1, length($1)) = $1) LIMIT 1",
+                         db_text(folder), db_text(uuid)),
+                     &scratch, &others, err));
     *out = !others.count && reclaim_named_folder(folder, uuid);
     return OK;
 }
