@@ -85,10 +85,8 @@ static int64_t *number_field(ManifestFile *manifest, ManifestFieldId id)
         return &manifest->added_rows;
     case ID_EXISTING_ROWS:
         return &manifest->existing_rows;
-    case ID_DELETED_ROWS:
-        return &manifest->deleted_rows;
     default:
-        return &manifest->first_row_id;
+        return &manifest->deleted_rows;
     }
 }
 
@@ -115,6 +113,9 @@ static Status visit_manifest(void *context, Cursor *in, const LayoutItem *item, 
         return OK;
     case ID_ADDED_SNAPSHOT_ID:
         manifest->snapshot_id = value.integer;
+        return OK;
+    case ID_MANIFEST_FIRST_ROW_ID:
+        manifest->first_row_id = value.integer; // Checked once the content is known.
         return OK;
     default:
         *number_field(manifest, item->field->id) = value.integer;
@@ -167,6 +168,10 @@ static Status read_list(AvroReader *avro, const Snapshot *snapshot, Arena *scrat
         TRY(layout_read(&reader.manifest_layout, &avro->record, visit_manifest, &reader, err));
         if (reader.manifest.sequence_number < 0)
             return FAIL(err, ERR_CORRUPT, "%s has no sequence number", reader.manifest.path);
+        if (reader.manifest.holds_deletes) // They have none, but DuckDB 1.5 writes any number.
+            reader.manifest.first_row_id = -1;
+        if (reader.manifest.first_row_id < -1)
+            return FAIL(err, ERR_CORRUPT, "%s has a negative first_row_id", reader.manifest.path);
         VEC_PUSH(arena, *out, reader.manifest);
         TRY(arena_check(arena, 0, 0, err));
     }

@@ -129,6 +129,22 @@ def test_duckdb_may_pause_over_a_service(server, version, service):
     assert_rows(engine, without(0, 1, 2, 7, 11) + keyed_rows(21, v="a") + keyed_rows(27, v="b"))
 
 
+def test_a_first_row_id_on_a_delete_manifest_is_ignored(server, monkeypatch):
+    """DuckDB leaves it uninitialised."""
+    engine = two_partitions(server, 3)
+    assign = engine._assign_row_ids
+
+    def assign_to_all(snapshot, manifests):
+        assign(snapshot, manifests)
+        for manifest in manifests:
+            if manifest["content"]:
+                manifest["first_row_id"] = -(2**60)
+
+    monkeypatch.setattr(engine, "_assign_row_ids", assign_to_all)
+    engine.commit(engine.equality_deletes([{"id": 0}], ["a"]))
+    assert sorted(row["id"] for row in engine.subject.rows()) == list(range(1, 12))
+
+
 SCRIPT = """
 import sys
 import pyarrow as pa
