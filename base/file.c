@@ -1,12 +1,13 @@
 #include "base/file.h"
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TEXT_BYTES_MAX ((size_t)1 << 20)
 
 Status file_read_text(const char *path, Arena *arena, char **out, Error *err)
@@ -26,6 +27,8 @@ Status file_read_text(const char *path, Arena *arena, char **out, Error *err)
     while (text.size && isspace(text.data[text.size - 1]))
         text.size--;
     *out = arena_string(arena, buffer_bytes(&text));
+    if (text_starts_with(*out, BYTE_ORDER_MARK))
+        *out += strlen(BYTE_ORDER_MARK);
     return OK;
 }
 

@@ -97,7 +97,7 @@ def test_variables_from_files(start_server, minio, tmp_path):
     }
     env = dict(minio.env)
     for name, value in values.items():
-        (tmp_path / name).write_text(value + "\n")
+        (tmp_path / name).write_text(value + "\r\n", "utf-8-sig")  # As Notepad saves it.
         env |= {name: "loser", f"{name}_FILE": str(tmp_path / name)}
     server = start_server(env=env)
     assert server.http.get("/v1/config").status_code == 401
