@@ -24,3 +24,12 @@ def spark(tmp_path_factory: pytest.TempPathFactory, shared_server: Server) -> It
     with start_spark(tmp_path_factory.mktemp("spark")) as running:
         running.add_catalog("frazil", shared_server)
         yield running
+
+
+@pytest.fixture(autouse=True)
+def no_temporary_views_left(request: pytest.FixtureRequest) -> Iterator[None]:
+    """They would show in the next test's listings."""
+    running = request.getfixturevalue("spark") if "spark" in request.fixturenames else None
+    yield
+    if running:
+        running.session._jsparkSession.sessionState().catalog().clearTempTables()

@@ -27,9 +27,19 @@ def name(subject):
 
 
 def assert_no_waste(subject):
-    """Hadoop spells paths `file:/`, and puts a hidden checksum beside each file that it writes."""
-    stored = {file for file in stored_files(subject.metadata()["location"]) if ".crc" not in file}
-    assert stored == {re.sub("file:/+", "file:///", f) for f in reachable_files(subject.load())}
+    """Java's expiry leaves just the row map, of which it knows nothing, and `clean` takes that."""
+
+    def waste():
+        # Hadoop spells paths `file:/`, and puts a hidden checksum beside each file that it writes.
+        stored = {f for f in stored_files(subject.metadata()["location"]) if ".crc" not in f}
+        needed = {re.sub("file:/+", "file:///", f) for f in reachable_files(subject.load())}
+        assert needed <= stored
+        return [local_path(file).parent.name for file in stored - needed]
+
+    assert waste() == ["row-maps"]
+    subject.set_properties({"frazil.clean.grace-ms": "0"})
+    subject.run("clean")
+    assert waste() == []
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -64,7 +74,7 @@ def test_frazil_works_on_every_type_as_java_writes_it(spark, server, version, la
 
 
 @pytest.mark.parametrize("writer", ["frazil", "pyarrow", "java"])
-def test_row_groups_that_compaction_copies(request, spark, server, writer):
+def test_row_groups_that_compaction_copies(spark, server, writer):
     """parquet-java's own reader, unlike Iceberg's, also skips pages by their index."""
     count, properties = 30_000, {"write.parquet.bloom-filter-enabled.column.v": "true"}
     engine = new_table(server, 2, properties | {"write.parquet.page-row-limit": "1000"})
@@ -84,7 +94,6 @@ def test_row_groups_that_compaction_copies(request, spark, server, writer):
     assert pq.read_metadata(local_path(file["file_path"])).num_row_groups == 2
 
     spark.session.read.parquet(file["file_path"]).createOrReplaceTempView("bare_file")
-    request.addfinalizer(lambda: spark.session.catalog.dropTempView("bare_file"))
     scans = [
         f"select count(*), sum(id) from {source} where {condition}"
         for source in (table, "bare_file")
