@@ -25,8 +25,13 @@ Privilege access_to(const Caller *caller, const char *namespace, const char *uui
 
 // The same by name, which is looked up unless what is inherited is `enough`. Engines ask for a view
 // by a table's name and the other way round, so either kind stands for both.
+typedef struct Access {
+    Privilege privilege;
+    const Entry *entry; // In `arena`, if one was looked up and found; or NULL.
+} Access;
+
 MUST_USE Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key,
-                               Privilege enough, Privilege *out, Error *err);
+                               Privilege enough, Arena *arena, Access *out, Error *err);
 
 // On what was in a namespace at a time. A level that has been made anew since gives nothing.
 MUST_USE Status access_to_former(const Caller *caller, Catalog *catalog, const TableName *name,
