@@ -20,9 +20,10 @@ static Status need_within(Request *request, const char *namespace, Privilege pri
 
 static Status need_entry(Request *request, EntryKey key, Privilege privilege, Error *err)
 {
-    Privilege held;
-    TRY(access_to_name(request->caller, api_catalog(request), key, privilege, &held, err));
-    return held >= privilege
+    Access held;
+    TRY(access_to_name(request->caller, api_catalog(request), key, privilege, &request->arena,
+                       &held, err));
+    return held.privilege >= privilege
                ? OK
                : guard_refuse(request, privilege, entry_key_described(key, &request->arena), err);
 }
@@ -57,10 +58,11 @@ static Status refuse_table(Request *request, EntryKey key, Privilege privilege, 
 {
     EntryKey outer = entry_key_of_namespace(key.ref, key.namespace, &request->arena);
     outer.kind = ENTRY_TABLE;
-    Privilege held = PRIVILEGE_NONE;
+    Access held = {0};
     if (privilege == PRIVILEGE_READ && *outer.namespace)
-        TRY(access_to_name(request->caller, api_catalog(request), outer, privilege, &held, err));
-    if (held < privilege)
+        TRY(access_to_name(request->caller, api_catalog(request), outer, privilege, &request->arena,
+                           &held, err));
+    if (held.privilege < privilege)
         return refuse_path(request, privilege, key.kind, err);
     return FAIL(err, text_equal(key.kind, ENTRY_VIEW) ? ERR_NO_VIEW : ERR_NO_TABLE,
                 "No such %s can be read: %s", key.kind, request->path);
@@ -72,11 +74,13 @@ Status on_entry(Request *request, Privilege privilege, Error *err)
                        : request_has_parameter(request, ENTRY_VIEW) ? ENTRY_VIEW
                                                                     : ENTRY_FUNCTION;
     TableName name;
-    Privilege held;
+    Access held;
     TRY(api_entry_name(request, kind, &name, err));
     const EntryKey key = {name.ref, name.namespace, kind, name.name};
-    TRY(access_to_name(request->caller, api_catalog(request), key, privilege, &held, err));
-    if (held >= privilege)
+    TRY(access_to_name(request->caller, api_catalog(request), key, privilege, &request->arena,
+                       &held, err));
+    request->entry = held.entry;
+    if (held.privilege >= privilege)
         return OK;
     return text_equal(kind, ENTRY_FUNCTION) ? refuse_path(request, privilege, kind, err)
                                             : refuse_table(request, key, privilege, err);

@@ -42,6 +42,7 @@ typedef struct Request {
     const struct Caller *caller; // NULL for a stranger.
     const char *caller_name;     // For the access log; or NULL.
     const char *about;           // What the body named, for the audit log; or NULL.
+    const struct Entry *entry;   // What the path names, if the rule looked it up; or NULL.
     Reply reply;
     struct MHD_Connection *connection;
     const _Atomic bool *stopping;

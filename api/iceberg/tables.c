@@ -182,7 +182,9 @@ static Status load_readable_table(Request *request, const TableName *name, Table
     const int64_t started_ms = clock_steady_ms();
     const Metadata *judged = NULL;
     for (int polls = 0;; polls++, clock_sleep_ms(CONVERSION_POLL_MS)) {
-        TRY(catalog_load_stored_table(api_catalog(request), name, &request->arena, out, err));
+        if (polls || !request->entry ||
+            !catalog_find_cached_table(api_catalog(request), request->entry, &request->arena, out))
+            TRY(catalog_load_stored_table(api_catalog(request), name, &request->arena, out, err));
         if (out->metadata == judged && polls % CONVERSION_POLLS_A_JUDGEMENT)
             continue;
         judged = out->metadata;

@@ -36,19 +36,18 @@ static bool holds_any_entry(const Caller *caller)
 }
 
 Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key, Privilege enough,
-                      Privilege *out, Error *err)
+                      Arena *arena, Access *out, Error *err)
 {
-    *out = access_within(caller, key.namespace);
-    if (*out >= enough || !holds_any_entry(caller))
+    *out = (Access){access_within(caller, key.namespace), NULL};
+    if (out->privilege >= enough || !holds_any_entry(caller))
         return OK;
-    SCOPED(arena_release) Arena scratch = {0};
-    Entry entry;
-    TRY(entry_find(source_outside(catalog), key, &scratch, &entry, err));
-    if (!entry.found && !text_equal(key.kind, ENTRY_FUNCTION)) {
+    Entry *entry = ARENA_NEW(arena, Entry);
+    TRY(entry_find(source_outside(catalog), key, arena, entry, err));
+    if (!entry->found && !text_equal(key.kind, ENTRY_FUNCTION)) {
         key.kind = text_equal(key.kind, ENTRY_TABLE) ? ENTRY_VIEW : ENTRY_TABLE;
-        TRY(entry_find(source_outside(catalog), key, &scratch, &entry, err));
+        TRY(entry_find(source_outside(catalog), key, arena, entry, err));
     }
-    *out = access_to(caller, key.namespace, entry.uuid);
+    *out = (Access){access_to(caller, key.namespace, entry->uuid), entry->found ? entry : NULL};
     return OK;
 }
 

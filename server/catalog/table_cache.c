@@ -141,6 +141,13 @@ Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena 
     return load(catalog, &(Wanted){.name = name, .stored = true}, arena, out, err);
 }
 
+bool catalog_find_cached_table(Catalog *catalog, const Entry *entry, Arena *arena, Table *out)
+{
+    *out = table_of_entry(entry, table_cache_get(catalog, entry, arena));
+    return entry_points_at(entry, out->metadata) &&
+           !store_has_lost(catalog->storage.store, entry->metadata_file);
+}
+
 Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const char *uuid, Arena *arena,
                                   Table *out, Error *err)
 {

@@ -1,6 +1,6 @@
 // Tables in the catalog. Results live in `arena`. Safe from any thread.
 #pragma once
-#include "server/catalog/catalog.h"
+#include "server/catalog/entries.h"
 #include "storage/iceberg/update.h"
 
 // Reads the pointer from the database, and the metadata from the cache if it has that version.
@@ -12,6 +12,9 @@ MUST_USE Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const 
 // The same by name, but ERR_NOT_FOUND if the metadata file has gone from local disk.
 MUST_USE Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena *arena,
                                           Table *out, Error *err);
+
+// The same with no query, for an entry that was just read. False unless the cache will do.
+bool catalog_find_cached_table(Catalog *catalog, const Entry *entry, Arena *arena, Table *out);
 
 MUST_USE Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Error *err);
 // ERR_NO_TABLE if the table has been dropped since it was loaded; otherwise it outlasts `txn`.

@@ -103,6 +103,19 @@ def test_a_namespace_made_again_does_not_give_the_old_ones_tables(guarded):
     ok(above.http.post(restore))
 
 
+def test_a_grant_on_the_table_alone_loads_each_new_version(guarded):
+    table = new_table(guarded, guarded.new_namespace())
+    view = RawView(guarded.http, table.namespace).create()
+    user = User(guarded).may("read", table.namespace, table="t")
+    for _ in range(2):
+        table.append()
+        assert as_user(user, table).load() == table.load()
+    user.may("read", table.namespace, view="v")
+    refused(
+        user.http.get(view.path.replace("/views/", "/tables/")), 404, "", "NoSuchTableException"
+    )
+
+
 def test_listings_show_only_the_way_to_what_was_granted(guarded):
     top = guarded.new_namespace()
     ok(guarded.http.post(f"{namespace_path(top)}/properties", json={"updates": {"k": "hidden"}}))
