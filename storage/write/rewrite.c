@@ -14,7 +14,7 @@
 // Row lineage for a copied group is held in memory.
 #define COPY_LINEAGE_ROWS_MAX (INT64_C(2) << 20)
 // Shares of the memory. The rest is for batches, pages and what the allocator keeps.
-#define SORT_SHARE 3
+#define SORT_SHARE 4
 #define ROW_GROUP_SHARE 8
 #define BATCH_SHARE 64
 #define FIRST_BATCH_ROWS 256
