@@ -1,5 +1,6 @@
 #include "base/cache.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/map.h"
 
@@ -9,6 +10,8 @@
 typedef struct Item {
     struct Item *next_in_bucket;
     TAILQ_ENTRY(Item) by_use;
+    TAILQ_ENTRY(Item) brief;
+    int64_t idle_ms, stale_ms; // 0 unless it is brief.
     const void *object;
     uint64_t hash;
     size_t size, key_size;
@@ -20,6 +23,7 @@ struct Cache {
     Item **buckets;
     size_t bucket_count, item_count;
     TAILQ_HEAD(, Item) by_use; // Least recent first.
+    TAILQ_HEAD(, Item) brief;  // The same, of some.
     size_t size, budget;
 };
 
@@ -30,6 +34,7 @@ Cache *cache_open(size_t budget)
     cache->bucket_count = 256;
     cache->buckets = heap_alloc(cache->bucket_count, sizeof *cache->buckets);
     TAILQ_INIT(&cache->by_use);
+    TAILQ_INIT(&cache->brief);
     cache->budget = budget;
     return cache;
 }
@@ -74,6 +79,8 @@ static void unlink_key(Cache *cache, Bytes key, uint64_t hash, Item **removed)
         return;
     *link = item->next_in_bucket;
     TAILQ_REMOVE(&cache->by_use, item, by_use);
+    if (item->idle_ms)
+        TAILQ_REMOVE(&cache->brief, item, brief);
     cache->size -= item->size;
     cache->item_count--;
     item->next_in_bucket = *removed;
@@ -96,6 +103,25 @@ static void grow_buckets(Cache *cache)
         link_to_bucket(cache, item);
 }
 
+static void note_use(Cache *cache, Item *item)
+{
+    TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
+    if (!item->idle_ms)
+        return;
+    item->stale_ms = clock_steady_ms() + item->idle_ms;
+    TAILQ_INSERT_TAIL(&cache->brief, item, brief);
+}
+
+// NULL if all may stay. The newest item stays even if it passes the budget alone: it is about to be
+// used.
+static const Item *next_to_go(const Cache *cache, size_t added_size)
+{
+    const Item *oldest = TAILQ_FIRST(&cache->brief);
+    if (oldest && oldest->stale_ms <= clock_steady_ms())
+        return oldest;
+    return cache->size + added_size > cache->budget ? TAILQ_FIRST(&cache->by_use) : NULL;
+}
+
 const void *cache_get(Cache *cache, Bytes key, Arena *arena)
 {
     const uint64_t hash = map_hash(key);
@@ -104,13 +130,21 @@ const void *cache_get(Cache *cache, Bytes key, Arena *arena)
     if (!item)
         return NULL;
     TAILQ_REMOVE(&cache->by_use, item, by_use);
-    TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
+    if (item->idle_ms)
+        TAILQ_REMOVE(&cache->brief, item, brief);
+    note_use(cache, item);
     return shared_hold(item->object, arena);
 }
 
 void cache_put(Cache *cache, Bytes key, const void *object)
 {
+    cache_put_briefly(cache, key, object, 0);
+}
+
+void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle_ms)
+{
     Item *item = heap_alloc(1, sizeof *item + key.size);
+    item->idle_ms = idle_ms;
     shared_retain(object);
     item->object = object;
     item->hash = map_hash(key);
@@ -122,15 +156,12 @@ void cache_put(Cache *cache, Bytes key, const void *object)
     {
         LOCKED(&cache->mutex);
         unlink_key(cache, key, item->hash, &removed);
-        // The newest item stays even if it passes the budget alone: it is about to be used.
-        while (cache->item_count && cache->size + item->size > cache->budget) {
-            const Item *oldest = TAILQ_FIRST(&cache->by_use);
-            unlink_key(cache, bytes_at(oldest->key, oldest->key_size), oldest->hash, &removed);
-        }
+        for (const Item *old; (old = next_to_go(cache, item->size));)
+            unlink_key(cache, bytes_at(old->key, old->key_size), old->hash, &removed);
         if (cache->item_count == cache->bucket_count)
             grow_buckets(cache);
         link_to_bucket(cache, item);
-        TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
+        note_use(cache, item);
         cache->size += item->size;
         cache->item_count++;
     }

@@ -12,4 +12,7 @@ void cache_close(Cache *cache); // Accepts NULL.
 const void *cache_get(Cache *cache, Bytes key, Arena *arena);
 // Adds or replaces. Copies the key, and takes a reference of its own to the object.
 void cache_put(Cache *cache, Bytes key, const void *object);
+// The same for what describes one file, which may soon be replaced with nobody telling the cache.
+// A later put drops it once it has been unused for `idle_ms`, which should be the same for all.
+void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle_ms);
 void cache_remove(Cache *cache, Bytes key);

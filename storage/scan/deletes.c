@@ -88,7 +88,7 @@ static Status load_positions(const TableView *view, const ContentFile *file, Are
     for (size_t i = 0; i < positions->by_data_file.entries.count; i++)
         arena_charge(shared_arena(positions),
                      rowset_size(positions->by_data_file.entries.items[i].value));
-    cache_put(view->storage.cache, key, positions);
+    cache_put_briefly(view->storage.cache, key, positions, FILE_CACHE_IDLE_MS);
     *out = positions;
     return OK;
 }

@@ -31,7 +31,7 @@ static Status open_footer(const TableView *view, const ContentFile *file, Arena 
     if (*out)
         return OK;
     TRY(parquet_open(view->storage.store, file->path, file->size, arena, out, err));
-    cache_put(view->storage.cache, key, *out);
+    cache_put_briefly(view->storage.cache, key, *out, FILE_CACHE_IDLE_MS);
     return OK;
 }
 

@@ -3,6 +3,7 @@
 #include "storage/column/name_mapping.h"
 #include "storage/iceberg/fileset.h"
 
+#define FILE_CACHE_IDLE_MS INT64_C(120000) // For footers and deleted positions.
 #define NAME_MAPPING_PROPERTY "schema.name-mapping.default"
 
 typedef struct TableView {
