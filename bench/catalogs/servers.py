@@ -16,7 +16,7 @@ from tests.support.server import BINARY, clean_environment
 
 START_SECONDS = 120
 REFERENCE_VERSION = "1.11.0"
-NESSIE_VERSION = "0.99.0"  # The last whose server is published to Maven Central.
+NESSIE_VERSION = "0.99.0"  # The newest whose server could be had from Maven.
 REFERENCE_ARTIFACTS = [
     f"org.apache.iceberg:iceberg-open-api:{REFERENCE_VERSION}:test-fixtures",
     *(
