@@ -26,20 +26,21 @@ def name(subject):
     return ".".join(subject.identifier)
 
 
-def assert_no_waste(subject):
-    """Java's expiry leaves just the row map, of which it knows nothing, and `clean` takes that."""
+def waste(subject):
+    """The folder of each file that nothing needs."""
+    # Hadoop spells paths `file:/`, and puts a hidden checksum beside each file that it writes.
+    stored = {file for file in stored_files(subject.metadata()["location"]) if ".crc" not in file}
+    needed = {re.sub("file:/+", "file:///", file) for file in reachable_files(subject.load())}
+    assert needed <= stored
+    return [local_path(file).parent.name for file in stored - needed]
 
-    def waste():
-        # Hadoop spells paths `file:/`, and puts a hidden checksum beside each file that it writes.
-        stored = {f for f in stored_files(subject.metadata()["location"]) if ".crc" not in f}
-        needed = {re.sub("file:/+", "file:///", f) for f in reachable_files(subject.load())}
-        assert needed <= stored
-        return [local_path(file).parent.name for file in stored - needed]
 
-    assert waste() == ["row-maps"]
+def assert_java_has_cleaned(subject):
+    """Its expiry leaves just the row map, of which it knows nothing, and `clean` takes that."""
+    assert waste(subject) == ["row-maps"]
     subject.set_properties({"frazil.clean.grace-ms": "0"})
     subject.run("clean")
-    assert waste() == []
+    assert waste(subject) == []
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -69,7 +70,7 @@ def test_frazil_works_on_every_type_as_java_writes_it(spark, server, version, la
     subject.run("compact", full=True)
     assert subject.status()["data-files"] == KINDS  # Both put a row in the same partition.
     subject.run("clean")
-    assert_no_waste(subject)
+    assert waste(subject) == []
     assert_reads(SparkReader(spark), sample)
 
 
@@ -149,7 +150,7 @@ def test_javas_maintenance_of_frazils_table(spark, server, version):
     now = datetime.datetime.now(datetime.UTC)
     (expired,) = spark.call(f"expire_snapshots('{table}', timestamp '{now}')")
     assert expired.deleted_data_files_count >= 3
-    assert_no_waste(subject)
+    assert_java_has_cleaned(subject)
     assert_rows(subject, expected)
 
     everything = "options => map('rewrite-all', 'true')"
@@ -185,7 +186,7 @@ def test_javas_incremental_expiry_trusts_our_manifests(spark, server):
     table = util.loadIcebergTable(session._jsparkSession, name(subject))
     table.expireSnapshots().expireOlderThan(int(time.time() * 1000) + 1).commit()
     assert len(subject.metadata()["snapshots"]) == 1
-    assert_no_waste(subject)
+    assert_java_has_cleaned(subject)
     assert_rows(subject, keyed_rows(*range(5), v="y"))
 
 
