@@ -126,6 +126,11 @@ def test_more_connections_than_can_be_told_do_no_harm(start_server):
     eventually(is_back)
 
 
+def accepts(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", server.port)) == 0
+
+
 def test_a_stop_turns_new_requests_away(start_server):
     server, body = start_server(), b'{"namespace": ["a"]}'
     ok(server.http.get("/readyz"))
@@ -133,7 +138,9 @@ def test_a_stop_turns_new_requests_away(start_server):
         busy.sendall(posting(len(body))[:-2] + b"Expect: 100-continue\r\n\r\n")
         assert busy.recv(100).startswith(b"HTTP/1.1 100 ")
         stopped = pool.submit(server.stop)
-        eventually(lambda: not server.http.get("/readyz").ok)
+        # Not by polling: a request that straddles the signal gets a 200, and loses its connection.
+        eventually(lambda: not accepts(server))
+        refused(server.http.get("/readyz"), 503, "stopping")
         busy.sendall(body)
         assert busy.recv(100).startswith(b"HTTP/1.1 200 ")
         stopped.result()
