@@ -14,6 +14,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -ftree-vectorize -g")
 set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
 
 option(FRAZIL_TESTS "Build the unit tests and the tools that tests run" OFF)
+option(FRAZIL_FUZZ "Build the fuzzers, which needs clang" OFF)
 option(FRAZIL_WERROR "Treat warnings as errors" OFF)
 set(FRAZIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -59,6 +60,10 @@ target_link_libraries(frazil frazil_core)
 include(GNUInstallDirs)
 install(TARGETS frazil COMPONENT program)
 include(deploy/debian/package.cmake)
+
+if(FRAZIL_FUZZ)
+  include(tests/fuzz/targets.cmake)
+endif()
 
 if(FRAZIL_TESTS)
   enable_testing()
