@@ -58,6 +58,8 @@ class Server:
     `flags` and `env` go to the process, and `client_properties` to each PyIceberg catalog.
     """
 
+    binary = BINARY
+
     def __init__(
         self,
         folder: Path,
@@ -95,7 +97,7 @@ class Server:
 
     def start(self) -> "Server":
         assert self.process is None, "the server is already running"
-        command = [str(BINARY), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        command = [str(self.binary), "serve", "--listen", f"127.0.0.1:{self.port}"]
         command += ["--data-dir", str(self.data_dir), *self.flags]
         with open(self._log_path, "wb") as log:
             self.process = subprocess.Popen(
