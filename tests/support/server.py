@@ -30,6 +30,10 @@ def clean_environment() -> dict[str, str]:
     return kept | {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
+def with_asan_option(option: str) -> dict[str, str]:
+    return {"ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:{option}"}
+
+
 def namespace_path(*levels: str) -> str:
     return "/v1/namespaces/" + quote("\x1f".join(levels), safe="")
 
@@ -56,6 +60,7 @@ class Server:
     """Keeps its data directory and its port from one start to the next.
 
     `flags` and `env` go to the process, and `client_properties` to each PyIceberg catalog.
+    A `launcher` is a command that becomes the server, keeping its process id.
     """
 
     binary = BINARY
@@ -67,7 +72,9 @@ class Server:
         env: Mapping[str, str] | None = None,
         data_dir: Path | None = None,
         client_properties: Mapping[str, str] | None = None,
+        launcher: Sequence[str] = (),
     ) -> None:
+        self.launcher = list(launcher)
         self.data_dir = data_dir or folder / "data"
         self.warehouse = self.data_dir / "warehouse"  # Unless a flag names another.
         self.flags = list(flags)
@@ -97,7 +104,7 @@ class Server:
 
     def start(self) -> "Server":
         assert self.process is None, "the server is already running"
-        command = [str(self.binary), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        command = [*self.launcher, str(self.binary), "serve", "--listen", f"127.0.0.1:{self.port}"]
         command += ["--data-dir", str(self.data_dir), *self.flags]
         with open(self._log_path, "wb") as log:
             self.process = subprocess.Popen(
@@ -131,6 +138,9 @@ class Server:
     def check(self) -> None:
         """Fails if the server has died."""
         assert self.process and self.process.poll() is None, f"the server died:\n{self.log}"
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
 
     def shared_flags(self) -> list[str]:
         """For a second server on the same database and local warehouse."""

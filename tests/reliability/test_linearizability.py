@@ -1,0 +1,16 @@
+"""The mixed load with no fault, where every request but a stale commit must succeed."""
+
+import pytest
+
+from tests.reliability.load import Load
+
+
+@pytest.mark.parametrize("count", [8, pytest.param(300, marks=pytest.mark.full)])
+def test_two_servers_act_as_one(start_server, seed, count):
+    first = start_server()
+    second = start_server(*first.shared_flags())
+    load = Load(first.url, seed)
+    with load.running([first.url, second.url]):
+        load.advance(count)
+    load.check(second.url)
+    print(load.summary())
