@@ -152,14 +152,13 @@ Status job_log_start(Db *db, Job *job, Error *err)
 {
     int64_t changed;
     job->started_ms = clock_now_ms();
-    TRY(db_write(db,
-                 SQL("UPDATE jobs SET state = 'running', attempt = $2 + 1, started_ms = $3,"
-                     " done = 0"
-                     " WHERE id = $1 AND state = 'queued' AND attempt = $2",
-                     db_int(job->id), db_int(job->attempt), db_int(job->started_ms)),
-                 &changed, err));
     job->state = JOB_RUNNING;
     job->attempt++;
+    TRY(db_write(db,
+                 SQL("UPDATE jobs SET state = 'running', attempt = $2, started_ms = $3, done = 0"
+                     " WHERE id = $1 AND state = 'queued' AND attempt = $2 - 1",
+                     db_int(job->id), db_int(job->attempt), db_int(job->started_ms)),
+                 &changed, err));
     return changed ? OK : FAIL(err, ERR_CANCELLED, "the job is no longer queued");
 }
 

@@ -67,7 +67,8 @@ typedef struct JobHistory {
 MUST_USE Status job_log_history(Db *db, int64_t ref, const char *uuid, const char *service,
                                 Arena *arena, JobHistory *out, Error *err);
 
-// Starts a queued job's next attempt. ERR_CANCELLED when it is no longer queued.
+// Starts a queued job's next attempt, which *job describes even after a failure. ERR_CANCELLED when
+// it is no longer queued.
 MUST_USE Status job_log_start(Db *db, Job *job, Error *err);
 // ERR_CANCELLED unless this attempt is still the job's.
 MUST_USE Status job_log_fence(Txn *txn, const Job *job, Error *err);

@@ -294,18 +294,6 @@ static Task *next_task(Jobs *jobs)
 
 // Doing it.
 
-static Status start_job(Jobs *jobs, Task *task, Error *err)
-{
-    Run *run = &task->run;
-    Job job;
-    TRY(job_log_get(jobs->db, run->job.id, &run->arena, &job, err));
-    TRY(job_log_start(jobs->db, &job, err));
-    run->result = json_give(json_object(), &run->arena);
-    LOCKED(&jobs->mutex);
-    run->job = job;
-    return OK;
-}
-
 static bool is_stopping(Jobs *jobs)
 {
     LOCKED(&jobs->mutex);
@@ -324,6 +312,23 @@ static void store_job(Jobs *jobs, const Job *job)
             return;
         clock_sleep_ms(POLL_MS);
     }
+}
+
+static Status start_job(Jobs *jobs, Task *task, Error *err)
+{
+    Run *run = &task->run;
+    Job job;
+    TRY(job_log_get(jobs->db, run->job.id, &run->arena, &job, err));
+    const Status status = job_log_start(jobs->db, &job, err);
+    if (status == ERR_OUTCOME_UNKNOWN) { // If it did start, no worker would ever end it.
+        job.state = JOB_QUEUED;
+        store_job(jobs, &job);
+    }
+    TRY(status);
+    run->result = json_give(json_object(), &run->arena);
+    LOCKED(&jobs->mutex);
+    run->job = job;
+    return OK;
 }
 
 static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)

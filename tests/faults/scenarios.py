@@ -1,0 +1,513 @@
+"""What the fault sweep goes through."""
+
+import datetime
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import requests
+
+from tests.faults.sweep import Outcome, Scenario, outcome_of, run_sql
+from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
+from tests.support.judges import duckdb_rows, listed_files
+from tests.support.recovery import QUICK_MARKERS
+from tests.support.rest import SCHEMA, RawTable, field, local_path, ok, struct, update
+from tests.support.server import SANITIZER_REPORT, Server
+from tests.support.soundness import await_jobs
+from tests.support.streams import Stream, identifier_of
+from tests.support.tables import MANUAL, NO_HISTORY, Subject, eventually
+
+KEY = {"Idempotency-Key": "01890a5d-ac96-774b-bcce-b302099a8057"}
+STREAM_HAS_LANDED = "SELECT 1 FROM consumers WHERE acknowledged_ms > 0 AND snapshot_id <> -1"
+Properties = Mapping[str, str]
+
+
+def two_files(server: Server, version: int = 2, properties: Properties | None = None) -> Engine:
+    engine = new_table(server, version, properties)
+    engine.append(keyed_rows(1, 2))
+    engine.append(keyed_rows(3))
+    return engine
+
+
+def table_beside(first: Subject, name: str, **members: Any) -> Subject:
+    RawTable(first.server.http, first.identifier[0], name).create(properties=MANUAL, **members)
+    return Subject(first.server, first.identifier[0], name)
+
+
+# Commits.
+
+
+class Commit(Scenario):
+    """An engine's append, which `meanwhile` may make stale."""
+
+    may_be_resent = True
+
+    def __init__(self, properties: Properties | None = None, headers: Properties | None = None):
+        self.properties, self.headers = properties, headers
+        self.before, self.after = {"t": keyed_rows(1, 2, 3)}, {"t": keyed_rows(1, 2, 3, 4)}
+
+    def stage(self, engine: Engine) -> None:
+        engine.stage(engine.data_file(keyed_rows(4)))
+
+    def meanwhile(self, subject: Subject) -> None:
+        pass
+
+    def prepare(self, server: Server) -> None:
+        engine = two_files(server, properties=self.properties)
+        self.stage(engine)
+        self.tables, self.request = (engine.subject,), engine.request
+        self.meanwhile(engine.subject)
+
+    def act(self, server: Server) -> Outcome:
+        path = self.tables[0].iceberg_path
+        return outcome_of(server.http.post(path, json=self.request, headers=self.headers))
+
+
+class RebaseOverCompaction(Commit):
+    """The commit deletes a row from a file that has been compacted away."""
+
+    def stage(self, engine: Engine) -> None:
+        (first,) = (file for file in engine.files() if file["record_count"] == 2)
+        engine.stage_delete(first, [0], engine.data_file(keyed_rows(4)))
+        self.after = {"t": keyed_rows(2, 3, 4)}
+
+    def meanwhile(self, subject: Subject) -> None:
+        subject.run("compact")
+
+
+class RebaseOfAppends(Commit):
+    def __init__(self) -> None:
+        super().__init__({"frazil.commit.rebase": "appends"})
+        self.before, self.after = {"t": keyed_rows(1, 2, 3, 5)}, {"t": keyed_rows(1, 2, 3, 4, 5)}
+
+    def meanwhile(self, subject: Subject) -> None:
+        Engine(subject).append(keyed_rows(5))
+
+
+class Transaction(Scenario):
+    may_be_resent = True
+
+    def prepare(self, server: Server) -> None:
+        first = two_files(server)
+        second = Engine(table_beside(first.subject, "u"))
+        self.tables, self.changes = (first.subject, second.subject), []
+        for engine in (first, second):
+            engine.stage(engine.data_file(keyed_rows(4)))
+            self.changes.append({"identifier": identifier_of(engine.subject)} | engine.request)
+        self.before = {"t": keyed_rows(1, 2, 3), "u": []}
+        self.after = {"t": keyed_rows(1, 2, 3, 4), "u": keyed_rows(4)}
+
+    def act(self, server: Server) -> Outcome:
+        body = {"table-changes": self.changes}
+        return outcome_of(server.http.post("/v1/transactions/commit", json=body))
+
+
+class Rollback(Scenario):
+    def prepare(self, server: Server) -> None:
+        engine = two_files(server)
+        self.tables, self.target = (engine.subject,), engine.head["parent-snapshot-id"]
+        self.before, self.after = {"t": keyed_rows(1, 2, 3)}, {"t": keyed_rows(1, 2)}
+
+    def act(self, server: Server) -> Outcome:
+        path = f"{self.tables[0].path}/rollback?snapshot-id={self.target}"
+        return outcome_of(server.http.post(path))
+
+
+# Rows.
+
+
+class Upsert(Scenario):
+    """Updates a row of a file that has deletes already, deletes another, and inserts a third."""
+
+    def __init__(self, version: int, properties: Properties | None = None) -> None:
+        self.version, self.properties = version, properties
+
+    def prepare(self, server: Server) -> None:
+        subject = two_files(server, self.version, self.properties).subject
+        subject.write(keyed_rows(2, v="y"))
+        self.tables = (subject,)
+        self.before = {"t": keyed_rows(1) + keyed_rows(2, v="y") + keyed_rows(3)}
+        self.after = {"t": keyed_rows(1, v="z") + keyed_rows(2, v="y") + keyed_rows(4, v="z")}
+
+    def act(self, server: Server) -> Outcome:
+        rows = [*keyed_rows(1, 4, v="z"), {"id": 3, "v": "z", "_op": "-D"}]
+        return outcome_of(self.tables[0].post(rows))
+
+
+class KeyedSum(Scenario):
+    """A write that would count twice if its resend were not known."""
+
+    may_be_resent = True
+
+    def prepare(self, server: Server) -> None:
+        schema = struct(field(1, "id", "long", True), field(2, "v", "long"), key=(1,))
+        sums = {"frazil.merge.engine": "aggregate", "frazil.merge.aggregate.v": "sum"}
+        self.tables = (new_table(server, 2, sums, schema).subject,)
+        self.tables[0].write([{"id": 1, "v": 1}])
+        self.before, self.after = {"t": [{"id": 1, "v": 1}]}, {"t": [{"id": 1, "v": 3}]}
+
+    def act(self, server: Server) -> Outcome:
+        return outcome_of(self.tables[0].post([{"id": 1, "v": 2}], KEY))
+
+
+class Tombstone(Scenario):
+    def prepare(self, server: Server) -> None:
+        subject = new_table(server, 2, {"frazil.merge.order-by": "v"}).subject
+        subject.write(keyed_rows(1, 2, 3, v="b"))
+        subject.write(keyed_rows(1, v="c"), op="delete")
+        self.tables = (subject,)
+        self.before, self.after = {"t": keyed_rows(2, 3, v="b")}, {"t": keyed_rows(3, v="b")}
+
+    def act(self, server: Server) -> Outcome:
+        return outcome_of(self.tables[0].post(keyed_rows(2, v="c"), op="delete"))
+
+    def check_done(self, server: Server) -> None:
+        assert self.tables[0].write(keyed_rows(1, 2, v="a")) == {"skipped": 2}
+
+
+class CreateByWriting(Scenario):
+    def prepare(self, server: Server) -> None:
+        self.tables = (Subject(server, server.new_namespace()),)
+        self.before, self.after = {}, {"t": keyed_rows(1, 2)}
+
+    def act(self, server: Server) -> Outcome:
+        return outcome_of(self.tables[0].post(keyed_rows(1, 2), create="true", key="id"))
+
+    def observe(self, server: Server) -> Any:
+        """The table is made first, and stays if its rows then fail."""
+        return {name: rows for name, rows in super().observe(server).items() if rows}
+
+
+class FollowTable(Scenario):
+    """A stream into a table with no key, where a change that came twice would show."""
+
+    def prepare(self, server: Server) -> None:
+        schema = struct(field(1, "id", "long", True), field(2, "v", "long"), key=(1,))
+        source = new_table(server, schema=schema).subject
+        sink = table_beside(source, "u", schema=struct(*schema["fields"]))
+        self.tables, self.stream = (source, sink), Stream(sink, source_table=identifier_of(source))
+        self.stream.pause()
+        source.write([{"id": 1, "v": 1}])
+        self.before = self.after = {"t": [{"id": 1, "v": 1}], "u": [{"id": 1, "v": 1}]}
+
+    def act(self, server: Server) -> Outcome:
+        server.http.post(f"{self.stream.path}/resume", json={})
+        self.await_in_background(lambda: run_sql(server, STREAM_HAS_LANDED))
+        return Outcome.DONE
+
+    def observe(self, server: Server) -> Any:
+        self.stream.resume()
+        head = str(self.tables[0].metadata()["current-snapshot-id"])
+        eventually(lambda: self.stream.status().get("snapshot-id") == head)
+        return super().observe(server)
+
+
+# Services.
+
+
+class Service(Scenario):
+    """A job that changes no row, however it ends."""
+
+    may_be_resent = True
+    name = ""
+
+    def make(self, server: Server) -> Engine:
+        return two_files(server)
+
+    def prepare(self, server: Server) -> None:
+        self.engine = self.make(server)
+        self.tables = (self.engine.subject,)
+        self.before = self.after = {"t": duckdb_rows(self.engine.subject)}
+
+    def act(self, server: Server) -> Outcome:
+        reply = server.http.post(f"{self.tables[0].path}/services/{self.name}?wait=true")
+        is_done = reply.ok and reply.json()["state"] == "completed"
+        return Outcome.DONE if is_done else Outcome.UNKNOWN
+
+
+class Compact(Service):
+    name = "compact"
+
+    def __init__(self, version: int) -> None:
+        self.version = version
+
+    def make(self, server: Server) -> Engine:
+        engine = two_files(server, self.version, {"frazil.compact.verify": "true"})
+        engine.subject.write(keyed_rows(2, v="y"))
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        assert len(self.engine.files()) == 1 and not self.engine.delete_files()
+
+
+class Cluster(Service):
+    name = "cluster"
+
+    def make(self, server: Server) -> Engine:
+        engine = new_table(server, properties={"frazil.cluster.by": "id"})
+        engine.commit(engine.data_file(keyed_rows(3, 1)), engine.data_file(keyed_rows(4, 2)))
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        assert len(self.engine.files()) == 1
+
+
+class ConvertDeletes(Service):
+    name = "deletes"
+
+    def make(self, server: Server) -> Engine:
+        engine = two_files(server)
+        engine.commit(engine.equality_deletes([{"id": 1}]))
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        assert not self.engine.files(EQUALITY_DELETES)
+
+
+class Index(Service):
+    name = "index"
+
+    def check_done(self, server: Server) -> None:
+        assert self.tables[0].run(self.name)["result"]["indexed-files"] == 0
+
+
+class Statistics(Service):
+    name = "statistics"
+
+    def make(self, server: Server) -> Engine:
+        engine = new_table(server, partition_by=[(2, "identity")])
+        engine.append(keyed_rows(1), ["x"])
+        engine.subject.run(self.name)
+        engine.append(keyed_rows(2, v="y"), ["y"])
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        metadata = self.tables[0].metadata()
+        snapshots = [file["snapshot-id"] for file in metadata["partition-statistics"]]
+        assert snapshots == [metadata["current-snapshot-id"]]
+
+
+class Retention(Service):
+    name = "retention"
+
+    def prepare(self, server: Server) -> None:
+        schema = struct(*SCHEMA["fields"][:1], field(2, "at", "date"), key=(1,))
+        ages = {"frazil.retention.column": "at", "frazil.retention.max-age-ms": "1"}
+        engine = new_table(server, 2, ages, schema)
+        old, new = datetime.date(1971, 1, 1), datetime.date(9000, 1, 1)
+        engine.append([{"id": 1, "at": old}, {"id": 2, "at": new}])
+        engine.append([{"id": 3, "at": old}])
+        self.tables = (engine.subject,)
+        self.before, self.after = self.observe(server), {"t": [{"id": 2, "at": "9000-01-01"}]}
+
+
+class Clean(Service):
+    name = "clean"
+
+    def make(self, server: Server) -> Engine:
+        engine = two_files(server, 2, NO_HISTORY | {"write.metadata.previous-versions-max": "1"})
+        engine.subject.write(keyed_rows(2, v="y"))
+        self.replaced = [local_path(file["file_path"]) for file in engine.files()]
+        engine.subject.run("compact")
+        engine.subject.write(keyed_rows(4))
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        assert len(self.tables[0].metadata()["snapshots"]) == 1
+        self.tables[0].run(self.name)
+        assert not any(file.exists() for file in self.replaced)
+
+
+class Archive(Service):
+    name = "clean"
+
+    def make(self, server: Server) -> Engine:
+        keep_one = {"frazil.archive.max-snapshots": "1", "frazil.archive.min-age-ms": "0"}
+        engine = new_table(server, 2, keep_one | {"frazil.clean.grace-ms": "0"})
+        self.history = {}
+        for key in range(3):
+            made = engine.commit(engine.data_file(keyed_rows(key)), remove=engine.files())
+            self.history[made["snapshot-id"]] = keyed_rows(key)
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        subject = self.tables[0]
+        subject.run(self.name)
+        assert len(subject.metadata()["snapshots"]) == 1
+        assert {at: subject.rows(snapshot_id=at) for at in self.history} == self.history
+
+
+class Orphans(Service):
+    name = "orphans"
+
+    def make(self, server: Server) -> Engine:
+        at_once = {"frazil.clean.orphan-age-ms": "0", "frazil.clean.grace-ms": "0"}
+        engine = two_files(server, properties=at_once)
+        self.orphan = local_path(engine.data_file(keyed_rows(9))["file_path"])
+        return engine
+
+    def check_done(self, server: Server) -> None:
+        self.tables[0].run("clean")
+        assert not self.orphan.exists()
+
+
+# Dropping.
+
+
+class Drop(Scenario):
+    def prepare(self, server: Server) -> None:
+        engine = two_files(server)
+        self.tables, self.uuid = (engine.subject,), engine.metadata["table-uuid"]
+        self.before, self.after = {"t": keyed_rows(1, 2, 3)}, {}
+
+    def drop(self, server: Server) -> requests.Response:
+        return server.http.delete(self.tables[0].iceberg_path, params={"purgeRequested": True})
+
+    def act(self, server: Server) -> Outcome:
+        return outcome_of(self.drop(server))
+
+    def check_done(self, server: Server) -> None:
+        listed = ok(server.http.get("/frazil/v1/dropped-tables"))["dropped-tables"]
+        assert [table["table-uuid"] for table in listed] == [self.uuid]
+
+
+class Restore(Drop):
+    def prepare(self, server: Server) -> None:
+        super().prepare(server)
+        assert self.drop(server).ok
+        self.before, self.after = self.after, self.before
+
+    def act(self, server: Server) -> Outcome:
+        namespace = self.tables[0].identifier[0]
+        path = f"/frazil/v1/namespaces/{namespace}/dropped-tables/{self.uuid}/restore"
+        return outcome_of(server.http.post(path))
+
+    def check_done(self, server: Server) -> None:
+        assert not ok(server.http.get("/frazil/v1/dropped-tables"))["dropped-tables"]
+
+
+class Purge(Scenario):
+    """The deletion of a purged table's files and markers, beside a table that must keep its own."""
+
+    flags = QUICK_MARKERS
+
+    def prepare(self, server: Server) -> None:
+        self.purged = two_files(server, properties={"frazil.clean.grace-ms": "0"}).subject
+        self.location = self.purged.metadata()["location"]
+        self.tables = (table_beside(self.purged, "u"),)
+        self.tables[0].write(keyed_rows(1))
+        self.before = self.after = {"u": keyed_rows(1)}
+
+    def has_gone(self, server: Server) -> bool:
+        return not run_sql(server, "SELECT 1 FROM dropped")
+
+    def act(self, server: Server) -> Outcome:
+        reply = server.http.delete(self.purged.iceberg_path, params={"purgeRequested": True})
+        self.await_in_background(lambda: reply.ok and self.has_gone(server))
+        return Outcome.DONE
+
+    def check_done(self, server: Server) -> None:
+        reply = server.http.delete(self.purged.iceberg_path, params={"purgeRequested": True})
+        assert reply.status_code in (204, 404), reply.text
+
+        def hasten() -> bool:
+            run_sql(server, "UPDATE purges SET due_ms = 0")  # A failed one waits a minute.
+            return self.has_gone(server)
+
+        eventually(hasten)
+        assert not listed_files(self.location)
+
+
+# The server's own life.
+
+
+class Schedule(Service):
+    """Services that start by themselves."""
+
+    def make(self, server: Server) -> Engine:
+        eager = {"frazil.compact.min-files": "2", "frazil.compact.quiet-ms": "0"}
+        return two_files(server, properties=eager | {"frazil.compact.load-quiet-ms": "0"})
+
+    def act(self, server: Server) -> Outcome:
+        turn_on = update("set-properties", updates={"frazil.services.enabled": "true"})
+        reply = RawTable(server.http, *self.tables[0].identifier).try_commit(turn_on)
+        compacted = "SELECT 1 FROM jobs WHERE service = 'compact' AND state = 'completed'"
+        self.await_in_background(lambda: run_sql(server, compacted))
+        return outcome_of(reply)
+
+    def redo(self, server: Server) -> Outcome:
+        self.tables[0].set_properties({"frazil.services.enabled": "true"})
+        return Outcome.DONE
+
+    def check_done(self, server: Server) -> None:
+        eventually(lambda: len(self.engine.files()) == 1)
+        self.tables[0].set_properties(MANUAL)
+        await_jobs(server)
+
+
+class Stop(Commit):
+    """A clean stop, which writes the markers that are waiting."""
+
+    def act(self, server: Server) -> Outcome:
+        outcome = super().act(server)
+        server.stop()
+        return outcome
+
+    def redo(self, server: Server) -> Outcome:
+        return super().act(server)
+
+
+class FirstStart(Scenario):
+    """The migration of an empty database. A start that fails leaves it fit for the next."""
+
+    begins_stopped = True
+
+    def prepare(self, server: Server) -> None:
+        self.tables = (Subject(server, "n"),)
+        self.before = self.after = {"t": keyed_rows(1)}
+
+    def act(self, server: Server) -> Outcome:
+        try:
+            server.start()
+        except AssertionError:
+            assert self.has_fired() and not SANITIZER_REPORT.search(server.log), server.log
+            assert "injected fault" in server.log or not server.log, server.log
+        return Outcome.DONE
+
+    def observe(self, server: Server) -> Any:
+        if not self.existing_tables(server):
+            self.tables[0].write(keyed_rows(1), create="true", key="id")
+        return super().observe(server)
+
+
+COPY_ON_WRITE = {"frazil.write.mode": "copy-on-write"}
+SCENARIOS: dict[str, Callable[[], Scenario]] = {
+    "commit": Commit,
+    "checked-commit": lambda: Commit({"frazil.key.enforce": "true"}, KEY),
+    "transaction": Transaction,
+    "rebase-over-compaction": RebaseOverCompaction,
+    "rebase-of-appends": RebaseOfAppends,
+    "rollback": Rollback,
+    "upsert-v2": lambda: Upsert(2),
+    "upsert-v3": lambda: Upsert(3),
+    "upsert-copy-on-write": lambda: Upsert(2, COPY_ON_WRITE),
+    "keyed-sum": KeyedSum,
+    "tombstone": Tombstone,
+    "create-by-writing": CreateByWriting,
+    "stream": FollowTable,
+    "index": Index,
+    "statistics": Statistics,
+    "deletes": ConvertDeletes,
+    "compact-v2": lambda: Compact(2),
+    "compact-v3": lambda: Compact(3),
+    "cluster": Cluster,
+    "retention": Retention,
+    "clean": Clean,
+    "archive": Archive,
+    "orphans": Orphans,
+    "schedule": Schedule,
+    "drop": Drop,
+    "restore": Restore,
+    "purge": Purge,
+    "stop": Stop,
+    "first-start": FirstStart,
+}

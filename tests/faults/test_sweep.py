@@ -1,0 +1,44 @@
+"""Whichever call to the store or the database fails, replies keep their promises."""
+
+import os
+import random
+from itertools import islice
+
+import pytest
+
+from tests.faults.scenarios import SCENARIOS
+from tests.faults.sweep import DURABLE, Sweep
+
+SEED = int(os.environ.get("FRAZIL_SEED", "1"))
+FAILURES_SHOWN = 5
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_sample_of_faults(name, tmp_path):
+    """One at a call that makes something durable, where most is at stake, and one elsewhere."""
+    print(f"FRAZIL_SEED={SEED}")
+    sweep = Sweep(SCENARIOS[name](), tmp_path)
+    faults = sweep.faults()
+    random.Random(f"{SEED} {name}").shuffle(faults)
+    for is_durable in (True, False):
+        some = (fault for fault in faults if fault.site.startswith(DURABLE) == is_durable)
+        assert any(map(sweep.fires, islice(some, 20)))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_fault(name, tmp_path):
+    sweep = Sweep(SCENARIOS[name](), tmp_path)
+    faults = sweep.faults()
+    fired, failures = 0, []
+    for fault in faults:
+        try:
+            fired += sweep.fires(fault)
+        except Exception as failure:
+            failures.append(failure)
+        if len(failures) == FAILURES_SHOWN:
+            break
+    print(f"{name}: {fired} of {len(faults)} faults fired")
+    if failures:
+        raise ExceptionGroup(name, failures)
+    assert fired > len(faults) / 2
