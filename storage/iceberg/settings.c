@@ -80,6 +80,7 @@ static const Definition definitions[] = {
     {"write.parquet.compression-codec", AT(parquet_codec), CODEC_ZSTD, 0, codecs},
     {"write.parquet.compression-level", AT(parquet_level), CODEC_DEFAULT_LEVEL, -100, NULL},
     {"write.parquet.row-group-size-bytes", AT(parquet_group_size), 128 * MB, 1, NULL},
+    {"write.parquet.row-group-limit", AT(parquet_group_rows), 1 << 20, 1, NULL},
     {"write.parquet.page-size-bytes", AT(parquet_page_size), MB, 1, NULL},
     {"write.parquet.page-row-limit", AT(parquet_page_rows), 0, 1, NULL},
     {"write.parquet.dict-size-bytes", AT(parquet_dictionary_size), 2 * MB, 0, NULL},
@@ -168,6 +169,8 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
         if (text_equal(key, definitions[i].key))
             return read_defined(&definitions[i], text, out, err);
     }
+    if (text_equal(key, "frazil.compact.encode-saving"))
+        return read_ratio(key, text, &out->compact_encode_saving, err);
     if (text_equal(key, "frazil.compact.delete-ratio"))
         return read_ratio(key, text, &out->compact_delete_ratio, err);
     if (text_equal(key, WINDOW_PROPERTY)) {
@@ -205,7 +208,7 @@ Status settings_check(const char *key, const char *value, Error *err)
 
 Status settings_read(const Properties *properties, Settings *out, Error *err)
 {
-    *out = (Settings){.compact_delete_ratio = 0.2};
+    *out = (Settings){.compact_delete_ratio = 0.2, .compact_encode_saving = 0.1};
     for (size_t i = 0; i < COUNT_OF(definitions); i++) {
         memcpy((uint8_t *)out + definitions[i].offset, &definitions[i].usual, sizeof(int64_t));
     }

@@ -33,7 +33,7 @@ typedef struct Settings {
     int64_t merge_tombstone_ms;
 
     int64_t compact_min_files;
-    double compact_delete_ratio;
+    double compact_delete_ratio, compact_encode_saving;
     int64_t compact_quiet_ms, compact_load_quiet_ms, compact_max_delay_ms;
     int64_t compact_verify;
     int64_t manifests_min_count;
@@ -50,7 +50,7 @@ typedef struct Settings {
 
     int64_t target_file_size;
     int64_t parquet_codec; // A Codec.
-    int64_t parquet_level, parquet_group_size, parquet_page_size;
+    int64_t parquet_level, parquet_group_size, parquet_group_rows, parquet_page_size;
     int64_t parquet_page_rows; // 0: not set.
     int64_t parquet_dictionary_size, parquet_bloom_size_max;
     int64_t metrics_max_inferred_columns;

@@ -3,6 +3,7 @@
 #include "storage/parquet/encode_rle.h"
 #include "storage/parquet/format_writer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 // Leaves room for what compression adds to a page at worst, within the header's 32 bits.
@@ -86,15 +87,33 @@ static bool dictionary_pays(const ChunkWriter *chunk, Bytes ids, bool is_last)
     return compressed_size(chunk, ids) + plain * distinct * LATER_GROWTH < plain;
 }
 
+static void close_dictionary(ChunkWriter *chunk)
+{
+    dictionary_close(&chunk->dictionary, chunk->sealed_entries);
+    chunk->dictionary_use = DICTIONARY_CLOSED;
+}
+
+// Turns any ids in the open page back into values.
+static void spell_out_ids(ChunkWriter *chunk)
+{
+    Shredded *open = &chunk->open;
+    if (!open->ids.size)
+        return;
+    const PlainEntries entries = dictionary_entries(&chunk->dictionary);
+    entries_append(&entries, chunk->leaf->width, (const void *)open->ids.data, open->value_count,
+                   &open->values);
+    open->ids.size = open->ids_weight = 0;
+}
+
 // Appends the open page's values as ids, or else closes the dictionary and returns false.
 static bool append_ids(ChunkWriter *chunk, uint32_t *ids, bool is_last)
 {
     DictionaryEncoder *dictionary = &chunk->dictionary;
     const Shredded *open = &chunk->open;
-    const uint32_t known = dictionary->count;
     const size_t start = chunk->waiting.size;
-    bool keep = dictionary_encode(dictionary, open->values.data, open->value_count,
-                                  (size_t)chunk->options->dictionary_size, ids);
+    bool keep =
+        open->ids.size || dictionary_encode(dictionary, open->values.data, open->value_count,
+                                            (size_t)chunk->options->dictionary_size, ids);
     if (keep)
         encode_dictionary_ids(ids, open->value_count, MAX(dictionary->count, 1) - 1,
                               &chunk->waiting);
@@ -105,8 +124,7 @@ static bool append_ids(ChunkWriter *chunk, uint32_t *ids, bool is_last)
     }
     if (!keep) {
         chunk->waiting.size = start;
-        dictionary_close(dictionary, known);
-        chunk->dictionary_use = DICTIONARY_CLOSED;
+        close_dictionary(chunk);
     }
     return keep;
 }
@@ -118,20 +136,31 @@ static void measure_page(ChunkWriter *chunk, Bytes values)
     column_index_add(&chunk->column_index, chunk->leaf, &measure);
 }
 
+// Whether it is quicker to measure the entries that the open page uses than all of its values.
+static bool measures_entries(const ChunkWriter *chunk)
+{
+    const PhysicalType physical = chunk->leaf->element->physical;
+    if (physical == PHYSICAL_BYTE_ARRAY || physical == PHYSICAL_FIXED)
+        return true;
+    return !leaf_is_real(chunk->leaf) && chunk->dictionary.count < chunk->open.ids.size / 8;
+}
+
 static bool seal_with_dictionary(ChunkWriter *chunk, bool is_last)
 {
-    const Shredded *open = &chunk->open;
-    SCOPED(buffer_free) Buffer id_memory = {0};
-    uint32_t *ids = (void *)buffer_extend(&id_memory, open->value_count * sizeof *ids);
+    Shredded *open = &chunk->open;
+    uint32_t *ids =
+        (void *)(open->ids.size ? open->ids.data
+                                : buffer_reserve(&open->ids, open->value_count * sizeof *ids));
     if (!append_ids(chunk, ids, is_last))
         return false;
     chunk->has_dictionary_ids = true;
+    chunk->sealed_entries = chunk->dictionary.count;
 
-    // Scanning numbers is as quick as finding which entries the page uses.
-    const PhysicalType physical = chunk->leaf->element->physical;
     SCOPED(buffer_free) Buffer used = {0};
-    if (physical == PHYSICAL_BYTE_ARRAY || physical == PHYSICAL_FIXED)
+    if (measures_entries(chunk))
         dictionary_gather(&chunk->dictionary, ids, open->value_count, &used);
+    else
+        spell_out_ids(chunk);
     measure_page(chunk, buffer_bytes(used.size ? &used : &open->values));
     return true;
 }
@@ -221,6 +250,8 @@ static size_t end_of_page(const ChunkWriter *chunk, const Column *batch, size_t 
 
 static void sample(ChunkWriter *chunk)
 {
+    if (chunk->seen_weight > 0 || chunk->open.values.size < SAMPLE_SIZE)
+        return;
     chunk->seen_weight = SAMPLE_SIZE;
     chunk->seen_size = compressed_size(chunk, bytes_at(chunk->open.values.data, SAMPLE_SIZE));
 }
@@ -229,16 +260,76 @@ Status chunk_add_rows(ChunkWriter *chunk, const Column *batch, size_t first, siz
 {
     const Shredded *open = &chunk->open;
     while (first < end) {
+        spell_out_ids(chunk);
         const size_t stop = end_of_page(chunk, batch, first, end);
         if (encode_size_bound(chunk->leaf, batch, first, stop) > PAGE_BODY_MAX)
             return FAIL(err, ERR_TOO_LARGE, "a row is too large for a Parquet page");
         if (first < stop)
             TRY(encode_rows(chunk->leaf, batch, first, stop, &chunk->open, err));
-        if (chunk->seen_weight == 0 && open->values.size >= SAMPLE_SIZE)
-            sample(chunk);
+        sample(chunk);
         if (stop < end || shredded_size(open) >= (size_t)chunk->options->page_size)
             seal_page(chunk, false);
         first = stop;
+    }
+    return OK;
+}
+
+// Indexes stay ids once the dictionary has passed its trial, unless the page has values already.
+static bool add_as_ids(ChunkWriter *chunk, const FlatRows *rows)
+{
+    Shredded *open = &chunk->open;
+    if (!rows->indexes || chunk->dictionary_use != DICTIONARY_IN_USE || open->values.size)
+        return false;
+    uint32_t *ids = (void *)buffer_reserve(&open->ids, rows->value_count * sizeof *ids);
+    if (!dictionary_translate(&chunk->dictionary, rows->entries, rows->indexes, rows->value_count,
+                              (size_t)chunk->options->dictionary_size, ids)) {
+        spell_out_ids(chunk);
+        close_dictionary(chunk);
+        return false;
+    }
+    open->ids.size += rows->value_count * sizeof *ids;
+    open->ids_weight += rows->size;
+    return true;
+}
+
+static void add_to_page(ChunkWriter *chunk, const FlatRows *rows)
+{
+    Shredded *open = &chunk->open;
+    if (chunk->leaf->max_definition && rows->valid)
+        buffer_append(&open->definitions, rows->valid, rows->row_count);
+    else if (chunk->leaf->max_definition)
+        memset(buffer_extend(&open->definitions, rows->row_count), 1, rows->row_count);
+    if (rows->value_count && !add_as_ids(chunk, rows)) {
+        spell_out_ids(chunk);
+        if (rows->indexes)
+            entries_append(rows->entries, rows->width, rows->indexes, rows->value_count,
+                           &open->values);
+        else
+            buffer_append(&open->values, rows->plain, rows->size);
+        buffer_reserve(&open->values, PLAIN_SLACK);
+    }
+    open->level_count = open->row_count += rows->row_count;
+    open->value_count += rows->value_count;
+}
+
+Status chunk_add_flat(ChunkWriter *chunk, FlatRows rows, Error *err)
+{
+    const Shredded *open = &chunk->open;
+    const size_t page_size = (size_t)chunk->options->page_size;
+    const size_t level_size = chunk->leaf->max_definition;
+    assert(chunk->leaf->step_count == 1 && rows.width == chunk->leaf->width);
+    if (!level_size && rows.value_count < rows.row_count)
+        return FAIL(err, ERR_INVALID, "a null in required field %s", chunk->leaf->path);
+    while (rows.row_count) {
+        FlatRows fitting =
+            flat_rows_take(&rows, (size_t)chunk->options->page_rows - open->row_count, level_size,
+                           page_size - shredded_size(open));
+        if (!fitting.row_count && !open->row_count)
+            fitting = flat_rows_take(&rows, 1, level_size, SIZE_MAX);
+        add_to_page(chunk, &fitting);
+        sample(chunk);
+        if (rows.row_count || shredded_size(open) >= page_size)
+            seal_page(chunk, false);
     }
     return OK;
 }

@@ -1,6 +1,6 @@
 // Encodes one leaf's chunks, one after another. Rows gather in an open page, as levels and plain
-// values. A full page is sealed: measured, encoded, and left to wait. The caller compresses the
-// pages that wait, so that it can spread those of every leaf over its threads.
+// values or ids. A full page is sealed: measured, encoded, and left to wait. The caller compresses
+// the pages that wait, so that it can spread those of every leaf over its threads.
 // A chunk writer belongs to one thread at a time, except in chunk_compress_page().
 #pragma once
 #include "storage/parquet/bloom.h"
@@ -37,6 +37,7 @@ typedef struct ChunkWriter {
     DictionaryEncoder dictionary;
     DictionaryUse dictionary_use;
     bool has_dictionary_ids;
+    uint32_t sealed_entries; // Those that sealed pages may use.
     Tally tally;
     ColumnIndexBuilder column_index;
     bool has_bloom;
@@ -53,6 +54,9 @@ void chunk_writer_free(ChunkWriter *chunk);
 // Adds the rows from `first` up to `end`.
 MUST_USE Status chunk_add_rows(ChunkWriter *chunk, const Column *batch, size_t first, size_t end,
                                Error *err);
+// The same for up to SLICE_VALUES rows of a leaf at the top level. A null in a required one is
+// ERR_INVALID.
+MUST_USE Status chunk_add_flat(ChunkWriter *chunk, FlatRows rows, Error *err);
 // Seals the last page and the dictionary.
 void chunk_seal(ChunkWriter *chunk);
 

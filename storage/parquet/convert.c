@@ -286,6 +286,34 @@ static Status convert_numbers(const Conversion *conversion, Bytes data, const ui
     return OK;
 }
 
+// Whether 64-bit numbers all lie from `min` to `max`, which are of opposite signs and under 2^62.
+// Only the signs of differences are gathered, which any vector unit can do.
+static bool longs_lie_within(const uint8_t *values, size_t count, int64_t min, int64_t max)
+{
+    uint64_t signs = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t value = load_le64(values + i * sizeof value);
+        signs |= (value - (uint64_t)min) | ((uint64_t)max - value);
+    }
+    return !(signs >> 63);
+}
+
+Status conversion_check(const Conversion *conversion, const uint8_t *values, size_t count,
+                        Error *err)
+{
+    if (conversion->from->physical == PHYSICAL_INT64 && conversion->max < INT64_MAX / 2 &&
+        longs_lie_within(values, count, (int64_t)conversion->min, (int64_t)conversion->max))
+        return OK;
+    const size_t width = physical_width(conversion->from);
+    for (size_t step; count; count -= step, values += step * width) {
+        Int128 numbers[SLICE_VALUES];
+        step = MIN(count, SLICE_VALUES);
+        TRY(load_numbers(conversion, bytes_at(values, step * width), NULL, step, numbers, err));
+        TRY(scale_numbers(conversion, numbers, step, err));
+    }
+    return OK;
+}
+
 static float float_from_half(unsigned half)
 {
     const int exponent = (int)(half >> 10 & 0x1f);

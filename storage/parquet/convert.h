@@ -30,3 +30,7 @@ MUST_USE Status conversion_plan(const SchemaElement *from, const Type *to, Conve
 // `offsets`, and does not count them. A value that does not fit is ERR_UNSUPPORTED.
 MUST_USE Status conversion_apply(const Conversion *conversion, Bytes data, const uint32_t *ends,
                                  size_t count, Column *column, Error *err);
+// Fails as that would for any number of values of a fixed width, in a CONVERSION_NUMBER that does
+// not scale.
+MUST_USE Status conversion_check(const Conversion *conversion, const uint8_t *values, size_t count,
+                                 Error *err);

@@ -103,19 +103,24 @@ static void look_up_byte_arrays(const PageDictionary *dictionary, const uint32_t
     data->size = end;
 }
 
+Status values_decode_indexes(ValueDecoder *decoder, size_t count, uint32_t *out, Error *err)
+{
+    TRY(rle_decode(&decoder->indexes, count, out, err));
+    const uint32_t limit = (uint32_t)decoder->dictionary->count;
+    uint32_t beyond = 0;
+    for (size_t i = 0; i < count; i++)
+        beyond |= out[i] >= limit;
+    if (beyond)
+        return FAIL(err, ERR_CORRUPT, "an index is beyond the dictionary's %u values", limit);
+    return OK;
+}
+
 static Status decode_dictionary(ValueDecoder *decoder, size_t count, Buffer *data, Buffer *ends,
                                 Error *err)
 {
     const PageDictionary *dictionary = decoder->dictionary;
     uint32_t indexes[SLICE_VALUES];
-    TRY(rle_decode(&decoder->indexes, count, indexes, err));
-    const uint32_t limit = (uint32_t)dictionary->count;
-    uint32_t beyond = 0;
-    for (size_t i = 0; i < count; i++)
-        beyond |= indexes[i] >= limit;
-    if (beyond)
-        return FAIL(err, ERR_CORRUPT, "an index is beyond the dictionary's %u values", limit);
-
+    TRY(values_decode_indexes(decoder, count, indexes, err));
     const size_t width = decoder->width;
     uint8_t *out = buffer_extend(data, count * width);
     if (width == 4)
@@ -155,6 +160,25 @@ static Status decode_plain_byte_arrays(ValueDecoder *decoder, size_t count, Buff
         out_ends[i] = (uint32_t)end;
     }
     data->size = end;
+    decoder->in = in;
+    return OK;
+}
+
+Status values_keep_plain(ValueDecoder *decoder, const uint8_t *keep, size_t count, Buffer *out,
+                         Error *err)
+{
+    Cursor in = decoder->in;
+    size_t run = in.offset; // Where the values start that are to be kept, and not yet appended.
+    for (size_t i = 0; i < count; i++) {
+        const size_t start = in.offset;
+        Bytes value;
+        TRY(take_byte_array(&in, &value, err));
+        if (!keep[i]) {
+            buffer_append(out, in.data + run, start - run);
+            run = in.offset;
+        }
+    }
+    buffer_append(out, in.data + run, in.offset - run);
     decoder->in = in;
     return OK;
 }

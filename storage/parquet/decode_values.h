@@ -55,3 +55,10 @@ void value_decoder_free(ValueDecoder *decoder);
 MUST_USE Status values_decode(ValueDecoder *decoder, size_t count, Buffer *data, Buffer *ends,
                               Error *err);
 MUST_USE Status values_skip(ValueDecoder *decoder, size_t count, Error *err);
+
+// For a page that uses a dictionary: gives indexes, which are within it.
+MUST_USE Status values_decode_indexes(ValueDecoder *decoder, size_t count, uint32_t *out,
+                                      Error *err);
+// For a page of plain byte arrays: appends those whose byte in `keep` is set, with their lengths.
+MUST_USE Status values_keep_plain(ValueDecoder *decoder, const uint8_t *keep, size_t count,
+                                  Buffer *out, Error *err);

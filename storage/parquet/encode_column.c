@@ -1,5 +1,7 @@
 #include "storage/parquet/encode_column.h"
 
+#include "storage/parquet/flat_rows.h"
+
 #include <assert.h>
 
 // Some slots of a column. A null or empty parent owns no slot of a list's child, so the rows of a
@@ -12,6 +14,7 @@ typedef struct Slots {
 void shredded_clear(Shredded *shredded)
 {
     shredded->definitions.size = shredded->repetitions.size = shredded->values.size = 0;
+    shredded->ids.size = shredded->ids_weight = 0;
     shredded->row_count = shredded->level_count = shredded->value_count = 0;
 }
 
@@ -20,6 +23,7 @@ void shredded_free(Shredded *shredded)
     buffer_free(&shredded->definitions);
     buffer_free(&shredded->repetitions);
     buffer_free(&shredded->values);
+    buffer_free(&shredded->ids);
     shredded_clear(shredded);
 }
 
@@ -187,33 +191,17 @@ static Slots append_levels(const WriterLeaf *leaf, Slots slots, Shredded *out)
     return slots;
 }
 
-// Without a branch: a null is stored too, and the next value overwrites it.
-static inline __attribute__((always_inline)) uint8_t *
-copy_valid(const uint8_t *values, const uint8_t *valid, size_t count, size_t width, uint8_t *out)
-{
-    for (size_t i = 0; i < count; i++) {
-        memcpy(out, values + i * width, width);
-        out += valid[i] * width;
-    }
-    return out;
-}
-
 static void append_fixed(Slots slots, size_t width, Shredded *out)
 {
-    const size_t count = slots.end - slots.first;
+    size_t count = slots.end - slots.first;
     const uint8_t *values = slots.column->values.data + slots.first * width;
-    uint8_t *start = buffer_reserve(&out->values, count * width + PLAIN_SLACK), *end;
-    if (slots.column->null_count) {
-        const uint8_t *valid = slots.column->valid.data + slots.first;
-        end = width == 8   ? copy_valid(values, valid, count, 8, start)
-              : width == 4 ? copy_valid(values, valid, count, 4, start)
-              : width == 1 ? copy_valid(values, valid, count, 1, start)
-                           : copy_valid(values, valid, count, width, start);
-    } else {
-        end = mempcpy(start, values, count * width);
-    }
-    out->values.size += (size_t)(end - start);
-    out->value_count += (size_t)(end - start) / width;
+    uint8_t *at = buffer_reserve(&out->values, count * width + PLAIN_SLACK);
+    if (slots.column->null_count)
+        count = items_keep(values, width, slots.column->valid.data + slots.first, count, at);
+    else
+        memcpy(at, values, count * width);
+    out->values.size += count * width;
+    out->value_count += count;
 }
 
 static void append_byte_arrays(Slots slots, Shredded *out)

@@ -11,6 +11,8 @@
 typedef struct Shredded {
     Buffer definitions, repetitions; // A byte a level; empty when the leaf has no such levels.
     Buffer values;                   // Those that are not null.
+    Buffer ids;                      // In their place, a uint32_t each from the chunk's dictionary,
+    size_t ids_weight;               // and the size of the values that those stand for.
     size_t row_count, level_count, value_count;
 } Shredded;
 
@@ -19,7 +21,8 @@ void shredded_free(Shredded *shredded);
 
 static inline size_t shredded_size(const Shredded *shredded)
 {
-    return shredded->definitions.size + shredded->repetitions.size + shredded->values.size;
+    return shredded->definitions.size + shredded->repetitions.size + shredded->values.size +
+           shredded->ids_weight;
 }
 
 // The bytes of the plain value at `at`, with a byte array's length.

@@ -1,7 +1,9 @@
 #include "storage/parquet/encode_dictionary.h"
 
+#include "storage/parquet/decode_bits.h"
 #include "storage/parquet/encode_column.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -160,6 +162,55 @@ bool dictionary_encode(DictionaryEncoder *dictionary, const uint8_t *values, siz
     }
 }
 
+// Returns whether all of them have a translation.
+static bool translate(const uint32_t *restrict translations, const uint32_t *restrict indexes,
+                      size_t count, uint32_t *restrict out_ids)
+{
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        out_ids[i] = translations[indexes[i]] - 1;
+        bits |= out_ids[i];
+    }
+    return bits != UINT32_MAX;
+}
+
+bool dictionary_translate(DictionaryEncoder *dictionary, const PlainEntries *source,
+                          const uint32_t *indexes, size_t count, size_t size_max, uint32_t *out_ids)
+{
+    assert(count <= SLICE_VALUES);
+    if (dictionary->source != source->serial) {
+        const size_t size = source->count * sizeof(uint32_t);
+        dictionary->source = source->serial;
+        dictionary->translations.size = 0;
+        memset(buffer_extend(&dictionary->translations, size), 0, size);
+    }
+    uint32_t *translations = (void *)dictionary->translations.data;
+    if (translate(translations, indexes, count, out_ids))
+        return true;
+
+    uint32_t fresh[SLICE_VALUES] = {0};
+    size_t fresh_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        fresh[fresh_count] = indexes[i];
+        fresh_count += !translations[indexes[i]];
+        translations[indexes[i]] += !translations[indexes[i]]; // Until it is known.
+    }
+    SCOPED(buffer_free) Buffer values = {0};
+    entries_append(source, dictionary->width, fresh, fresh_count, &values);
+    if (!dictionary_encode(dictionary, values.data, fresh_count, size_max, out_ids))
+        return false;
+    for (size_t i = 0; i < fresh_count; i++)
+        translations[fresh[i]] = out_ids[i] + 1;
+    return translate(translations, indexes, count, out_ids);
+}
+
+PlainEntries dictionary_entries(const DictionaryEncoder *dictionary)
+{
+    return (PlainEntries){.data = dictionary->entries.data,
+                          .starts = (const void *)dictionary->starts.data,
+                          .count = dictionary->count};
+}
+
 void dictionary_close(DictionaryEncoder *dictionary, uint32_t count)
 {
     if (count && count < dictionary->count)
@@ -168,6 +219,8 @@ void dictionary_close(DictionaryEncoder *dictionary, uint32_t count)
     free(dictionary->slots);
     dictionary->slots = NULL;
     dictionary->slot_bits = 0;
+    dictionary->source = 0;
+    buffer_free(&dictionary->translations);
     buffer_free(&dictionary->starts);
     if (!count)
         buffer_free(&dictionary->entries);
@@ -184,13 +237,14 @@ void dictionary_gather(const DictionaryEncoder *dictionary, const uint32_t *ids,
     uint8_t *used = heap_alloc(dictionary->count + 1, 1);
     for (size_t i = 0; i < count; i++)
         used[ids[i]] = 1;
+    uint32_t *distinct = heap_resize(NULL, (count + 1) * sizeof *distinct);
+    size_t distinct_count = 0;
     for (uint32_t id = 0; id < dictionary->count; id++) {
-        if (used[id]) {
-            const uint8_t *entry =
-                dictionary->entries.data + entry_start(dictionary, dictionary->width, id);
-            buffer_append(out, entry, plain_size(entry, dictionary->width));
-        }
+        distinct[distinct_count] = id;
+        distinct_count += used[id];
     }
-    buffer_reserve(out, PLAIN_SLACK);
+    const PlainEntries entries = dictionary_entries(dictionary);
+    entries_append(&entries, dictionary->width, distinct, distinct_count, out);
+    free(distinct);
     free(used);
 }

@@ -1,7 +1,7 @@
 // Numbers the distinct plain values of a column chunk in the order in which they first appear.
 // Values are equal when their bytes are, so NaN payloads and the sign of zero survive.
 #pragma once
-#include "base/buffer.h"
+#include "storage/parquet/flat_rows.h"
 
 // Zero-initialised but for `width`, it is empty.
 typedef struct DictionaryEncoder {
@@ -11,6 +11,8 @@ typedef struct DictionaryEncoder {
     Buffer starts;   // For byte arrays, a uint32_t for each entry.
     uint32_t *slots; // Open addressing: an id plus one, or 0.
     unsigned slot_bits;
+    uint64_t source;     // The serial of another dictionary's entries,
+    Buffer translations; // and for each of them a uint32_t: its id here plus one, or 0.
 } DictionaryEncoder;
 
 void dictionary_free(DictionaryEncoder *dictionary); // Leaves it empty.
@@ -20,6 +22,14 @@ void dictionary_free(DictionaryEncoder *dictionary); // Leaves it empty.
 // closed.
 bool dictionary_encode(DictionaryEncoder *dictionary, const uint8_t *values, size_t count,
                        size_t size_max, uint32_t *out_ids);
+
+// The same for up to SLICE_VALUES values that are indexes into other entries, each of which is
+// looked up only the first time.
+bool dictionary_translate(DictionaryEncoder *dictionary, const PlainEntries *source,
+                          const uint32_t *indexes, size_t count, size_t size_max,
+                          uint32_t *out_ids);
+
+PlainEntries dictionary_entries(const DictionaryEncoder *dictionary); // Until it next changes.
 
 // Keeps only the first `count` entries, and encodes no more.
 void dictionary_close(DictionaryEncoder *dictionary, uint32_t count);

@@ -372,6 +372,13 @@ static bool keep_staged(LeafReader *leaf, int64_t row)
     return false;
 }
 
+static Status check_end(const LeafReader *leaf, Error *err)
+{
+    if (leaf->row == leaf->pages.row_count && leaf->page.levels_left)
+        return FAIL(err, ERR_CORRUPT, "the pages hold more rows than their row group");
+    return OK;
+}
+
 Status leaf_stage(LeafReader *leaf, int64_t row, size_t count, size_t size, Error *err)
 {
     assert(count && row + (int64_t)count <= leaf->pages.row_count);
@@ -380,8 +387,7 @@ Status leaf_stage(LeafReader *leaf, int64_t row, size_t count, size_t size, Erro
     TRY(move_to_row(leaf, row, err));
     for (bool staged = true; staged;)
         TRY(stage_next(leaf, row + (int64_t)count, size, &staged, err));
-    if (leaf->row == leaf->pages.row_count && leaf->page.levels_left)
-        return FAIL(err, ERR_CORRUPT, "the pages hold more rows than their row group");
+    TRY(check_end(leaf, err));
 
     leaf->rows_staged = (size_t)(leaf->row - row);
     assert(leaf->rows_staged);
@@ -422,4 +428,30 @@ LeafRows leaf_take(LeafReader *leaf, size_t count)
     leaf->levels_taken += rows.level_count;
     leaf->slots_taken += rows.slot_count;
     return rows;
+}
+
+Status leaf_foresee_flat(LeafReader *leaf, size_t *out_rows, size_t *out_row_size, Error *err)
+{
+    const PagePlace *page = &leaf->page;
+    TRY(reach_levels(leaf, err));
+    TRY(open_levels(leaf, err));
+    TRY(expected_level_size(leaf, out_row_size, err));
+    // While only nulls are in sight, nothing is known of the values after them.
+    *out_rows = page->values_open ? page->levels_left : MIN(page->levels_left, SLICE_VALUES);
+    return OK;
+}
+
+Status leaf_take_flat(LeafReader *leaf, size_t count, uint8_t *valid, size_t *out_present,
+                      Error *err)
+{
+    assert(count <= leaf->page.levels_left && leaf->plan->node->max_definition <= 1);
+    *out_present = count;
+    if (leaf->plan->node->max_definition) {
+        TRY(levels_decode(&leaf->page.definitions, count, valid, err));
+        *out_present = levels_count(valid, count, 1);
+    }
+    if (*out_present)
+        TRY(ready_values(leaf, err));
+    pass_slice(leaf, (Slice){count, count});
+    return check_end(leaf, err);
 }

@@ -52,3 +52,12 @@ void leaf_start_group(LeafReader *leaf, const RowGroup *group);
 MUST_USE Status leaf_stage(LeafReader *leaf, int64_t row, size_t count, size_t size, Error *err);
 
 LeafRows leaf_take(LeafReader *leaf, size_t count); // Of the staged rows.
+
+// In place of staging, for a leaf at the top level whose row group is read from start to end.
+// Gives how many rows can be taken next, at least one, and the bytes to expect of each.
+MUST_USE Status leaf_foresee_flat(LeafReader *leaf, size_t *out_rows, size_t *out_row_size,
+                                  Error *err);
+// Takes up to SLICE_VALUES of those. If any is null, `valid` gets a byte for each. The caller then
+// takes the *out_present values from the leaf's decoder.
+MUST_USE Status leaf_take_flat(LeafReader *leaf, size_t count, uint8_t *valid, size_t *out_present,
+                               Error *err);

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "storage/parquet/assemble.h"
+#include "storage/parquet/reader_parts.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -120,7 +121,7 @@ static const RowGroup *find_group(const ParquetFile *file, int64_t row)
 
 static const ColumnChunk *chunk_of(const ParquetReader *reader, const RowGroup *group, size_t leaf)
 {
-    return &group->chunks[reader->plan.leaves.items[leaf].node->first_leaf];
+    return &group->chunks[reader->leaves[leaf].plan->node->first_leaf];
 }
 
 // The bytes that the projection needs of a row group.
@@ -293,5 +294,47 @@ Status parquet_read(ParquetReader *reader, size_t max_rows, Column *batch, size_
     TRY_WITH(read_rows(reader, max_rows, batch, err), err, "%s: row group %td", file->location,
              reader->group - file->groups);
     *out_rows = (size_t)(reader->row - first);
+    return OK;
+}
+
+const char *parquet_created_by(const ParquetFile *file)
+{
+    return file->created_by;
+}
+
+const ParquetFile *reader_file(const ParquetReader *reader)
+{
+    return reader->file;
+}
+
+const Type *reader_type(const ParquetReader *reader)
+{
+    return reader->type;
+}
+
+const Plan *reader_plan(const ParquetReader *reader)
+{
+    return &reader->plan;
+}
+
+LeafReader *reader_narrow(ParquetReader *reader, const bool *wanted)
+{
+    assert(!reader->group);
+    size_t kept = 0;
+    for (size_t i = 0; i < reader->leaf_count; i++) {
+        if (wanted[i])
+            reader->leaves[kept++] = reader->leaves[i];
+        else
+            leaf_free(&reader->leaves[i]);
+    }
+    reader->leaf_count = kept;
+    return reader->leaves;
+}
+
+Status reader_start_group(ParquetReader *reader, size_t group, Error *err)
+{
+    reader->row = reader->file->groups[group].first_row;
+    TRY_WITH(enter_group(reader, false, err), err, "%s: row group %zu", reader->file->location,
+             group);
     return OK;
 }

@@ -20,6 +20,7 @@ typedef struct ParquetGroup {
 } ParquetGroup;
 
 int64_t parquet_row_count(const ParquetFile *file);
+const char *parquet_created_by(const ParquetFile *file); // Empty when it does not say.
 size_t parquet_group_count(const ParquetFile *file);
 ParquetGroup parquet_group(const ParquetFile *file, size_t index);
 

@@ -3,10 +3,13 @@
 #include "base/parallel.h"
 #include "storage/parquet/chunk_writer.h"
 #include "storage/parquet/copy.h"
+#include "storage/parquet/decode_bits.h"
+#include "storage/parquet/relay.h"
 
 #include <assert.h>
 
 #define DEFAULT_GROUP_SIZE (INT64_C(128) << 20)
+#define DEFAULT_GROUP_ROWS (INT64_C(1) << 20)
 #define DEFAULT_PAGE_SIZE (INT64_C(1) << 20)
 #define DEFAULT_PAGE_ROWS 20000
 #define DEFAULT_DICTIONARY_SIZE (INT64_C(2) << 20)
@@ -51,6 +54,7 @@ static int64_t limit_or(int64_t limit, int64_t fallback)
 static ParquetOptions complete_options(ParquetOptions options, Arena *arena)
 {
     options.group_size = options.group_size > 0 ? options.group_size : DEFAULT_GROUP_SIZE;
+    options.group_rows = options.group_rows > 0 ? options.group_rows : DEFAULT_GROUP_ROWS;
     options.page_size = limit_or(options.page_size, DEFAULT_PAGE_SIZE);
     options.page_rows = limit_or(options.page_rows, DEFAULT_PAGE_ROWS);
     options.dictionary_size = limit_or(options.dictionary_size, DEFAULT_DICTIONARY_SIZE);
@@ -154,23 +158,28 @@ static size_t slice_size(const ParquetWriter *writer)
     return MIN(SLICE_SIZE_MAX, (size_t)writer->options.group_size / SLICES_PER_GROUP_MIN);
 }
 
-// Encodes the rows after the slice's end that come to `room` bytes, or else one, and makes the
-// slice those rows.
-static Status encode_next(Slice *slice, size_t room, Error *err)
+static Status compress_if_due(ParquetWriter *writer, Error *err)
+{
+    return waiting_size(writer) >= slice_size(writer) ? compress_waiting(writer, err) : OK;
+}
+
+// Encodes up to `rows_max` rows after the slice's end that come to `room` bytes, or else one, and
+// makes the slice those rows.
+static Status encode_next(Slice *slice, size_t rows_max, size_t room, Error *err)
 {
     ParquetWriter *writer = slice->writer;
     const WriterLeaf *leaves = writer->output.schema.leaves.items + slice->first_leaf;
     const size_t leaf_count = writer->chunk_count - slice->first_leaf;
     slice->first = slice->end;
-    slice->end =
-        encode_fit(leaves, leaf_count, slice->batch, slice->first, slice->batch->count, room);
+    slice->end = encode_fit(leaves, leaf_count, slice->batch, slice->first,
+                            slice->first + MIN(rows_max, slice->batch->count - slice->first), room);
     slice->end = MAX(slice->end, slice->first + 1);
 
     size_t size = 0;
     for (size_t i = 0; i < leaf_count; i++)
         size += encode_size_bound(&leaves[i], slice->batch, slice->first, slice->end);
     TRY(run_tasks(leaf_count, size, add_rows_task, slice, err));
-    return waiting_size(writer) >= slice_size(writer) ? compress_waiting(writer, err) : OK;
+    return compress_if_due(writer, err);
 }
 
 static Status check_required(const Slice *slice, Error *err)
@@ -223,18 +232,95 @@ static int64_t group_size(const ParquetWriter *writer)
     return size;
 }
 
+static size_t rows_left_in_group(const ParquetWriter *writer)
+{
+    return (size_t)(writer->options.group_rows - writer->group_rows);
+}
+
+static Status count_rows(ParquetWriter *writer, size_t count, Error *err)
+{
+    writer->group_rows += (int64_t)count;
+    return !rows_left_in_group(writer) || group_size(writer) >= writer->options.group_size
+               ? end_group(writer, err)
+               : OK;
+}
+
 Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err)
 {
     assert(batch->type->field_count == writer->type->field_count);
     Slice slice = {.writer = writer, .batch = batch};
     TRY(check_required(&slice, err));
     while (slice.end < batch->count) {
-        TRY(encode_next(&slice, slice_size(writer), err));
-        writer->group_rows += (int64_t)(slice.end - slice.first);
-        if (group_size(writer) >= writer->options.group_size)
-            TRY(end_group(writer, err));
+        TRY(encode_next(&slice, rows_left_in_group(writer), slice_size(writer), err));
+        TRY(count_rows(writer, slice.end - slice.first, err));
     }
     return OK;
+}
+
+typedef struct RelayedLeaf {
+    size_t index, size;
+} RelayedLeaf;
+
+// Rows of a relay, with a slice of the fields that it does not carry.
+typedef struct RelayedSlice {
+    Slice rest;
+    const RelayedRows *rows;
+    size_t count;
+    VEC(RelayedLeaf) leaves;
+} RelayedSlice;
+
+static int largest_leaf_first(const void *a, const void *b)
+{
+    const size_t left = ((const RelayedLeaf *)a)->size, right = ((const RelayedLeaf *)b)->size;
+    return (left < right) - (left > right);
+}
+
+static Status add_relayed_task(void *context, size_t index, Error *err)
+{
+    RelayedSlice *slice = context;
+    const size_t leaf = slice->leaves.items[index].index;
+    ChunkWriter *chunk = &slice->rest.writer->chunks[leaf];
+    const size_t field = chunk->leaf->steps[0].child;
+    if (relay_row_size(slice->rows->relay, field))
+        return relay_pour(slice->rows, slice->count, field, chunk, err);
+    TRY(encode_check_required(chunk->leaf, slice->rest.batch, err));
+    return add_rows_task(&slice->rest, leaf, err);
+}
+
+Status parquet_write_relayed(ParquetWriter *writer, RelayedRows *rows, size_t size_max, Error *err)
+{
+    // A view with the writer's type, in which nobody reads the children that the relay carries.
+    SCOPED(arena_release) Arena scratch = {0};
+    Column batch = {.type = writer->type, .count = rows->rest->count};
+    batch.children = ARENA_ARRAY(&scratch, Column, writer->type->field_count);
+    size_t row_size = column_size(rows->rest) / MAX(batch.count, 1);
+    for (size_t field = 0, next = 0; field < writer->type->field_count; field++) {
+        row_size += relay_row_size(rows->relay, field);
+        if (!relay_row_size(rows->relay, field))
+            batch.children[field] = rows->rest->children[next++];
+    }
+
+    RelayedSlice slice = {.rows = rows};
+    slice.count = MIN(
+        MIN(rows->count, relay_rows_foreseen(rows->relay)),
+        MIN(MIN(size_max, slice_size(writer)) / MAX(row_size, 1) + 1, rows_left_in_group(writer)));
+    const size_t kept = levels_count(rows->keep, slice.count, 1);
+    slice.rest = (Slice){writer, 0, &batch, rows->rest_first, rows->rest_first + kept};
+    for (size_t i = 0; i < writer->chunk_count; i++) {
+        const WriterLeaf *leaf = writer->chunks[i].leaf;
+        const size_t relayed_size = relay_row_size(rows->relay, leaf->steps[0].child) * slice.count;
+        VEC_PUSH(&scratch, slice.leaves,
+                 (RelayedLeaf){i, relayed_size ? relayed_size
+                                               : encode_size_bound(leaf, &batch, slice.rest.first,
+                                                                   slice.rest.end)});
+    }
+    VEC_SORT(slice.leaves, largest_leaf_first);
+    TRY(run_tasks(slice.leaves.count, slice.count * row_size, add_relayed_task, &slice, err));
+    rows->count -= slice.count;
+    rows->keep += slice.count;
+    rows->rest_first += kept;
+    TRY(compress_if_due(writer, err));
+    return count_rows(writer, kept, err);
 }
 
 int64_t parquet_writer_size(const ParquetWriter *writer)
@@ -272,7 +358,7 @@ static Status encode_rest(ParquetWriter *writer, size_t field_count, const Colum
         .writer = writer, .first_leaf = leaves_of_fields(writer, field_count), .batch = &batch};
     TRY(check_required(&slice, err));
     while (slice.end < batch.count)
-        TRY(encode_next(&slice, SLICE_SIZE_MAX, err));
+        TRY(encode_next(&slice, SIZE_MAX, SLICE_SIZE_MAX, err));
     return OK;
 }
 

@@ -9,7 +9,7 @@
 typedef struct ParquetOptions {
     Codec codec;
     int level;
-    int64_t group_size; // Compressed bytes at which a row group ends.
+    int64_t group_size, group_rows; // Compressed bytes, and rows, at which a row group ends.
     // Bytes before compression, or rows. Only a page of one row may pass `page_size`.
     int64_t page_size, page_rows, dictionary_size;
 
@@ -34,6 +34,12 @@ void parquet_writer_drain(ParquetWriter *writer, Buffer *out);
 
 // Borrows the batch for the call. A null in a required field is ERR_INVALID.
 MUST_USE Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err);
+
+struct RelayedRows;
+// The same for a relay of the writer's type. Takes at least one of the rows, and about `size_max`
+// bytes of them at most.
+MUST_USE Status parquet_write_relayed(ParquetWriter *writer, struct RelayedRows *rows,
+                                      size_t size_max, Error *err);
 
 // About how large the file would be if it ended now.
 int64_t parquet_writer_size(const ParquetWriter *writer);

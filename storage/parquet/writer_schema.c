@@ -23,7 +23,7 @@ static void annotate(SchemaElement *element, PhysicalType physical, LogicalKind 
     element->converted = converted;
 }
 
-static void describe_decimal(SchemaElement *element, const Type *type)
+void writer_schema_describe_decimal(SchemaElement *element, const Type *type)
 {
     const PhysicalType physical = type->precision <= INT32_DIGITS   ? PHYSICAL_INT32
                                   : type->precision <= INT64_DIGITS ? PHYSICAL_INT64
@@ -64,7 +64,7 @@ static bool describe(SchemaElement *element, const Type *type)
         element->physical = PHYSICAL_DOUBLE;
         return true;
     case TYPE_DECIMAL:
-        describe_decimal(element, type);
+        writer_schema_describe_decimal(element, type);
         return true;
     case TYPE_DATE:
         annotate(element, PHYSICAL_INT32, LOGICAL_DATE, CONVERTED_DATE);

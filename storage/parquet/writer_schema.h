@@ -33,6 +33,8 @@ typedef struct WriterSchema {
 // ERR_UNSUPPORTED.
 MUST_USE Status writer_schema_build(const Type *type, Arena *arena, WriterSchema *out, Error *err);
 
+void writer_schema_describe_decimal(SchemaElement *element, const Type *type);
+
 static inline bool leaf_is_real(const WriterLeaf *leaf)
 {
     return leaf->element->physical == PHYSICAL_FLOAT || leaf->element->physical == PHYSICAL_DOUBLE;

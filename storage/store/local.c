@@ -23,6 +23,7 @@
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 // How often a writer makes its folders again while another process keeps pruning them.
 #define REMAKES_MAX 100
+#define FLUSH_SIZE ((size_t)4 << 20)
 
 typedef struct Local {
     StoreBackend backend;
@@ -281,6 +282,7 @@ typedef struct LocalWriter {
     StorePath path;
     Entry entry; // Where the file will go.
     int fd;
+    size_t unflushed;   // Bytes that the disk has not been asked to write.
     char temporary[48]; // Its name in the same folder meanwhile; empty while it has none.
 } LocalWriter;
 
@@ -348,8 +350,20 @@ static Status local_writer_open(StoreBackend *self, StorePath path, Arena *arena
     return act_in_folder(writer, create_temporary, err);
 }
 
+// Sets the disk to work while more is made, so that the sync at the end finds little left. It waits
+// for nothing, and so leaves any failure for that sync to report.
+static void start_flushing(LocalWriter *writer)
+{
+    if (writer->unflushed < FLUSH_SIZE)
+        return;
+    sync_file_range(writer->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    writer->unflushed = 0;
+}
+
 static Status local_write(StoreWriter *writer, Bytes bytes, Error *err)
 {
+    start_flushing((LocalWriter *)writer);
+    ((LocalWriter *)writer)->unflushed += bytes.size;
     for (size_t done = 0; done < bytes.size;) {
         const ssize_t put =
             write(((LocalWriter *)writer)->fd, bytes.data + done, bytes.size - done);

@@ -86,14 +86,18 @@ static Status write_whole(DataWriter *writer, const Column *batch, Error *err)
     return data_writer_roll(writer, err);
 }
 
+// Rows that are large beside the target go in slices, so that files can end between them.
+static size_t slice_size(const DataWriter *writer)
+{
+    return (size_t)writer->output->settings.target_file_size / 4;
+}
+
 Status data_writer_write(DataWriter *writer, const Column *batch, Error *err)
 {
     if (!batch->count)
         return OK;
-    // A batch that is large beside the target goes in slices, so that files can end between them.
     const size_t row_size = column_size(batch) / batch->count + 1;
-    const size_t step =
-        MAX((size_t)writer->output->settings.target_file_size / 4 / row_size, SLICE_ROWS_MIN);
+    const size_t step = MAX(slice_size(writer) / row_size, SLICE_ROWS_MIN);
     if (step >= batch->count)
         return write_whole(writer, batch, err);
     SCOPED(column_free) Column slice = column_of(batch->type);
@@ -102,4 +106,18 @@ Status data_writer_write(DataWriter *writer, const Column *batch, Error *err)
         TRY(write_whole(writer, &slice, err));
     }
     return OK;
+}
+
+Status data_writer_write_relayed(DataWriter *writer, RelayedRows rows, Error *err)
+{
+    for (;;) {
+        if (!writer->parquet) // No file is started without a row to go in it.
+            TRY(relay_skip_dropped(&rows, err));
+        if (!rows.count)
+            return OK;
+        ParquetWriter *parquet;
+        TRY(data_writer_parquet(writer, &parquet, err));
+        TRY(parquet_write_relayed(parquet, &rows, slice_size(writer), err));
+        TRY(data_writer_roll(writer, err));
+    }
 }

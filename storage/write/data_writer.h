@@ -1,6 +1,7 @@
 // Writes one partition's rows as Parquet files of about the table's target size. A writer belongs
 // to one thread at a time, and cannot be used after a failure.
 #pragma once
+#include "storage/parquet/relay.h"
 #include "storage/write/output.h"
 
 typedef struct DataWriter {
@@ -24,6 +25,7 @@ DataWriter *data_writer_open(const Output *output, const Type *type, const Conte
                              Arena *arena);
 
 MUST_USE Status data_writer_write(DataWriter *writer, const Column *batch, Error *err);
+MUST_USE Status data_writer_write_relayed(DataWriter *writer, RelayedRows rows, Error *err);
 
 // The file being written, started if need be, for copying row groups into. Call
 // data_writer_roll() afterwards.

@@ -82,6 +82,7 @@ ParquetOptions output_parquet_options(const Output *output, FileContent content,
     return (ParquetOptions){.codec = (Codec)settings->parquet_codec,
                             .level = (int)MIN(settings->parquet_level, 100),
                             .group_size = settings->parquet_group_size,
+                            .group_rows = settings->parquet_group_rows,
                             .page_size = settings->parquet_page_size,
                             .page_rows = settings->parquet_page_rows ? settings->parquet_page_rows
                                                                      : usual_page_rows,

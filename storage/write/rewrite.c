@@ -1,6 +1,7 @@
 #include "storage/write/rewrite.h"
 
 #include "storage/scan/table_scan.h"
+#include "storage/write/copy_trial.h"
 #include "storage/write/data_writer.h"
 #include "storage/write/reorder.h"
 #include "storage/write/row_map.h"
@@ -11,6 +12,8 @@
 // A row group this large scans about as fast as any, so it is worth keeping as it is.
 #define COPY_ROWS_MIN 20000
 #define COPY_SIZE_MIN (INT64_C(8) << 20)
+// But writers often spend much of a group with fewer rows than this on dictionaries.
+#define COPY_UNTRIED_ROWS_MIN 100000
 // Row lineage for a copied group is held in memory.
 #define COPY_LINEAGE_ROWS_MAX (INT64_C(2) << 20)
 // Shares of the memory. The rest is for batches, pages and what the allocator keeps.
@@ -18,6 +21,7 @@
 #define ROW_GROUP_SHARE 8
 #define BATCH_SHARE 64
 #define FIRST_BATCH_ROWS 256
+#define RELAYED_ROWS (INT64_C(1) << 17)
 
 typedef struct Rewriter {
     const RewriteTools *tools;
@@ -26,6 +30,7 @@ typedef struct Rewriter {
     Type type;
     DataWriter *writer;
     Reorder *reorder; // Or NULL.
+    CopyTrials trials;
     size_t batch_rows;
     const ContentFile *unread;
     Column *read, *kept;
@@ -74,15 +79,22 @@ static Status expect_counts(Rewriter *rewriter, const ContentFile *file, Error *
     return OK;
 }
 
-// The batch just read, which began at `first`, without the dropped rows.
-static const Column *drop_rows(Rewriter *rewriter, const RowSet *dropped, int64_t first)
+static void forget_nulls(Rewriter *rewriter, size_t field, int64_t count)
 {
-    const Column *read = rewriter->read;
-    const Column *kept = batch_without(read, first, dropped, rewriter->kept);
-    for (size_t i = 0; i < rewriter->type.field_count; i++) {
-        if (rewriter->expected_nulls[i] >= 0)
-            rewriter->expected_nulls[i] -=
-                (int64_t)(read->children[i].null_count - kept->children[i].null_count);
+    if (rewriter->expected_nulls[field] >= 0)
+        rewriter->expected_nulls[field] -= count;
+}
+
+// A batch of some of the fields, which began at `first`, without the dropped rows.
+static const Column *drop_rows(Rewriter *rewriter, const Column *read, const RowSet *dropped,
+                               int64_t first, Column *scratch)
+{
+    const Column *kept = batch_without(read, first, dropped, scratch);
+    for (size_t i = 0, field = 0; i < read->type->field_count; i++) {
+        while (rewriter->type.fields[field].id != read->type->fields[i].id)
+            field++;
+        forget_nulls(rewriter, field,
+                     (int64_t)(read->children[i].null_count - kept->children[i].null_count));
     }
     return kept;
 }
@@ -137,13 +149,92 @@ static Status encode_group(Rewriter *rewriter, const RewriteInput *input, FileSc
         const int64_t first = scan->position;
         column_clear(rewriter->read);
         TRY(blame(rewriter, input->file, read_some(rewriter, scan, end, rewriter->read, err)));
-        const Column *kept = drop_rows(rewriter, input->dropped, first);
+        const Column *kept =
+            drop_rows(rewriter, rewriter->read, input->dropped, first, rewriter->kept);
         if (rewriter->settings->compact_verify)
             add_to_checksum(rewriter, &rewriter->checksum, kept);
         TRY_WITH(rewriter->reorder ? reorder_add(rewriter->reorder, kept, err)
                                    : data_writer_write(rewriter->writer, kept, err),
                  err, "rewriting %s", input->file->path);
         advance(rewriter, size_of_rows(input->file, scan->position - first));
+    }
+    return OK;
+}
+
+// An input's simple columns, and a scan of its others.
+typedef struct Relaying {
+    ParquetRelay *relay; // NULL when all go by batches.
+    FileScan rest;
+    Column *read, *kept;
+    Buffer keep;
+} Relaying;
+
+static Status start_relaying(Rewriter *rewriter, const FileScan *scan, Arena *arena, Relaying *out,
+                             Error *err)
+{
+    if (rewriter->reorder || rewriter->settings->compact_verify)
+        return OK;
+    out->relay = relay_open(scan->reader, arena);
+    if (!out->relay)
+        return OK;
+    const Type *type = relay_rest_type(out->relay);
+    out->read = column_in(arena, type);
+    out->kept = column_in(arena, type);
+    buffer_tie(&out->keep, arena);
+    return type->field_count
+               ? file_scan_open(rewriter->view, scan->file, type, arena, &out->rest, err)
+               : OK;
+}
+
+static void mark_kept(const RowSet *dropped, int64_t first, size_t count, uint8_t *out)
+{
+    memset(out, 1, count);
+    int64_t positions[1024];
+    for (int64_t next = first; next < first + (int64_t)count;) {
+        const size_t found = rowset_read(dropped, next, positions, COUNT_OF(positions));
+        for (size_t i = 0; i < found && positions[i] - first < (int64_t)count; i++)
+            out[positions[i] - first] = 0;
+        next = found ? MIN(positions[found - 1], INT64_MAX - 1) + 1 : INT64_MAX;
+    }
+}
+
+// The next rows of the relay, which start at `first` and do not pass `end`.
+static Status next_relayed_rows(Rewriter *rewriter, const RewriteInput *input, Relaying *relaying,
+                                int64_t first, int64_t end, RelayedRows *out, Error *err)
+{
+    *out = (RelayedRows){relaying->relay, (size_t)MIN(end - first, RELAYED_ROWS),
+                         .rest = relaying->read};
+    TRY(check_cancel(rewriter->tools, err));
+    if (relaying->rest.file) {
+        if (relaying->rest.position != first)
+            TRY(file_scan_seek(&relaying->rest, first, err));
+        column_clear(relaying->read);
+        TRY(read_some(rewriter, &relaying->rest, end, relaying->read, err));
+        out->count = relaying->read->count;
+        out->rest = drop_rows(rewriter, relaying->read, input->dropped, first, relaying->kept);
+    }
+    uint8_t *keep = buffer_reserve(&relaying->keep, out->count);
+    mark_kept(input->dropped, first, out->count, keep);
+    out->keep = keep;
+    return OK;
+}
+
+static Status relay_group(Rewriter *rewriter, const RewriteInput *input, Relaying *relaying,
+                          size_t index, ParquetGroup group, Error *err)
+{
+    const ContentFile *file = input->file;
+    const int64_t end = group.first_row + group.row_count;
+    TRY(blame(rewriter, file, relay_start_group(relaying->relay, index, err)));
+    for (int64_t first = group.first_row; first < end;) {
+        RelayedRows rows;
+        TRY(blame(rewriter, file,
+                  next_relayed_rows(rewriter, input, relaying, first, end, &rows, err)));
+        const Status status = data_writer_write_relayed(rewriter->writer, rows, err);
+        if (relay_has_failed(relaying->relay))
+            return blame(rewriter, file, status);
+        TRY_WITH(status, err, "rewriting %s", file->path);
+        advance(rewriter, size_of_rows(file, (int64_t)rows.count));
+        first += (int64_t)rows.count;
     }
     return OK;
 }
@@ -169,6 +260,13 @@ static Status try_copy_group(Rewriter *rewriter, const FileScan *scan, size_t in
     ParquetWriter *parquet;
     TRY(data_writer_parquet(rewriter->writer, &parquet, err));
     *out_done = parquet_can_copy(parquet, scan->parquet, index, copied);
+    const ParquetGroup group = parquet_group(scan->parquet, index);
+    if (*out_done && group.row_count < COPY_UNTRIED_ROWS_MIN && group.size < COPY_SIZE_MIN) {
+        bool shrinks;
+        TRY(blame(rewriter, scan->file,
+                  copy_trials_judge(&rewriter->trials, scan, group, &shrinks, err)));
+        *out_done = !shrinks;
+    }
     if (!*out_done)
         return OK;
 
@@ -178,7 +276,6 @@ static Status try_copy_group(Rewriter *rewriter, const FileScan *scan, size_t in
     SCOPED(arena_release) Arena scratch = {0};
     Column *rest = lineage.field_count ? column_in(&scratch, &lineage) : NULL;
     if (rest) {
-        const ParquetGroup group = parquet_group(scan->parquet, index);
         FileScan lineage_scan;
         TRY(file_scan_open(rewriter->view, scan->file, &lineage, &scratch, &lineage_scan, err));
         TRY(file_scan_seek(&lineage_scan, group.first_row, err));
@@ -186,7 +283,7 @@ static Status try_copy_group(Rewriter *rewriter, const FileScan *scan, size_t in
             TRY(read_some(rewriter, &lineage_scan, group.first_row + group.row_count, rest, err));
     }
     TRY(parquet_copy_group(parquet, scan->parquet, index, copied, rest, err));
-    advance(rewriter, size_of_rows(scan->file, parquet_group(scan->parquet, index).row_count));
+    advance(rewriter, size_of_rows(scan->file, group.row_count));
     return data_writer_roll(rewriter->writer, err);
 }
 
@@ -201,6 +298,8 @@ static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, Error
     if (!scan.parquet)
         return encode_group(rewriter, input, &scan, (ParquetGroup){.row_count = file->record_count},
                             err);
+    Relaying *relaying = ARENA_NEW(&scratch, Relaying);
+    TRY(blame(rewriter, file, start_relaying(rewriter, &scan, &scratch, relaying, err)));
     for (size_t i = 0; i < parquet_group_count(scan.parquet); i++) {
         const ParquetGroup group = parquet_group(scan.parquet, i);
         bool copied = false;
@@ -212,8 +311,11 @@ static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, Error
                                                                  : status);
         }
         if (group.row_count && !copied)
-            TRY(encode_group(rewriter, input, &scan, group, err));
+            TRY(relaying->relay ? relay_group(rewriter, input, relaying, i, group, err)
+                                : encode_group(rewriter, input, &scan, group, err));
     }
+    for (size_t i = 0; relaying->relay && i < rewriter->type.field_count; i++)
+        forget_nulls(rewriter, i, relay_dropped_nulls(relaying->relay, i));
     return OK;
 }
 
@@ -366,6 +468,8 @@ Status rewrite_files(const RewriteTools *tools, Arena *arena, Rewrite *rewrite,
     SCOPED(arena_release) Arena scratch = {0};
     rewriter.settings = &output.settings;
     rewriter.writer = open_writer(&rewriter, rewrite, &output, arena);
+    rewriter.trials =
+        (CopyTrials){&output, tools->view, &tools->view->schema->type, .arena = &scratch};
     rewriter.read = column_in(&scratch, &rewriter.type);
     rewriter.kept = column_in(&scratch, &rewriter.type);
     rewriter.expected_nulls = ARENA_ARRAY(&scratch, int64_t, rewriter.type.field_count);

@@ -283,7 +283,8 @@ def test_files_with_no_field_ids_need_a_name_mapping(server):
 @pytest.mark.parametrize("version", [2, 3])
 def test_large_untouched_row_groups_are_copied(server, version):
     size = 20_000
-    engine = new_table(server, version, schema=struct(ID, field(2, "x", "double")))
+    properties = {"frazil.compact.encode-saving": "1"}
+    engine = new_table(server, version, properties, struct(ID, field(2, "x", "double")))
     values = [None if i % 7 == 0 else i / 4 for i in range(3 * size)]
     data = pa.table([range(3 * size), values], schema=arrow_schema(engine.schema))
     large = engine.append(data, row_group_size=size, compression="zstd")
@@ -301,6 +302,39 @@ def test_large_untouched_row_groups_are_copied(server, version):
     assert copied == [[True, True], [False, False], [True, True]]
     assert {"key": 2, "value": before["x"].null_count} in file["null_value_counts"]
     assert duckdb_scan(engine, "id", f"id >= {3 * size - 1}").num_rows == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "dictionary", "is_copied"),
+    [(20_000, True, False), (20_000, False, True), (100_000, True, True)],
+)
+def test_a_small_row_group_is_encoded_again_if_it_shrinks(server, rows, dictionary, is_copied):
+    engine = new_table(server, schema=struct(ID))
+    data = pa.table([range(rows)], schema=arrow_schema(engine.schema))
+    old = [engine.append(data, use_dictionary=dictionary, compression="zstd") for _ in range(2)]
+    engine.subject.run("compact")
+    (file,) = engine.files()
+    ((chunk,),) = Anatomy(local_path(old[0]["file_path"])).groups
+    assert engine.read(file["file_path"]).count(chunk.bytes) == 2 * is_copied
+    assert is_copied or file["file_size_in_bytes"] < 0.9 * 2 * len(chunk.bytes)
+    assert duckdb_scan(engine)["id"].to_pylist() == sorted([*range(rows)] * 2)
+
+
+def test_row_groups_end_at_their_limit_of_rows(server):
+    engine = new_table(server, properties={"write.parquet.row-group-limit": "40"})
+    engine.append([{"id": i, "v": "x"} for i in range(100)])
+    engine.subject.run("compact", full=True)
+    groups = Anatomy(local_path(engine.files()[0]["file_path"])).groups
+    assert [group[0].row_count for group in groups] == [40, 40, 20]
+
+
+def test_deleted_rows_after_a_full_file_start_no_other(server):
+    engine = new_table(server, properties={"write.target-file-size-bytes": "1"})
+    rows = [{"id": i, "v": None if i % 2 else "x"} for i in range(6)]
+    engine.delete(engine.append(rows), [0, 3, 4, 5])
+    engine.subject.run("compact", full=True)
+    assert all(file["record_count"] for file in engine.files())
+    assert_rows(engine, rows[1:3])
 
 
 def test_outputs_end_near_the_target_size_and_are_then_left_alone(server):

@@ -135,7 +135,8 @@ def test_random_nested_tables(server, seed):
 def test_copied_row_groups_get_exact_metrics_too(server, seed):
     rng, version = random.Random(seed), 2 + seed % 2
     schema = random_schema(rng, depth=1, format_version=version).model_dump(mode="json")
-    engine = new_table(server, version, {"write.metadata.metrics.default": "full"}, schema)
+    properties = {"write.metadata.metrics.default": "full", "frazil.compact.encode-saving": "1"}
+    engine = new_table(server, version, properties, schema)
     some = random_table(rng, engine.schema, 50)
     table = pa.concat_tables([some] * 400).combine_chunks()
     engine.append(table, write_page_index=bool(seed & 2), write_statistics=seed % 5 > 0)

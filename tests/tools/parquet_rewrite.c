@@ -1,13 +1,17 @@
 // Rewrites Parquet files as one, through the reader and the writer, and prints the summary as JSON
 // with bounds in hex. Its one argument is a JSON object:
 //   schema, inputs, output    An Iceberg schema and absolute paths.
-//   codec, level, group-size, page-size, page-rows, dictionary-size, bloom, bloom-rate, bloom-size
+//   codec, level, group-size, group-rows, page-size, page-rows, dictionary-size
+//   bloom, bloom-rate, bloom-size
 //   batch-rows                How many rows to gather for each write.
 //   copy                      Copy this many leading fields of each row group that allows it.
-//   by-name                   Match columns by name.
+//   relay                     Relay the columns that allow it, without each input's rows in this
+//   list. by-name                   Match columns by name.
 #include "base/text.h"
 #include "storage/iceberg/schema.h"
+#include "storage/parquet/relay.h"
 #include "storage/parquet/writer.h"
+#include "storage/scan/table_scan.h"
 
 #include <libgen.h>
 #include <stdio.h>
@@ -19,7 +23,7 @@ typedef struct Rewrite {
     ParquetWriter *writer;
     Column *batch;
     size_t batch_rows;
-    int64_t copied_groups;
+    int64_t copied_groups, relayed_fields;
 } Rewrite;
 
 static int64_t number(const json_t *request, const char *key, int64_t fallback)
@@ -52,6 +56,7 @@ static Status read_options(const json_t *request, Arena *arena, ParquetOptions *
     *out = (ParquetOptions){
         .level = (int)number(request, "level", CODEC_DEFAULT_LEVEL),
         .group_size = number(request, "group-size", 0),
+        .group_rows = number(request, "group-rows", 0),
         .page_size = number(request, "page-size", 0),
         .page_rows = number(request, "page-rows", 0),
         .dictionary_size = number(request, "dictionary-size", 0),
@@ -113,6 +118,48 @@ static Status copy_group(Rewrite *rewrite, const ParquetFile *file, size_t index
     return parquet_copy_group(rewrite->writer, file, index, field_count, rest, err);
 }
 
+static Status relay_rows(Rewrite *rewrite, ParquetRelay *relay, ParquetReader *others,
+                         const RowSet *dropped, int64_t first, size_t *count, Error *err)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    Column *rest = column_in(&arena, relay_rest_type(relay));
+    TRY(parquet_read(others, *count, rest, count, err));
+    uint8_t *keep = ARENA_ARRAY(&arena, uint8_t, *count);
+    for (size_t i = 0; i < *count; i++)
+        keep[i] = !rowset_contains(dropped, first + (int64_t)i);
+    RelayedRows rows = {relay, *count, keep,
+                        .rest = batch_without(rest, first, dropped, column_in(&arena, rest->type))};
+    TRY(relay_skip_dropped(&rows, err));
+    while (rows.count)
+        TRY(parquet_write_relayed(rewrite->writer, &rows, SIZE_MAX, err));
+    return OK;
+}
+
+static Status relay_file(Rewrite *rewrite, const ParquetFile *file, ParquetRelay *relay,
+                         Arena *arena, Error *err)
+{
+    const json_t *positions = json_member(rewrite->request, "relay");
+    RowSet *dropped = rowset_new(arena);
+    for (size_t i = 0; i < json_array_size(positions); i++)
+        rowset_add(dropped, json_integer_value(json_array_get(positions, i)));
+    const Type *rest = relay_rest_type(relay);
+    rewrite->relayed_fields += (int64_t)(rewrite->type->field_count - rest->field_count);
+    ParquetReader *others;
+    TRY(open_reader(rewrite, file, rest, arena, &others, err));
+    TRY(write_batch(rewrite, err));
+    for (size_t i = 0; i < parquet_group_count(file); i++) {
+        const ParquetGroup group = parquet_group(file, i);
+        if (group.row_count)
+            TRY(relay_start_group(relay, i, err));
+        for (size_t count, done = 0; done < (size_t)group.row_count; done += count) {
+            count = MIN((size_t)group.row_count - done, rewrite->batch_rows);
+            TRY(relay_rows(rewrite, relay, others, dropped, group.first_row + (int64_t)done, &count,
+                           err));
+        }
+    }
+    return OK;
+}
+
 static Status rewrite_file(Rewrite *rewrite, const char *path, Error *err)
 {
     SCOPED(arena_release) Arena arena = {0};
@@ -122,6 +169,10 @@ static Status rewrite_file(Rewrite *rewrite, const char *path, Error *err)
     TRY(store_stat(rewrite->store, path, &arena, &info, err));
     TRY(parquet_open(rewrite->store, path, info.size, &arena, &file, err));
     TRY(open_reader(rewrite, file, rewrite->type, &arena, &reader, err));
+    ParquetRelay *relay =
+        json_member(rewrite->request, "relay") ? relay_open(reader, &arena) : NULL;
+    if (relay)
+        return relay_file(rewrite, file, relay, &arena, err);
     const size_t copied_fields = (size_t)number(rewrite->request, "copy", 0);
     for (size_t i = 0; i < parquet_group_count(file); i++) {
         if (copied_fields && parquet_can_copy(rewrite->writer, file, i, copied_fields))
@@ -174,6 +225,7 @@ static Status finish(Rewrite *rewrite, Error *err)
     json_put_int(json, "estimated-size", estimate);
     json_put_int(json, "rows", summary.row_count);
     json_put_int(json, "copied-groups", rewrite->copied_groups);
+    json_put_int(json, "relayed-fields", rewrite->relayed_fields);
     json_put(json, "group-offsets", offsets);
     json_put(json, "leaves", leaves);
     return json_dumpf(json, stdout, 0) == 0 ? OK : FAIL(err, ERR_IO, "cannot print the summary");
