@@ -30,7 +30,7 @@ typedef struct Transfer {
     HttpAnswer *answer;
     size_t sent, received;
     Buffer body;
-    bool too_large;
+    bool too_large, has_all_headers;
     char cause[CURL_ERROR_SIZE];
 } Transfer;
 
@@ -112,6 +112,9 @@ static size_t on_header(char *data, size_t size, size_t count, void *context)
     Bytes line = bytes_at(data, size * count);
     while (line.size && line.data[line.size - 1] <= ' ')
         line.size--;
+    if (line.size > 5 && memcmp(line.data, "HTTP/", 5) == 0) // Perhaps after an interim answer.
+        transfer->has_all_headers = false;
+    transfer->has_all_headers |= line.size == 0;
     if (transfer->answer->headers.count == HEADER_COUNT_MAX)
         return 0;
     VEC_PUSH(transfer->arena, transfer->answer->headers, arena_string(transfer->arena, line));
@@ -215,8 +218,9 @@ static Status judge(const Transfer *transfer, CURLcode code, Error *err)
                     transfer->call->answer_max);
     const char *cause = *transfer->cause ? transfer->cause : curl_easy_strerror(code);
     switch (code) {
-    case CURLE_OK:
-        return OK;
+    case CURLE_OK: // Which curl also says of a connection that closed amid the headers.
+        return transfer->has_all_headers ? OK
+                                         : FAIL(err, ERR_UNAVAILABLE, "the answer was cut short");
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
         return FAIL(err, ERR_INVALID, "%s", cause);

@@ -284,6 +284,12 @@ Status aws_keyring_get(AwsKeyring *keyring, Arena *arena, AwsKeys *out, Error *e
     return OK;
 }
 
+void aws_keyring_doubt(AwsKeyring *keyring)
+{
+    LOCKED(&keyring->mutex);
+    keyring->lease.refresh_ms = 0;
+}
+
 AwsKeyring *aws_keyring_open(HttpClient *http, bool with_roles)
 {
     AwsKeyring *keyring = heap_alloc(1, sizeof *keyring);

@@ -18,3 +18,5 @@ void aws_keyring_close(AwsKeyring *keyring); // Accepts NULL.
 // The keys to sign with now: the environment's, the profile's, or the container's or instance's
 // role's. Having none is ERR_FORBIDDEN, and a role that does not answer is ERR_UNAVAILABLE.
 MUST_USE Status aws_keyring_get(AwsKeyring *keyring, Arena *arena, AwsKeys *out, Error *err);
+// Makes the next call look for keys again, since those in hand were refused as too old.
+void aws_keyring_doubt(AwsKeyring *keyring);

@@ -11,6 +11,7 @@
 #define HURRIED_ATTEMPTS 2
 #define HURRIED_MS (3 * SECOND_MS)
 #define RETRY_WINDOW_MS (2 * MINUTE_MS) // No attempt starts later than this after the first.
+#define SKEW_MAX_MS (4 * MINUTE_MS)     // Stores refuse a signature that is 15 minutes off, or 5.
 #define XML_BYTES_MAX ((size_t)16 << 20)
 #define HOST_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
 
@@ -22,6 +23,7 @@ struct S3Client {
     int64_t backoff_ms;
     HttpClient *http;
     AwsKeyring *keyring;
+    _Atomic int64_t skew_ms; // The store's clock less ours, once it has refused a request for that.
 };
 
 // ---- Addresses ----
@@ -142,6 +144,8 @@ static const Fault faults[] = {
     {"SlowDown", 0, ERR_UNAVAILABLE, false},
     {"RequestTimeout", 0, ERR_UNAVAILABLE, false},
     {"ConditionalRequestConflict", 0, ERR_UNAVAILABLE, false},
+    {"IncompleteBody", 0, ERR_UNAVAILABLE, false},
+    {"BadDigest", 0, ERR_UNAVAILABLE, false},
     {"OperationAborted", 0, ERR_UNAVAILABLE, false},
     {"InternalError", 0, ERR_UNAVAILABLE, true},
     {"ServiceUnavailable", 0, ERR_UNAVAILABLE, true},
@@ -211,17 +215,23 @@ static Status fail_with_fault(S3Reply *reply, const Xml *error, const AwsKeys *k
     return FAIL(err, fault.status, "%s", buffer_string(&text));
 }
 
+static bool wants_object(const S3Request *request)
+{
+    return text_equal(request->method, "GET") && !request->result;
+}
+
+// Any answer but an object's contents may be an error, whatever its status.
 static Status read_answer(const S3Request *request, const AwsKeys *keys, Arena *arena,
                           S3Reply *reply, Error *err)
 {
     const bool accepted = reply->http.status / 100 == 2;
-    if (accepted && !request->result)
+    if (accepted && wants_object(request))
         return OK;
     reply->result = xml_parse(reply->http.body, arena);
     const Xml *error = find_error(reply->result);
     if (!accepted || error)
         return fail_with_fault(reply, error, keys, err);
-    if (reply->result && text_equal(reply->result->name, request->result))
+    if (!request->result || (reply->result && text_equal(reply->result->name, request->result)))
         return OK;
     reply->in_doubt = true;
     return FAIL(err, ERR_UNAVAILABLE, "S3's answer is not a whole %s", request->result);
@@ -230,18 +240,17 @@ static Status read_answer(const S3Request *request, const AwsKeys *keys, Arena *
 // ---- Calling ----
 
 static HttpCall signed_call(const S3Client *client, const S3Request *request, const AwsKeys *keys,
-                            Arena *arena)
+                            int64_t time_ms, Arena *arena)
 {
     const S3Url url = s3_client_url(client, request->object, arena);
     const char *query = request->query ? request->query : "";
-    const bool wants_object = text_equal(request->method, "GET") && !request->result;
     HttpCall call = {
         .method = request->method,
         .url = arena_printf(arena, "%s%s%s%s%s", url.scheme, url.host, url.path, *query ? "?" : "",
                             query),
         .body = request->body,
         .timeouts = client->timeouts,
-        .answer_max = wants_object ? request->answer_max : XML_BYTES_MAX,
+        .answer_max = wants_object(request) ? request->answer_max : XML_BYTES_MAX,
         .into = request->into,
     };
     if (request->hurried)
@@ -255,26 +264,44 @@ static HttpCall signed_call(const S3Client *client, const S3Request *request, co
                                   .body = request->body,
                                   .region = client->address.region,
                                   .service = "s3",
-                                  .time_ms = clock_now_ms()};
+                                  .time_ms = time_ms};
     sigv4_sign(&signing, keys, arena, &call.headers);
     if (request->unsigned_header)
         VEC_PUSH(arena, call.headers, request->unsigned_header);
     return call;
 }
 
-static Status attempt(S3Client *client, const S3Request *request, Arena *arena, S3Reply *reply,
-                      Error *err)
+static Status attempt(S3Client *client, const S3Request *request, int64_t skew_ms, Arena *arena,
+                      S3Reply *reply, Error *err)
 {
     *reply = (S3Reply){.code = "", .in_doubt = reply->in_doubt};
     SCOPED(arena_release) Arena scratch = {0};
     AwsKeys keys;
     TRY(aws_keyring_get(client->keyring, &scratch, &keys, err));
-    const HttpCall call = signed_call(client, request, &keys, &scratch);
+    const HttpCall call = signed_call(client, request, &keys, clock_now_ms() + skew_ms, &scratch);
     const Status status = http_client_call(client->http, &call, arena, &reply->http, err);
     const int answered = status == OK ? 1 : 0;
     reply->in_doubt |= reply->http.deliveries > answered;
     TRY(status);
     return read_answer(request, &keys, arena, reply, err);
+}
+
+// Whether a refusal came of old keys or a wrong clock, which are now put right. The clock is judged
+// by the Date header, since the answer to a HEAD has no code.
+static bool mend_signing(S3Client *client, const S3Reply *reply, int64_t used_skew_ms)
+{
+    if (text_equal(reply->code, "ExpiredToken")) {
+        aws_keyring_doubt(client->keyring);
+        return true;
+    }
+    int64_t there_ms;
+    if (!s3_time_parse(http_answer_header(&reply->http, "Date"), &there_ms))
+        return false;
+    const int64_t skew_ms = there_ms - clock_now_ms();
+    if (llabs(skew_ms - used_skew_ms) < SKEW_MAX_MS)
+        return false;
+    client->skew_ms = skew_ms;
+    return true;
 }
 
 Status s3_client_call(S3Client *client, const S3Request *request, Arena *arena, S3Reply *out,
@@ -283,8 +310,15 @@ Status s3_client_call(S3Client *client, const S3Request *request, Arena *arena, 
     const int attempts = request->hurried ? HURRIED_ATTEMPTS : ATTEMPTS;
     const int64_t deadline_ms = clock_steady_ms() + RETRY_WINDOW_MS;
     out->in_doubt = false;
+    bool has_mended = false;
     for (int made = 1;; made++) {
-        const Status status = attempt(client, request, arena, out, err);
+        const int64_t skew_ms = client->skew_ms;
+        const Status status = attempt(client, request, skew_ms, arena, out, err);
+        if (status == ERR_FORBIDDEN && !has_mended && made < attempts &&
+            mend_signing(client, out, skew_ms)) {
+            has_mended = true;
+            continue;
+        }
         if (status != ERR_UNAVAILABLE)
             return status;
         if (made == attempts || clock_steady_ms() > deadline_ms) {

@@ -5,6 +5,8 @@ import socket
 import ssl
 import subprocess
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 
@@ -212,6 +214,43 @@ def test_a_bad_listing_is_never_taken_for_a_whole_one(store, s3, body, status):
     s3.faults["list"] = [Answer(200, body.encode())] * ATTEMPTS
     with fails(status, "s3://b/t"):
         store.locations("s3://b/t")
+
+
+def test_headers_that_end_early_are_not_an_empty_object(store, s3):
+    s3.objects["f"] = b"data"
+    s3.faults["get"] = [Answer(cut_headers=True)]
+    assert store.get("s3://b/f") == b"data"
+
+
+@pytest.mark.parametrize(
+    "fault", [error(200, "InternalError"), error(400, "IncompleteBody"), error(400, "BadDigest")]
+)
+def test_a_put_that_broke_on_the_way_is_sent_again(store, s3, fault):
+    s3.faults["put"] = [fault]
+    store("create", "s3://b/f", b"ours")
+    assert s3.objects == {"f": b"ours"}
+
+
+def test_a_clock_that_is_wrong_gives_way_to_the_stores(store, s3):
+    there = datetime.now(UTC) + timedelta(days=2)
+    s3.objects["f"] = b"data"
+    s3.faults["head"] = [Answer(403, date=format_datetime(there, usegmt=True))]
+    store("stat", "s3://b/f")
+    signed = datetime.strptime(s3.requests[-1].headers["x-amz-date"], "%Y%m%dT%H%M%S%z")
+    assert abs(signed - there) < timedelta(minutes=5)
+
+
+def test_keys_that_expired_early_are_read_again(open_store, s3, tmp_path):
+    (token := tmp_path / "token").write_text("old")
+    store = open_store("s3://b", env=s3.env | {"AWS_SESSION_TOKEN_FILE": str(token)}, backoff_ms=1)
+    store("create", "s3://b/f", b"data")
+    token.write_text("new")
+    s3.faults["get"] = [error(400, "ExpiredToken")]
+    assert store.get("s3://b/f") == b"data"
+    assert s3.requests[-1].headers["x-amz-security-token"] == "new"
+    s3.faults["get"] = [error(400, "ExpiredToken")] * 2
+    with fails("FORBIDDEN", "ExpiredToken"):
+        store.get("s3://b/f")
 
 
 def test_short_bodies_are_read_again(store, s3):

@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from urllib.parse import urlparse
 
@@ -37,13 +37,14 @@ OWNED = [[("two", n * KEYS), ("three", n * KEYS)] for n in range(UPSERTERS)]
 REGISTERS = SHARED + [register for owned in OWNED for register in owned]
 WRITES = ("commit", "transaction", "upsert")
 SERVICES = ("compact", "compact", "deletes", "index", "clean", "orphans")
+GRACE_MS = 2000
 BUSY_SERVICES = {
     "frazil.compact.min-files": "3",
     "frazil.compact.quiet-ms": "50",
     "frazil.compact.load-quiet-ms": "0",
     "frazil.compact.max-delay-ms": "300",
     "frazil.manifests.min-count": "4",
-    "frazil.clean.grace-ms": "1000",
+    "frazil.clean.grace-ms": str(GRACE_MS),
     "history.expire.max-snapshot-age-ms": "1000",
     "write.metadata.previous-versions-max": "5",
 }
@@ -119,6 +120,7 @@ class Load:
         self._reader = open_reader(self.storage)
         self._numbers = itertools.count()
         self._recorded = threading.Condition()
+        self._engines_turn = threading.Lock()
         self._allowed: Collection[int] = CALM
         with Session(url) as http:
             ok(http.post("/v1/namespaces", json={"namespace": [self.namespace]}))
@@ -198,13 +200,17 @@ class Load:
         self, client: Client, op: Operation, method: str, path: str, **options: object
     ) -> requests.Response:
         """Returns only a success."""
+        sent = time.monotonic()
         try:
             reply = client.http.request(method, path, headers={"X-Request-Id": op.token}, **options)
         except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
             raise Abandoned from error
         with self._recorded:
             self.codes[reply.status_code] += 1
-        assert reply.status_code in self._allowed, f"{method} {path}: {reply.text}"
+        # Nothing keeps the files of an expired snapshot for a read that outlasts the grace period.
+        is_overtaken = not op.writes and time.monotonic() - sent > GRACE_MS / 1000
+        allowed = {*self._allowed, *[404, 422] * is_overtaken}
+        assert reply.status_code in allowed, f"{method} {path}: {reply.text}"
         if reply.ok:
             return reply
         if reply.json()["error"]["type"] != "CommitStateUnknownException":
@@ -252,6 +258,12 @@ class Load:
             return engine, self._look_up(client, op, register, at)
 
     def _engine_step(self, client: Client) -> None:
+        """Engines that always raced would starve transactions, which take the longest."""
+        with self._engines_turn if client.random.random() < 0.8 else nullcontext():
+            if not self.halted.is_set():
+                self._commit(client)
+
+    def _commit(self, client: Client) -> None:
         registers = client.random.sample(SHARED, client.random.choice([1, 2]))
         started = [(register, *self._start_engine(client, register)) for register in registers]
         with self._operation("commit" if len(started) == 1 else "transaction") as op:
@@ -292,6 +304,7 @@ class Load:
             path = f"{self._subject(client, table).path}/services/{client.random.choice(SERVICES)}"
             with self._operation("service") as op:
                 self._send(client, op, "POST", path)
+        self.halted.wait(0.01)
 
     # Checking.
 

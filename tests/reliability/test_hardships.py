@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.reliability.load import TROUBLED, VERSIONS, Load
+from tests.reliability.load import CALM, TROUBLED, VERSIONS, Load
 from tests.reliability.shim import CHANGES, GROWS, SYNCS
 from tests.support.tables import Subject, eventually
 
@@ -126,7 +126,7 @@ def test_a_clock_that_jumps(start_server, shim, seed, rounds):
     """Not by 3 days: files that an engine is yet to commit would then be orphans by their age."""
     server = start_server("--marker-delay-ms=50", env=shim.env)
     load = Load(server.url, seed)
-    with load.running([server.url]):
+    with load.running([server.url], (*CALM, 404, 422)):  # A jump cuts a read's grace period short.
         for offset in [0, 2 * DAY_SECONDS, -2 * DAY_SECONDS, 3600, 0] * rounds:
             shim.orders.clock_offset_s = offset
             load.advance()

@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+import os
+import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +24,7 @@ class Request:
     headers: Message
     body: bytes
     port: int  # The client's, which tells connections apart.
+    target: str  # The path and the query, as they were sent.
 
 
 @dataclass
@@ -28,7 +32,10 @@ class Answer:
     status: int = 200
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+    date: str | None = None  # By default, now.
     cut_at: int | None = None  # Hang up after this much of the body.
+    cut_headers: bool = False  # Hang up after the first of them.
+    reset: bool = False  # Send nothing, and reset the connection.
     pause: float = 0  # Seconds before each byte of the body.
 
 
@@ -55,13 +62,19 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fields = dict(parse_qsl(query, keep_blank_values=True))
         port = self.client_address[1]
-        request = Request(self.command, unquote(path), fields, self.headers, body, port)
+        request = Request(self.command, unquote(path), fields, self.headers, body, port, self.path)
         owner.requests.append(request)
         if answer := owner.respond(request):
             self.send(answer)
 
     def send(self, answer: Answer):
-        self.send_response(answer.status)
+        if answer.reset:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return os.close(self.connection.detach())
+        self.send_response_only(answer.status)
+        self.send_header("Date", answer.date or self.date_time_string())
+        if answer.cut_headers:
+            return self.flush_headers()
         for name, value in ({"Content-Length": len(answer.body)} | answer.headers).items():
             self.send_header(name, value)
         self.end_headers()
