@@ -41,14 +41,16 @@ static void sqlite_disconnect(void *opaque)
     free(connection);
 }
 
+// Where SQLite cannot keep a write-ahead log, it silently keeps a journal. EXTRA makes that durable
+// too, and costs a log nothing. With no limit, a log would keep the largest size that it ever had.
 static Status configure(Connection *connection, Error *err)
 {
     sqlite3_busy_timeout(connection->handle, DB_WAIT_MS);
     // Two servers that start on a new file can each get "busy" at once, with no wait.
     const int64_t deadline_ms = clock_steady_ms() + DB_WAIT_MS;
     while (sqlite3_exec(connection->handle,
-                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                        "PRAGMA foreign_keys = ON",
+                        "PRAGMA journal_mode = WAL; PRAGMA synchronous = EXTRA;"
+                        "PRAGMA journal_size_limit = 16777216; PRAGMA foreign_keys = ON",
                         NULL, NULL, NULL) != SQLITE_OK) {
         const Status status = failure(connection, err);
         if (status != ERR_UNAVAILABLE || clock_steady_ms() > deadline_ms)

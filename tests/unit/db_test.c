@@ -65,7 +65,8 @@ TEST(the_catalog_opens_durably_with_its_main_ref)
     assert_int_equal(number(db, "SELECT max(version) FROM schema_versions"),
                      catalog_migration_count);
     assert_int_equal(number(db, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
-    assert_int_equal(number(db, "PRAGMA synchronous"), 2); // FULL
+    assert_int_equal(number(db, "PRAGMA synchronous"), 3); // EXTRA
+    assert_int_equal(number(db, "PRAGMA journal_size_limit"), 16 << 20);
 }
 
 TEST(values_bind_by_their_number_and_come_back_whole)
