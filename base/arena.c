@@ -6,8 +6,11 @@
 #include <stdlib.h>
 
 // Under AddressSanitizer each allocation is a block of its own, so that overruns are caught.
-#ifdef __SANITIZE_ADDRESS__
+// gcc and clang have different ways to say that it is on.
+#if defined(__SANITIZE_ADDRESS__)
 #define SHARES_BLOCKS false
+#elif defined(__has_feature)
+#define SHARES_BLOCKS (!__has_feature(address_sanitizer))
 #else
 #define SHARES_BLOCKS true
 #endif
@@ -78,8 +81,9 @@ Status arena_check(const Arena *arena, size_t count, size_t size, Error *err)
 
 static ArenaBlock *add_block(Arena *arena, size_t size)
 {
-    const size_t usual = MIN(MAX(arena->size / 2, BLOCK_SIZE_MIN), BLOCK_SIZE_MAX);
-    const bool alone = !SHARES_BLOCKS || size > usual / 2;
+    const size_t usual =
+        SHARES_BLOCKS ? MIN(MAX(arena->size / 2, BLOCK_SIZE_MIN), BLOCK_SIZE_MAX) : 0;
+    const bool alone = size > usual / 2;
     const size_t capacity = alone ? size : usual;
     ArenaBlock *block = heap_alloc(1, sizeof *block + capacity);
     block->capacity = capacity;

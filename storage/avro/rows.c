@@ -23,7 +23,7 @@ struct AvroRows {
     int64_t window_start;
     int64_t first_block, next_block; // and places in it.
     int64_t row, block_end_row;
-    size_t spent; // Bytes that the current read has appended.
+    size_t spent, spent_max; // Bytes that the current read has appended, and may.
 };
 
 // Values.
@@ -55,7 +55,9 @@ static Status convert(const AvroNode *node, Value *value, uint8_t uuid[16], Erro
 static Status spend(AvroRows *rows, size_t size, Error *err)
 {
     rows->spent += size + sizeof(uint32_t);
-    return rows->spent > ROW_BYTES_MAX ? FAIL(err, ERR_TOO_LARGE, "a row passes 512 MB") : OK;
+    if (rows->spent > rows->spent_max)
+        return FAIL(err, ERR_TOO_LARGE, "a row passes %zu MB", rows->spent_max >> 20);
+    return OK;
 }
 
 static Status fill(AvroRows *rows, const AvroNode *node, Column *out, Error *err)
@@ -242,6 +244,9 @@ Status avro_rows_open(Store *store, AvroFile file, const Projection *projection,
 {
     AvroRows *rows = ARENA_NEW(arena, AvroRows);
     rows->file = file;
+    // Nulls take no input, so a few bytes can claim a great many. Earlier rows have a batch's room.
+    rows->spent_max = arena->budget ? MIN(arena->budget, ROW_BYTES_MAX - BATCH_BYTES) + BATCH_BYTES
+                                    : ROW_BYTES_MAX;
     buffer_tie(&rows->window, arena);
     arena_tie(&rows->header, arena);
     TRY(store_reader_open(store, file.location, arena, &rows->source, err));

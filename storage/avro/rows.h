@@ -1,6 +1,7 @@
 // Reads an Avro data or delete file as column batches, holding one block at a time.
 // A damaged file is ERR_CORRUPT, and a column that cannot be read faithfully as the asked type is
-// ERR_UNSUPPORTED. Every error names the file. A reader belongs to one thread at a time.
+// ERR_UNSUPPORTED. A row that passes 512 MB or the arena's budget is ERR_TOO_LARGE. Every error
+// names the file. A reader belongs to one thread at a time.
 #pragma once
 #include "storage/column/projection.h"
 #include "storage/store/store.h"

@@ -90,8 +90,9 @@ typedef struct ManifestFile {
 typedef VEC(ManifestFile) ManifestFiles;
 typedef VEC(ContentFile) ContentFiles;
 
-// A snapshot's manifests, also for an old v1 snapshot with no list. A list with no entries is
-// damaged if the snapshot's summary counts data files. *out lives in `arena`.
+// A snapshot's manifests, also for an old v1 snapshot with no list. A list is damaged if it has
+// fewer entries than our writer counted in its header, or none while the snapshot's summary counts
+// data files. *out lives in `arena`.
 MUST_USE Status manifest_list_read(Store *store, const Snapshot *snapshot, Arena *arena,
                                    ManifestFiles *out, Error *err);
 

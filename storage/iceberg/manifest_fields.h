@@ -2,6 +2,8 @@
 #pragma once
 #include "base/bytes.h"
 
+#define LIST_COUNT_KEY "frazil.manifest-count" // In the Avro header of a list that we write.
+
 typedef enum ManifestFieldId {
     ID_STATUS = 0,
     ID_SNAPSHOT_ID = 1,

@@ -140,10 +140,17 @@ static Status match_layouts(ListReader *reader, const AvroType *schema, Arena *s
                         err);
 }
 
-// A list that was cut between blocks is still valid Avro. Writers' totals are too often wrong to
-// compare with its counts, but a snapshot that has files cannot have no manifest at all.
-static Status check_not_cut(const Snapshot *snapshot, const ManifestFiles *manifests, Error *err)
+// A list that was cut between blocks is still valid Avro. Ours say how long they are. Other
+// writers' totals are too often wrong to compare with its counts, but a snapshot that has files
+// cannot have no manifest at all.
+static Status check_not_cut(const AvroReader *avro, const Snapshot *snapshot,
+                            const ManifestFiles *manifests, Error *err)
 {
+    const Bytes *written = avro_reader_header(avro, LIST_COUNT_KEY);
+    int64_t count;
+    if (written && text_to_int64(*written, &count) && (int64_t)manifests->count < count)
+        return FAIL(err, ERR_CORRUPT, "truncated: it has %zu of its %" PRId64 " manifests",
+                    manifests->count, count);
     const char *total = properties_get(&snapshot->summary, "total-data-files");
     int64_t files;
     if (!manifests->count && total && text_to_int64(bytes_of(total), &files) && files > 0)
@@ -161,7 +168,7 @@ static Status read_list(AvroReader *avro, const Snapshot *snapshot, Arena *scrat
         bool more;
         TRY(avro_reader_next(avro, &more, err));
         if (!more)
-            return check_not_cut(snapshot, out, err);
+            return check_not_cut(avro, snapshot, out, err);
         if (out->count == MANIFESTS_MAX)
             return FAIL(err, ERR_TOO_LARGE, "more than %d manifests", MANIFESTS_MAX);
         reader.manifest = default_manifest(snapshot);

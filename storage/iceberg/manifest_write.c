@@ -402,6 +402,7 @@ static AvroWriter *open_list(const ManifestTarget *target, size_t count, Arena *
 {
     const int32_t version = target->metadata->format_version;
     AvroHeaderEntry header[] = {
+        number_entry(LIST_COUNT_KEY, (int64_t)count, arena),
         number_entry("parent-snapshot-id", target->parent_id, arena),
         number_entry("snapshot-id", target->snapshot_id, arena),
         number_entry("format-version", version, arena),
@@ -409,8 +410,8 @@ static AvroWriter *open_list(const ManifestTarget *target, size_t count, Arena *
         number_entry("first-row-id", target->first_row_id, arena),       // From v3 on.
     };
     if (target->parent_id == NO_SNAPSHOT)
-        header[0].value = bytes_of("null");
-    return open_writer(manifest_list_schema(version, arena), header, 2 + (size_t)version, count,
+        header[1].value = bytes_of("null");
+    return open_writer(manifest_list_schema(version, arena), header, 3 + (size_t)version, count,
                        arena);
 }
 

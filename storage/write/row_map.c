@@ -211,7 +211,8 @@ static Status read_file(Cursor *in, bool is_input, Arena *arena, MappedFile *out
     return OK;
 }
 
-static Status read_group(Cursor *in, Arena *arena, MappedGroup *out, Error *err)
+// Its blocks lie before `end`.
+static Status read_group(Cursor *in, int64_t end, Arena *arena, MappedGroup *out, Error *err)
 {
     *out = (MappedGroup){0};
     int64_t count;
@@ -232,6 +233,8 @@ static Status read_group(Cursor *in, Arena *arena, MappedGroup *out, Error *err)
         TRY(read_count(in, &block.offset, err));
         TRY(read_count(in, &block.size, err));
         TRY(read_count(in, &block.rows, err));
+        if (block.offset > end || block.size > end - block.offset)
+            return FAIL(err, ERR_CORRUPT, "a block lies beyond its place in the file");
         VEC_PUSH(arena, out->order, block);
     }
     return check_group(out, err);
@@ -252,7 +255,7 @@ static Status read_directory(StoreReader *file, int64_t file_size, Arena *arena,
     TRY(read_part(file, file_size - 8 - size, size, &directory, err));
     for (Cursor in = cursor_over(buffer_bytes(&directory)); cursor_left(&in);) {
         MappedGroup group;
-        TRY(read_group(&in, arena, &group, err));
+        TRY(read_group(&in, file_size - 8 - size, arena, &group, err));
         VEC_PUSH(arena, out->groups, group);
     }
     return OK;

@@ -81,10 +81,14 @@ static Status parse_file(Bytes stored, TombstoneFile *file, Error *err)
     Cursor in = cursor_over(buffer_move(&text, shared_arena(file)));
     TRY(read_sized(&in, &file->signature, err));
     TRY(cursor_take(&in, cursor_left(&in), &file->records, err));
+    Tombstone tombstone = {0};
     for (in = cursor_over(file->records); cursor_left(&in); file->count++) {
-        Tombstone tombstone;
+        const Bytes before = tombstone.key;
         buffer_append_le32(&offsets, (uint32_t)in.offset);
         TRY(read_record(&in, &tombstone, err));
+        // A search would miss keys, and their rows could come back.
+        if (file->count && bytes_compare(before, tombstone.key) >= 0)
+            return FAIL(err, ERR_CORRUPT, "its keys are out of order");
         file->newest_ms = MAX(file->newest_ms, tombstone.deleted_ms);
     }
     file->offsets = (const uint32_t *)(const void *)buffer_move(&offsets, shared_arena(file)).data;

@@ -528,6 +528,22 @@ def test_a_cut_between_blocks_is_caught(tmp_path: Path, name: str, version: int)
         assert refusal.value.status == CORRUPT
 
 
+def test_a_list_of_ours_that_is_cut_after_a_block_is_caught(tmp_path: Path) -> None:
+    table = Table(tmp_path, 2)
+    run(tmp_path, "rewrite", table.save(), tmp_path / "new")
+    schema, header, rows = load(tmp_path / "new/list.avro")
+    ours = {key: value for key, value in header.items() if not key.startswith("avro.")}
+    with (tmp_path / "list.avro").open("wb") as file:
+        fastavro.writer(file, schema, rows, "null", 1, ours)  # A block for each entry.
+    assert len(run(tmp_path, "read", tmp_path / "v1.metadata.json")) == 2
+
+    whole = (tmp_path / "list.avro").read_bytes()
+    (tmp_path / "list.avro").write_bytes(whole[: whole.rindex(whole[-16:], 0, -16) + 16])
+    with pytest.raises(RefusedError, match="truncated: it has 1 of its 2 manifests") as refusal:
+        run(tmp_path, "read", tmp_path / "v1.metadata.json")
+    assert refusal.value.status == CORRUPT
+
+
 @pytest.mark.parametrize(
     "figures",
     [
