@@ -14,7 +14,7 @@ typedef struct ServeOptions {
     ServerOptions server;
     FrontOptions front;
     const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
-    const char *marker_delay_ms;
+    const char *marker_delay_ms, *memory_cache_mb;
     Strings table_defaults;
     const char *token_seconds, *audit_days, *sts_seconds;
     Strings allowed_hosts;
@@ -57,6 +57,8 @@ static const Flag flags[] = {
      "A property for new tables."},
     {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
      "How much record index to keep in cache/. Tables in use may pass it."},
+    {"memory-cache-mb", "N", FLAG_TEXT, MEMBER(memory_cache_mb), "128",
+     "How much metadata, and how many manifests, footers and deletes, to keep in memory."},
     {"commit-queue", "N", FLAG_TEXT, MEMBER(commit_queue), "256",
      "Commits that may be in line for one table. Any more get 503 and Retry-After."},
     {"marker-delay-ms", "N", FLAG_TEXT, MEMBER(marker_delay_ms), "2000",
@@ -180,6 +182,8 @@ static Status server_options(const ServeOptions *options, Arena *arena, ServerOp
         return FAIL(err, ERR_INVALID, "--index-cache-mb is a whole number, not \"%s\"",
                     options->index_cache_mb);
     out->index_cache_size = megabytes << 20;
+    TRY(flag_number("memory-cache-mb", options->memory_cache_mb, 1, INT32_MAX, &megabytes, err));
+    out->memory_cache_size = (size_t)megabytes << 20;
     int64_t line_max;
     if (!text_to_int64(bytes_of(options->commit_queue), &line_max) || line_max < 1)
         return FAIL(err, ERR_INVALID, "--commit-queue is a number from 1 up, not \"%s\"",

@@ -86,7 +86,8 @@ static Status open_storage(Server *server, const ServerOptions *options, Error *
     VEC_PUSH(arena, catalog->reserved, server->cache_dir);
     catalog->table_defaults = properties_copy(&options->table_defaults, arena);
     catalog->confines = options->auth.is_on;
-    catalog->storage.cache = cache_open(CACHE_BYTES);
+    catalog->storage.cache =
+        cache_open(options->memory_cache_size ? options->memory_cache_size : CACHE_BYTES);
     TRY(open_store(server, options, err));
     VEC_PUSH(arena, catalog->reserved, location_join(catalog->warehouse, "_frazil", arena));
     return OK;

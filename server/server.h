@@ -21,6 +21,7 @@ typedef struct ServerOptions {
     bool s3_instance_credentials;
     Properties table_defaults;
     int64_t index_cache_size; // Bytes of record index to keep on local disk.
+    size_t memory_cache_size; // 0: 128 MB.
     size_t commit_queue;      // Requests that may be in line for one table.
     int64_t marker_delay_ms;
     JobLimits job_limits;
