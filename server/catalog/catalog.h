@@ -55,7 +55,7 @@ typedef struct CatalogListener {
     // Called inside the transaction that drops a namespace, or else what has this entry's UUID.
     Status (*forget)(void *context, Txn *txn, const char *namespace, const char *uuid, Error *err);
     // Called outside any transaction, before files that a table has released are deleted; it may
-    // refuse.
+    // refuse. The UUID is NULL for a purge.
     Status (*consent)(void *context, const char *uuid, Error *err);
     void *context;
 } CatalogListener;

@@ -72,6 +72,15 @@ Status dropped_find(Source source, const char *uuid, Arena *arena, Dropped *out,
     return OK;
 }
 
+Status dropped_folders(Source source, const char *uuid, Arena *arena, Strings *out, Error *err)
+{
+    return source_texts(
+        source,
+        SQL("SELECT location FROM dropped_locations WHERE uuid = $1 ORDER BY location",
+            db_text(uuid)),
+        arena, out, err);
+}
+
 Status dropped_list(Db *db, int64_t ref, Arena *arena, DroppedTables *out, Error *err)
 {
     return read_some((Source){.db = db},
@@ -153,9 +162,7 @@ Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena
     Dropped dropped, still;
     Strings folders, newer;
     TRY(need_restorable(source_outside(catalog), uuid, name, arena, &dropped, err));
-    TRY(source_texts(source_outside(catalog),
-                     SQL("SELECT location FROM dropped_locations WHERE uuid = $1", db_text(uuid)),
-                     arena, &folders, err));
+    TRY(dropped_folders(source_outside(catalog), uuid, arena, &folders, err));
     name.name = name.name ? name.name : dropped.name.name;
     *out = (Table){.name = name, .adopted = dropped.adopted, .created_ms = dropped.created_ms};
     const Status status = load_whole(catalog, &dropped, folders, arena, &out->metadata, err);

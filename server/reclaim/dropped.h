@@ -31,6 +31,9 @@ MUST_USE Status dropped_forget(Txn *txn, const char *uuid, Error *err);
 MUST_USE Status dropped_find(Source source, const char *uuid, Arena *arena, Dropped *out,
                              Error *err);
 
+MUST_USE Status dropped_folders(Source source, const char *uuid, Arena *arena, Strings *out,
+                                Error *err);
+
 // Those that can be restored, the last to be dropped first.
 MUST_USE Status dropped_list(Db *db, int64_t ref, Arena *arena, DroppedTables *out, Error *err);
 // Those that cannot, and whose files nothing more will happen to.

@@ -92,6 +92,15 @@ Status hold_read(Db *db, const char *table_uuid, Arena *arena, Hold *out, Error 
     return OK;
 }
 
+bool hold_names(const Hold *hold, const char *file)
+{
+    for (size_t i = 0; i < hold->unproven.count; i++) {
+        if (text_equal(hold->unproven.items[i], file))
+            return true;
+    }
+    return false;
+}
+
 Status hold_list_purges(Db *db, Arena *arena, Strings *out_uuids, Error *err)
 {
     return source_texts((Source){.db = db},

@@ -25,5 +25,6 @@ typedef struct Hold {
 } Hold;
 
 MUST_USE Status hold_read(Db *db, const char *table_uuid, Arena *arena, Hold *out, Error *err);
+bool hold_names(const Hold *hold, const char *file); // As unproven.
 MUST_USE Status hold_list_purges(Db *db, Arena *arena, Strings *out_uuids, Error *err);
 MUST_USE Status hold_lift(Txn *txn, const char *table_uuid, Error *err);

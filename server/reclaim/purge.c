@@ -65,7 +65,10 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
     if (!table)
         return record_unreadable(txn, event, folders, err);
     Policy policy;
-    const bool has_policy = policy_load_within(txn, table, &scratch, &policy, err) == OK;
+    const Status loaded = policy_load_within(txn, table, &scratch, &policy, err);
+    if (loaded == ERR_IO || loaded == ERR_UNAVAILABLE) // Only ill-formed settings are passed over.
+        return loaded;
+    const bool has_policy = loaded == OK;
     policy.settings.is_held = false; // A hold only makes the purge wait.
     const char *obstacle = has_policy ? reclaim_obstacle(table, &policy.settings) : err->message;
     if (event->kind == TABLE_PURGED && obstacle)
@@ -206,6 +209,7 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
     Store *store = catalog->storage.store;
     Reach reach = {.store = store, .cancel = cancel, .arena = &scratch};
     QueuedFiles queue;
+    TRY(reclaim_ask_consent(catalog, NULL, err));
     TRY(queue_read(catalog->db, table_uuid, &scratch, &queue, err));
     for (size_t i = 0; i < queue.count; i++)
         TRY(reach_add_queued(&reach, queue.items[i], err));

@@ -56,6 +56,9 @@ typedef struct Sweep {
 MUST_USE Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Arena *arena,
                               Sweep *sweep, Error *err);
 
+// Lets the catalog's listeners refuse a deletion. The UUID is NULL for a purge.
+MUST_USE Status reclaim_ask_consent(const Catalog *catalog, const char *table_uuid, Error *err);
+
 // Deletes markers of the server's own (server/recovery/marker.h), which no table refers to.
 MUST_USE Status reclaim_markers(Store *store, const char *folder, Strings markers, Error *err);
 

@@ -173,7 +173,7 @@ static Status read_table_and_queue(Sweeper *sweeper, int64_t ref, const char *uu
     return add_supposed(sweeper, out, err);
 }
 
-static Status ask_listeners(const Catalog *catalog, const char *uuid, Error *err)
+Status reclaim_ask_consent(const Catalog *catalog, const char *uuid, Error *err)
 {
     for (size_t i = 0; i < catalog->listener_count; i++) {
         if (catalog->listeners[i].consent)
@@ -199,7 +199,7 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
     TRY_WITH(find_doomed(&sweeper, &retained, err), err, "nothing was deleted");
 
     if (!sweep->dry_run) { // That may have taken long, and commits went on.
-        TRY_WITH(ask_listeners(catalog, table_uuid, err), err, "nothing was deleted");
+        TRY_WITH(reclaim_ask_consent(catalog, table_uuid, err), err, "nothing was deleted");
         TRY(load(&sweeper, ref, table_uuid, &retained, err));
         if (sweep->obstacle || !text_equal(retained.table.metadata->location, sweeper.location))
             return OK;

@@ -57,11 +57,15 @@ static int newest_first(const void *a, const void *b)
                                        : 1;
 }
 
-static bool is_catalogs(const Findings *findings, MarkerName name)
+static bool is_in_warehouse(const Findings *findings, MarkerName name)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    return text_equal(name.subject, CATALOG_SUBJECT) &&
-           text_equal(name.home, marker_home(findings->catalog->warehouse, &scratch));
+    return text_equal(name.home, marker_home(findings->catalog->warehouse, &scratch));
+}
+
+static bool is_catalogs(const Findings *findings, MarkerName name)
+{
+    return text_equal(name.subject, CATALOG_SUBJECT) && is_in_warehouse(findings, name);
 }
 
 static Status choose_catalog(Findings *findings, MarkerNames names, Error *err)
@@ -106,6 +110,11 @@ Status findings_gather(Catalog *catalog, int64_t catalog_id, Arena *arena, Findi
         const MarkerName name = listing.names.items[i];
         if (name.catalog_id != out->catalog_id || name.sequence <= 0)
             continue;
+        if (text_equal(name.subject, JOURNAL_SUBJECT)) {
+            if (is_in_warehouse(out, name))
+                out->sequence = MAX(out->sequence, name.sequence);
+            continue;
+        }
         MapEntry *entry = map_entry(&out->subjects, bytes_of(name.subject), arena);
         if (!entry->value)
             entry->value = ARENA_NEW(arena, MarkerNames);

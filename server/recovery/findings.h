@@ -12,6 +12,7 @@ typedef struct Findings {
     Catalog *catalog;
     Arena *arena;
     int64_t catalog_id;
+    int64_t sequence;   // Of the journal's newest marker, or 0.
     Map subjects;       // To the MarkerNames of this catalog, the newest first.
     Map marked;         // The subjects of any catalog's markers.
     Map folders;        // That hold metadata files, to the ObjectInfo of the last to be written.

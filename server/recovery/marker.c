@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define FORMAT_VERSION 1
+#define UNPROVEN_MAX 100 // The newest. One is enough to keep the table held.
 #define TABLE_BYTES_MAX ((size_t)1 << 20)
 #define CATALOG_BYTES_MAX ((size_t)1 << 30)
 
@@ -72,6 +73,12 @@ Status marker_write(Store *store, MarkerName name, const Marker *marker, Error *
         json_put_int(json, "until-ms", marker->until_ms);
         json_put(json, "purge", json_boolean(marker->purge));
     }
+    if (marker->unproven.count)
+        json_put(json, "unproven", json_array());
+    for (size_t i = 0; i < MIN(marker->unproven.count, UNPROVEN_MAX); i++) {
+        const char *file = marker->unproven.items[marker->unproven.count - 1 - i];
+        json_array_append_new(json_member(json, "unproven"), json_string(file));
+    }
     SCOPED(buffer_free) Buffer text = {0};
     json_write(&text, json);
     const Status status =
@@ -108,6 +115,14 @@ static Status parse_table(const json_t *json, const char *uuid, Arena *arena, Ma
     TRY(json_maybe_int64(json, "dropped-ms", &out->dropped_ms, err));
     TRY(json_maybe_int64(json, "until-ms", &out->until_ms, err));
     TRY(json_maybe_bool(json, "purge", &out->purge, err));
+    json_t *unproven = NULL;
+    TRY(json_maybe_array(json, "unproven", &unproven, err));
+    for (size_t i = 0; i < MIN(json_array_size(unproven), UNPROVEN_MAX); i++) {
+        const char *file = json_string_value(json_array_get(unproven, i));
+        if (!file)
+            return FAIL(err, ERR_INVALID, "an unproven file must be a string");
+        VEC_PUSH(arena, out->unproven, file);
+    }
     if (out->dropped_ms && !json_member(json, "kind"))
         return OK;
     TRY(add_entry(json, arena, &out->entries, err));

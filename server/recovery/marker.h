@@ -2,20 +2,24 @@
 // have lost its pointer swap; a marker is written only after the swap.
 //
 // Format 1. Each is named SUBJECT.CATALOG.SEQUENCE.json, in the folder _frazil/markers/:
-// - SUBJECT is a table's UUID, below the table's location; or `catalog`, below the warehouse.
+// - SUBJECT is a table's UUID, below the table's location; or `catalog` or `journal`, below the
+//   warehouse.
 // - CATALOG tells catalogs apart that share a store: 16 hex digits.
 // - SEQUENCE, 19 digits, is an id in that catalog's journal. The marker shows every change up to
 //   it, and replaces the subject's markers that have a lower one.
 //
 // Every marker has "version". A table's has "location" and, unless it was dropped with unreadable
-// metadata, the members of an entry; once dropped, also "dropped-ms", "until-ms" and "purge". If
-// it lies outside its "location", it only says where the table has moved. The catalog's has
-// "entries": all namespaces, views and functions. An entry has "kind", "namespace" (levels joined
-// by U+001F), "name", "created-ms" and "adopted", and "properties" or "uuid" and "metadata-file".
+// metadata, the members of an entry; once dropped, also "dropped-ms", "until-ms" and "purge"; while
+// it is held, any "unproven" files (server/reclaim/holds.h). If it lies outside its "location", it
+// only says where the table has moved. The catalog's has "entries": all namespaces, views and
+// functions. An entry has "kind", "namespace" (levels joined by U+001F), "name", "created-ms" and
+// "adopted", and "properties" or "uuid" and "metadata-file". The journal's follows every change,
+// and says only by its name how far the catalog has come.
 #pragma once
 #include "server/catalog/entries.h"
 
 #define CATALOG_SUBJECT "catalog"
+#define JOURNAL_SUBJECT "journal"
 #define MARKER_FOLDER "_frazil/markers/"
 
 typedef struct MarkerName {
@@ -31,6 +35,7 @@ typedef struct Marker {
     Entries entries;              // A table's has its own, or none.
     int64_t dropped_ms, until_ms; // 0 unless dropped.
     bool purge;
+    Strings unproven;
 } Marker;
 
 // Results live in `arena`. Safe from any thread.

@@ -24,6 +24,7 @@ typedef struct Step {
     Entry have, want; // Each may be not `found`.
     const char *home; // A table's, by its marker.
     Strings homes;    // With its earlier ones.
+    Strings unproven; // By its marker.
     const char *name; // That it has until it is placed.
 } Step;
 
@@ -215,6 +216,7 @@ static Status plan_table(Work *work, const char *uuid, Error *err)
         else
             step.want = *want;
         step.homes = word.homes;
+        step.unproven = word.marker.unproven;
         step.home = marker_home(word.marker.location, work->arena);
     }
     if (step.want.found)
@@ -479,6 +481,29 @@ static Status look_beyond_table(Work *work, const char *uuid, Error *err)
     return status == OK ? hold(work, uuid, entry.key, newer, err) : OK;
 }
 
+// What an earlier recovery left unproven, and later commits have overtaken. A marker may be forged,
+// so only the table's own versions, and files in its location, count.
+static Status look_behind_table(Work *work, const Step *step, Error *err)
+{
+    Entry entry;
+    Hold known;
+    Strings files = {0};
+    TRY(find_entry(work, step->want.uuid, &entry, err));
+    TRY(hold_read(work->catalog->db, step->want.uuid, work->arena, &known, err));
+    for (size_t i = 0; entry.found && i < step->unproven.count; i++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        const char *file = step->unproven.items[i];
+        const Metadata *metadata;
+        const Status status =
+            metadata_load(work->catalog->storage.store, file, &scratch, &metadata, err);
+        TRY(is_lasting_fault(status) ? OK : status);
+        if (status == OK && !hold_names(&known, file) &&
+            (text_equal(metadata->uuid, entry.uuid) || location_contains(step->home, file)))
+            VEC_PUSH(work->arena, files, file);
+    }
+    return hold(work, entry.uuid, entry.key, files, err);
+}
+
 // The table may have been restored since, or another made in its place.
 static Status look_beyond_purge(Work *work, const char *uuid, Error *err)
 {
@@ -528,10 +553,8 @@ static Status look_at_stray(Work *work, const char *file, Error *err)
     TRY(hold_read(work->catalog->db, metadata->uuid, &scratch, &known, err));
     if (!entry.found && !dropped.uuid && !map_has(&work->findings.marked, bytes_of(metadata->uuid)))
         return note_unmarked(work, metadata->uuid, file, err);
-    bool is_new =
-        entry.found && metadata_file_version(file) > metadata_file_version(entry.metadata_file);
-    for (size_t i = 0; i < known.unproven.count; i++)
-        is_new &= !text_equal(known.unproven.items[i], file);
+    const bool is_new = entry.found && !hold_names(&known, file) &&
+                        metadata_file_version(file) > metadata_file_version(entry.metadata_file);
     return is_new ? hold(work, entry.uuid, entry.key, (Strings){&file, 1, 1}, err) : OK;
 }
 
@@ -550,6 +573,10 @@ static Status look_beyond(Work *work, Error *err)
     TRY(catalog_list_table_uuids(work->catalog, MAIN_REF, work->arena, &tables, err));
     for (size_t i = 0; i < tables.count; i++)
         TRY(look_beyond_table(work, tables.items[i], err));
+    for (size_t i = 0; i < work->steps.count; i++) {
+        if (work->steps.items[i].unproven.count)
+            TRY(look_behind_table(work, &work->steps.items[i], err));
+    }
     TRY(hold_list_purges(work->catalog->db, work->arena, &purges, err));
     for (size_t i = 0; i < purges.count; i++)
         TRY(look_beyond_purge(work, purges.items[i], err));
@@ -600,7 +627,7 @@ static Status carry_out(Work *work, int64_t catalog_id, Error *err)
     TRY(drop_namespaces(work, err));
     TRY(look_beyond(work, err));
     TRY(schedule_wake_all(db, err));
-    return scribe_start_anew(db, work->findings.catalog_id, err);
+    return scribe_start_anew(db, work->findings.catalog_id, work->findings.sequence, err);
 }
 
 Status reconcile(Catalog *catalog, int64_t catalog_id, Arena *arena, Outcomes *out, Error *err)

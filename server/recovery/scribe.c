@@ -31,18 +31,20 @@ struct Scribe {
     pthread_mutex_t mutex;
     pthread_cond_t stopped;
     bool stopping;
+    atomic_bool is_current; // The database is known to be no old copy.
+    Lineage at_start;       // If it could not be checked then.
 };
 
 Status scribe_read_lineage(Db *db, Lineage *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(db_read(
-        db,
-        SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal") ", " COUNTER("is-copy")),
-        &scratch, &rows, err));
-    *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer,
-                     rows.items[0][2].integer != 0};
+    TRY(db_read(db,
+                SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal") ", " COUNTER(
+                    "marked") ", " COUNTER("is-copy")),
+                &scratch, &rows, err));
+    *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer, rows.items[0][2].integer,
+                     rows.items[0][3].integer != 0};
     return OK;
 }
 
@@ -68,18 +70,24 @@ static Status take_in(Db *db, Error *err)
                           " SET change = excluded.change, due_ms = COALESCE(markers.due_ms, 0)",
             db_text(ENTRY_TABLE), db_text(CATALOG_SUBJECT), db_int(MAIN_REF)),
         NULL, err));
+    TRY(txn_execute(&txn,
+                    SQL("INSERT INTO markers (uuid, change, due_ms) VALUES ($1, $2, 0)"
+                        " ON CONFLICT (uuid) DO UPDATE"
+                        " SET change = $2, due_ms = COALESCE(markers.due_ms, 0)",
+                        db_text(JOURNAL_SUBJECT), last),
+                    NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("marked"), last), NULL, err));
     return txn_commit(&txn, err);
 }
 
-Status scribe_start_anew(Db *db, int64_t catalog_id, Error *err)
+Status scribe_start_anew(Db *db, int64_t catalog_id, int64_t marked, Error *err)
 {
     SCOPED(txn_end) Txn txn = {0};
     Lineage was;
     TRY(take_in(db, err));
     TRY(scribe_read_lineage(db, &was, err));
     // From the clock, since the numbers of tables' markers may be forged.
-    const int64_t sequence = MAX(was.sequence, clock_now_ms() * IDS_PER_MS);
+    const int64_t sequence = MAX(MAX(was.sequence, marked), clock_now_ms() * IDS_PER_MS);
     TRY(txn_begin(db, &txn, err));
     TRY(txn_execute(&txn, SQL_PLAIN("DELETE FROM journal"), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("journal"), db_int(sequence)), NULL, err));
@@ -106,17 +114,51 @@ static Status note_marker(void *context, const ObjectInfo *object, Error *err)
     return OK;
 }
 
+// The subject's markers in that home, and then the lineage, which is thus no older than they are.
+static Status list_like(Catalog *catalog, MarkerName name, Arena *arena, Listing *out,
+                        Lineage *out_now, Error *err)
+{
+    *out = (Listing){.like = name, .arena = arena};
+    TRY(store_list(catalog->storage.store, location_join(name.home, MARKER_FOLDER, arena),
+                   note_marker, out, err));
+    return scribe_read_lineage(catalog->db, out_now, err);
+}
+
+static Status check_current(Scribe *scribe, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Catalog *catalog = scribe->catalog;
+    Listing listing;
+    Lineage now;
+    if (atomic_load(&scribe->is_current))
+        return OK;
+    TRY(scribe_read_lineage(catalog->db, &now, err));
+    const char *home = marker_home(catalog->warehouse, &scratch);
+    TRY(list_like(catalog, (MarkerName){home, JOURNAL_SUBJECT, now.catalog_id, 0}, &scratch,
+                  &listing, &now, err));
+    // Commits since the start prove nothing, unless another server has vouched for the database.
+    if (scribe->at_start.catalog_id && scribe->at_start.marked == now.marked)
+        now = scribe->at_start;
+    for (size_t i = 0; i < listing.names.count; i++) {
+        if (listing.names.items[i].sequence > now.sequence)
+            return FAIL(err, ERR_CONFLICT,
+                        "the catalog database is older than the warehouse, whose newer files would "
+                        "look like orphans: move it away, and pass it to `frazil restore`");
+    }
+    atomic_store(&scribe->is_current, true);
+    return OK;
+}
+
 // Deletes the subject's markers below this one, and any with a number that was never given out.
 // Those in between are another server's.
 static Status clean_below(Catalog *catalog, MarkerName name, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    Listing listing = {.like = name, .arena = &scratch};
+    Listing listing;
     const char *folder = location_join(name.home, MARKER_FOLDER, &scratch);
     Lineage now;
     Strings files = {0};
-    TRY(store_list(catalog->storage.store, folder, note_marker, &listing, err));
-    TRY(scribe_read_lineage(catalog->db, &now, err));
+    TRY(list_like(catalog, name, &scratch, &listing, &now, err));
     for (size_t i = 0; i < listing.names.count; i++) {
         const MarkerName other = listing.names.items[i];
         if (other.sequence < name.sequence || other.sequence > now.sequence)
@@ -172,7 +214,10 @@ static Status describe_table(Catalog *catalog, const char *uuid, Arena *arena, M
                         .metadata_file = dropped.metadata_file,
                         .adopted = dropped.adopted};
     } else {
+        Hold hold;
         TRY(status);
+        TRY(hold_read(catalog->db, uuid, arena, &hold, err));
+        out->unproven = hold.unproven;
         out->location = table.metadata->location;
         entry = (Entry){.key = entry_key_of_table(&table.name),
                         .created_ms = table.created_ms,
@@ -205,9 +250,11 @@ static Status mark(const Batch *batch, Due *due, Error *err)
     Catalog *catalog = batch->catalog;
     MarkerName name = {NULL, due->subject, batch->lineage.catalog_id, batch->lineage.sequence};
     Marker marker = {0};
-    if (text_equal(due->subject, CATALOG_SUBJECT)) {
+    const bool is_catalogs = text_equal(due->subject, CATALOG_SUBJECT);
+    if (is_catalogs || text_equal(due->subject, JOURNAL_SUBJECT)) {
         name.home = marker_home(catalog->warehouse, &scratch);
-        TRY(describe_catalog(catalog->db, &scratch, &marker, err));
+        if (is_catalogs)
+            TRY(describe_catalog(catalog->db, &scratch, &marker, err));
         return replace(catalog, name, &marker, err);
     }
     TRY(describe_table(catalog, due->subject, &scratch, &marker, err));
@@ -304,11 +351,15 @@ static Status is_behind(Source source, const char *uuid, bool *out, Error *err)
 }
 
 // On the cleaner's thread, which is to the scribe's as a second server is.
-static Status mark_before_deletion(void *catalog, const char *uuid, Error *err)
+static Status mark_before_deletion(void *context, const char *uuid, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    bool lags;
-    TRY(is_behind(source_outside(catalog), uuid, &lags, err));
+    Scribe *scribe = context;
+    Catalog *catalog = scribe->catalog;
+    bool lags = false;
+    TRY(check_current(scribe, err));
+    if (uuid)
+        TRY(is_behind(source_outside(catalog), uuid, &lags, err));
     if (!lags)
         return OK;
     Batch *batch = ARENA_NEW(&scratch, Batch);
@@ -317,6 +368,32 @@ static Status mark_before_deletion(void *catalog, const char *uuid, Error *err)
     arena_tie(&batch->items[0].arena, &scratch);
     TRY(scribe_read_lineage(batch->catalog->db, &batch->lineage, err));
     TRY_WITH(mark(batch, &batch->items[0], err), err, "the table's marker is out of date");
+    return OK;
+}
+
+// A purge leaves the files in the table's earlier locations, whose markers lead to one that is now
+// gone. They come to say that it was dropped, so that no recovery takes those files for the table.
+static Status close_earlier_homes(Catalog *catalog, const Dropped *dropped, MarkerName last,
+                                  Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Marker marker = {.dropped_ms = dropped->dropped_ms, .purge = true};
+    Strings homes;
+    TRY(dropped_folders(source_outside(catalog), dropped->uuid, &scratch, &homes, err));
+    for (size_t i = 0; i < homes.count; i++) {
+        if (text_equal(homes.items[i], last.home))
+            continue;
+        MarkerName name = last, beyond = last;
+        name.home = beyond.home = homes.items[i];
+        beyond.sequence++;
+        // The operator may have taken its root away since.
+        const Status status = clean_below(catalog, beyond, err);
+        TRY(status == ERR_FORBIDDEN ? OK : status);
+        if (status != OK || text_starts_with(name.home, last.home))
+            continue;
+        marker.location = marker.location ? marker.location : name.home;
+        TRY(marker_write(catalog->storage.store, name, &marker, err));
+    }
     return OK;
 }
 
@@ -333,6 +410,9 @@ static Status let_go(Catalog *catalog, const Dropped *dropped, Error *err)
         TRY(scribe_read_lineage(catalog->db, &now, err));
         TRY(clean_below(catalog,
                         (MarkerName){home, dropped->uuid, now.catalog_id, now.sequence + 1}, err));
+        TRY(close_earlier_homes(catalog, dropped,
+                                (MarkerName){home, dropped->uuid, now.catalog_id, now.sequence},
+                                err));
         if (reclaim_named_folder(home, dropped->uuid))
             store_prune(catalog->storage.store, home);
     }
@@ -363,6 +443,7 @@ static Status catch_up(Scribe *scribe, bool is_last, Error *err)
     Catalog *catalog = scribe->catalog;
     DroppedTables spent = {0};
     const int64_t started_ms = clock_steady_ms();
+    TRY(check_current(scribe, err));
     TRY(take_in(catalog->db, err));
     for (const char *after = ""; after;) {
         if (!is_last && rest(scribe, 0))
@@ -414,18 +495,25 @@ Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
                          " ON CONFLICT (name) DO UPDATE SET last = $1 WHERE counters.last = 0",
                          db_int(random_id())),
                      NULL, err));
-    if (take_in(catalog->db, err) != OK) // A full disk must not keep readers out.
-        log_warning("writing markers: %s", err->message);
     Scribe *scribe = heap_alloc(1, sizeof *scribe);
-    *scribe = (Scribe){.catalog = catalog, .delay_ms = delay_ms};
+    *scribe = (Scribe){.catalog = catalog, .delay_ms = delay_ms, .is_current = !lineage.catalog_id};
     pthread_mutex_init(&scribe->mutex, NULL);
     pthread_cond_init(&scribe->stopped, NULL);
+    const Status status = check_current(scribe, err);
+    if (status == ERR_CONFLICT) {
+        scribe_free(scribe);
+        return status;
+    }
+    scribe->at_start = lineage;
+    // Neither a store that is down nor a full disk must keep readers out.
+    if (status != OK || take_in(catalog->db, err) != OK)
+        log_warning("writing markers: %s", err->message);
     if (pthread_create(&scribe->thread, NULL, work, scribe) != 0) {
         scribe_free(scribe);
         return FAIL(err, ERR_UNAVAILABLE, "cannot start the thread that writes markers");
     }
     catalog_subscribe(catalog,
-                      (CatalogListener){.consent = mark_before_deletion, .context = catalog});
+                      (CatalogListener){.consent = mark_before_deletion, .context = scribe});
     *out = scribe;
     return OK;
 }

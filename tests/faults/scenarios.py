@@ -33,6 +33,18 @@ def table_beside(first: Subject, name: str, **members: Any) -> Subject:
     return Subject(first.server, first.identifier[0], name)
 
 
+def await_retries(server: Server, is_done: Callable[[], bool]) -> None:
+    """Brings forward the purges and looks that are planned for the next minutes, and no others."""
+
+    def hasten() -> bool:
+        for table in ("purges", "schedule"):
+            soon = "due_ms BETWEEN 1 AND (unixepoch() + 300) * 1000"
+            run_sql(server, f"UPDATE {table} SET due_ms = 0 WHERE {soon}")
+        return is_done()
+
+    eventually(hasten)
+
+
 # Commits.
 
 
@@ -175,6 +187,11 @@ class CreateByWriting(Scenario):
     def observe(self, server: Server) -> Any:
         """The table is made first, and stays if its rows then fail."""
         return {name: rows for name, rows in super().observe(server).items() if rows}
+
+    def check_done(self, server: Server) -> None:
+        """Files older than the table are no orphans, and a file's time may lag by a tick."""
+        for file in listed_files(self.tables[0].metadata()["location"]):
+            local_path(file).touch()
 
 
 class FollowTable(Scenario):
@@ -408,12 +425,7 @@ class Purge(Scenario):
     def check_done(self, server: Server) -> None:
         reply = server.http.delete(self.purged.iceberg_path, params={"purgeRequested": True})
         assert reply.status_code in (204, 404), reply.text
-
-        def hasten() -> bool:
-            run_sql(server, "UPDATE purges SET due_ms = 0")  # A failed one waits a minute.
-            return self.has_gone(server)
-
-        eventually(hasten)
+        await_retries(server, lambda: self.has_gone(server))
         assert not listed_files(self.location)
 
 
@@ -439,7 +451,7 @@ class Schedule(Service):
         return Outcome.DONE
 
     def check_done(self, server: Server) -> None:
-        eventually(lambda: len(self.engine.files()) == 1)
+        await_retries(server, lambda: len(self.engine.files()) == 1)
         self.tables[0].set_properties(MANUAL)
         await_jobs(server)
 

@@ -109,7 +109,7 @@ class Sweep:
         self.server = Server(folder, scenario.flags)
         self.server.binary = BUILD / "frazil_faulty"
         self.server.data_dir.mkdir()
-        scenario.has_fired = lambda: "\n!" in "\n" + self.trace.read_text()
+        scenario.has_fired = self._has_fired
         try:
             scenario.prepare(self.server if scenario.begins_stopped else self.server.start())
         finally:
@@ -157,6 +157,9 @@ class Sweep:
                 with suppress(AssertionError):  # Another failure is on its way up.
                     server.kill()
         return calls
+
+    def _has_fired(self) -> bool:
+        return not self.trace.exists() or "\n!" in "\n" + self.trace.read_text()
 
     @contextmanager
     def _tracing(self) -> Iterator[list[str]]:

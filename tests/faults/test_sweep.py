@@ -25,6 +25,18 @@ def test_a_sample_of_faults(name, tmp_path):
         assert any(map(sweep.fires, islice(some, 20)))
 
 
+@pytest.mark.parametrize(
+    ("name", "mode", "site"),
+    [
+        ("index", "after", "db.commit UPDATE jobs SET state = 'running'"),
+        ("purge", "before", "db.run SELECT 1 FROM holds"),
+    ],
+)
+def test_a_fault_that_once_did_harm(name, mode, site, tmp_path):
+    sweep = Sweep(SCENARIOS[name](), tmp_path)
+    assert sweep.fires(next(f for f in sweep.faults() if f.mode == mode and site in f.site))
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_fault(name, tmp_path):

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 from tests.support.accounts import GRANTS, WITH_AUTH, User
-from tests.support.handmade_tables import keyed_rows
+from tests.support.fake_s3 import error
+from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import reachable_files, stored_files
 from tests.support.recovery import NO_MARKERS, QUICK_MARKERS, lose_database, markers, run
 from tests.support.rest import (
@@ -283,11 +284,12 @@ def test_markers_catch_up_after_a_crash_and_rest_when_idle(start_fake_s3_server,
     assert not written()
     server.flags[-1] = QUICK_MARKERS[1]
     server.start()
-    eventually(lambda: len(written()) == 2)  # The table's and the catalog's.
+    eventually(lambda: len(written()) == 3)  # The table's, the catalog's and the journal's.
     server.stop()
     count = len(fake_s3.requests)
     server.start().stop()
-    assert not [r for r in fake_s3.requests[count:] if "markers" in repr(r)]
+    (check,) = (r for r in fake_s3.requests[count:] if "markers" in repr(r))
+    assert check.query["prefix"] == "w/_frazil/markers/"
 
 
 def test_a_marker_speaks_only_for_its_own_table(start_server):
@@ -299,7 +301,7 @@ def test_a_marker_speaks_only_for_its_own_table(start_server):
     lose_database(server)
     (real,) = map(local_path, markers(theirs))
     (mine,) = map(local_path, markers(own))
-    (catalogs,) = map(local_path, markers(server.warehouse))
+    catalogs, journals = map(local_path, markers(server.warehouse))
 
     def forge(home, like, subject=None, **members):
         name, catalog_id, *_ = like.name.split(".")
@@ -317,6 +319,7 @@ def test_a_marker_speaks_only_for_its_own_table(start_server):
     forge(own, real, **posing(own, stolen["table-uuid"]))
     forge(own / "in", real, inner, name="inner", **posing(own / "in", inner))
     forge(own, catalogs, entries=[])
+    forge(own, journals)
     forge(own, mine, name="v")
     forge(broken, local_path(markers(broken)[0]), version=2)
 
@@ -484,3 +487,83 @@ def test_a_backup_that_was_copied_into_place_is_not_served(start_server, tmp_pat
     run(server, "restore", tmp_path / "moved")
     server.start()
     assert keys(table) == [1]
+
+
+def put_back_a_disk_snapshot(server, folder):
+    """Returns a table with the key 1 by the snapshot's database, and 2 as well in truth."""
+    table = new_table(server, properties=HASTY).subject
+    table.write(keyed_rows(1))
+    server.stop()
+    shutil.copy(server.data_dir / "catalog.db", folder / "old")
+    server.start()
+    table.write(keyed_rows(2))
+    lose_database(server)
+    shutil.copy(folder / "old", server.data_dir / "catalog.db")
+    return table
+
+
+def test_a_database_from_a_disk_snapshot_is_not_served(start_server, tmp_path):
+    server = start_server()
+    table = put_back_a_disk_snapshot(server, tmp_path)
+    assert "frazil restore" in run(server, "serve", "--listen", "127.0.0.1:0", code=1)
+    lose_database(server)
+    run(server, "restore", tmp_path / "old")
+    server.start().restart()
+    assert keys(table) == [1, 2]
+
+
+def test_an_old_database_that_starts_while_the_store_is_down_deletes_nothing(
+    start_fake_s3_server, fake_s3, tmp_path
+):
+    server = start_fake_s3_server(*QUICK_MARKERS)
+    table = put_back_a_disk_snapshot(server, tmp_path)
+    before = set(fake_s3.objects)
+    fake_s3.faults["list"] = [error(403, "AccessDenied")]
+    server.start()
+    eventually(lambda: "frazil restore" in server.log)
+    assert server.http.delete(table.iceberg_path, params={"purgeRequested": True}).ok
+    eventually(lambda: " error table " in server.log)
+    server.stop()
+    assert set(fake_s3.objects) == before
+
+
+def test_a_second_rebuild_remembers_what_the_first_left_unproven(start_server):
+    server = start_server(*NO_MARKERS)
+    table = make(server, server.new_namespace(), "t", 1, properties=HASTY)
+    server.restart()
+    table.write(keyed_rows(2))
+    unproven = raw(table).load()["metadata-location"]
+    server.kill()
+    lose_database(server)
+    run(server, "rebuild", code=3)
+    server.start()
+    for key in (3, 4):
+        table.write(keyed_rows(key))
+    lose_database(server)
+    assert run(server, "rebuild", code=3).count(unproven) == 1
+    assert unproven in run(server.start(), "doctor", code=3)
+    run(server, "doctor", "--abandon-newer")
+    table.run("orphans")
+    table.run("clean")
+    lose_database(server)
+    run(server, "rebuild")
+
+
+@pytest.mark.parametrize("moves", [1, 2])
+def test_a_purged_table_does_not_come_back_from_where_it_once_was(start_server, tmp_path, moves):
+    server = start_server(*QUICK_MARKERS)
+    table = make(server, server.new_namespace(), "t", 1, properties=HASTY)
+    run(server, "backup", tmp_path / "b")
+    for move in range(moves):
+        table.commit(update("set-location", location=f"file://{server.warehouse}/moved{move}"))
+        await_marker(table)
+    last = table.metadata()["location"]
+    assert server.http.delete(table.iceberg_path, params={"purgeRequested": True}).ok
+    with closing(sqlite3.connect(server.data_dir / "catalog.db")) as database:
+        eventually(lambda: not database.execute("SELECT * FROM dropped").fetchall())
+    assert not markers(last)
+    for words in (["rebuild"], ["restore", tmp_path / "b"]):
+        lose_database(server)
+        run(server, *words)
+        server.start()
+        assert not raw(table).exists()
