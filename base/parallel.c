@@ -1,11 +1,14 @@
 #include "base/parallel.h"
 
+#include "base/arena.h"
 #include "base/lock.h"
 #include "base/log.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -122,23 +125,35 @@ static bool add_helper(Pool *pool)
     return started;
 }
 
+// Both are called with the mutex held.
+static void start_loop(Pool *pool, size_t helpers, Loop *loop)
+{
+    pthread_cond_init(&loop->ended, NULL);
+    while (pool->helpers < helpers && add_helper(pool))
+        pool->helpers++;
+    TAILQ_INSERT_TAIL(&pool->loops, loop, link);
+    pthread_cond_broadcast(&pool->work_added);
+}
+
+static Status end_loop(Pool *pool, Loop *loop)
+{
+    while (loop->next < loop->count)
+        run_next_task(pool, loop);
+    while (loop->running)
+        pthread_cond_wait(&loop->ended, &pool->mutex);
+    pthread_cond_destroy(&loop->ended);
+    return loop->status;
+}
+
 static Status run_loop(Pool *pool, size_t helpers_max, Loop loop)
 {
     if (loop.count <= 1)
         return loop.count ? loop.task(loop.context, 0, loop.err) : OK;
     loop.request_id = log_request_id();
-    pthread_cond_init(&loop.ended, NULL);
     LOCKED(&pool->mutex);
-    while (pool->helpers < MIN(helpers_max, loop.count - 1) && add_helper(pool))
-        pool->helpers++;
-    TAILQ_INSERT_TAIL(&pool->loops, &loop, link);
-    pthread_cond_broadcast(&pool->work_added);
-    while (loop.next < loop.count)
-        run_next_task(pool, &loop);
-    while (loop.running)
-        pthread_cond_wait(&loop.ended, &pool->mutex);
-    pthread_cond_destroy(&loop.ended);
-    return loop.status; // NOLINT(clang-analyzer-core.StackAddressEscape): it has left the list.
+    start_loop(pool, MIN(helpers_max, loop.count - 1), &loop);
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): it has left the list.
+    return end_loop(pool, &loop);
 }
 
 Status parallel_for(size_t count, ParallelTask task, void *context, Error *err)
@@ -152,4 +167,45 @@ Status parallel_for_io(size_t count, ParallelTask task, void *context, Error *er
 {
     return run_loop(is_background ? &background_io_pool : &io_pool, IO_HELPERS_MAX,
                     (Loop){.task = task, .context = context, .count = count, .err = err});
+}
+
+struct Errand {
+    Pool *pool;
+    Loop loop;
+    char *request_id; // A copy, since the starter may move on to another request.
+    Error err;
+};
+
+Errand *errand_start(ParallelTask task, void *context)
+{
+    Errand *errand = heap_alloc(1, sizeof *errand);
+    Pool *pool = errand->pool = is_background ? &background_io_pool : &io_pool;
+    errand->request_id = log_request_id() ? strdup(log_request_id()) : NULL;
+    errand->loop = (Loop){.task = task,
+                          .context = context,
+                          .request_id = errand->request_id,
+                          .count = 1,
+                          .err = &errand->err};
+    LOCKED(&pool->mutex);
+    start_loop(pool, MIN(pool->helpers + 1, IO_HELPERS_MAX), &errand->loop);
+    return errand;
+}
+
+static Status wait_for(Errand *errand)
+{
+    LOCKED(&errand->pool->mutex);
+    return end_loop(errand->pool, &errand->loop);
+}
+
+Status errand_end(Errand **errand, Error *err)
+{
+    if (!*errand)
+        return OK;
+    const Status status = wait_for(*errand);
+    if (status != OK)
+        *err = (*errand)->err;
+    free((*errand)->request_id);
+    free(*errand);
+    *errand = NULL;
+    return status;
 }

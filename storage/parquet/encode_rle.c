@@ -13,11 +13,24 @@ SPECIALIZED uint64_t load(const uint8_t *values, size_t size, size_t index)
     return size == 1 ? values[index] : load_le32(values + index * size);
 }
 
-SPECIALIZED uint64_t pack_four(const uint8_t *values, size_t size, unsigned width)
+static inline uint64_t pack_four(const uint8_t *values, unsigned width)
 {
-    const uint64_t low = load(values, size, 0) | load(values, size, 1) << width;
-    const uint64_t high = load(values, size, 2) | load(values, size, 3) << width;
+    const uint64_t low = values[0] | (uint64_t)values[1] << width;
+    const uint64_t high = values[2] | (uint64_t)values[3] << width;
     return low | high << 2 * width;
+}
+
+typedef uint64_t Longs __attribute__((vector_size(16)));
+
+// The same for both halves of a group of 32-bit values at once.
+static inline Longs pack_fours(const uint8_t *values, unsigned width)
+{
+    Longs first, second;
+    memcpy(&first, values, sizeof first);
+    memcpy(&second, values + sizeof first, sizeof second);
+    first = (first & UINT32_MAX) | first >> 32 << width;
+    second = (second & UINT32_MAX) | second >> 32 << width;
+    return (Longs){first[0], second[0]} | (Longs){first[1], second[1]} << 2 * width;
 }
 
 // Eight values become `width` bytes.
@@ -27,9 +40,15 @@ SPECIALIZED void pack_group(const uint8_t *values, size_t size, unsigned width, 
         // The product gathers the lowest bit of each byte in its top byte.
         *out = (uint8_t)(load_le64(values) * UINT64_C(0x0102040810204080) >> 56);
     } else if (width <= 16) {
-        const Uint128 bits = pack_four(values, size, width) |
-                             (Uint128)pack_four(values + 4 * size, size, width) << 4 * width;
-        memcpy(out, &bits, sizeof bits);
+        const Longs halves = size == 1
+                                 ? (Longs){pack_four(values, width), pack_four(values + 4, width)}
+                                 : pack_fours(values, width);
+        // With an odd width, the second half starts in the middle of a byte.
+        const unsigned whole = width / 2, spare = width % 2 * 4;
+        const uint64_t first = halves[0];
+        const uint64_t second = halves[1] << spare | (spare ? first >> 8 * whole : 0);
+        memcpy(out, &first, sizeof first);
+        memcpy(out + whole, &second, sizeof second);
     } else {
         uint64_t bits = 0;
         for (unsigned i = 0, held = 0; i < GROUP; i++) {
@@ -62,9 +81,12 @@ SPECIALIZED bool group_is_uniform(const uint8_t *values, size_t size)
 {
     if (size == 1)
         return load_le64(values) == values[0] * UINT64_C(0x0101010101010101);
-    const uint64_t pair = load_le32(values) * UINT64_C(0x100000001);
-    return !((load_le64(values) ^ pair) | (load_le64(values + 8) ^ pair) |
-             (load_le64(values + 16) ^ pair) | (load_le64(values + 24) ^ pair));
+    // The first test settles nearly all groups that are not uniform, even of few distinct values.
+    if ((load_le64(values) ^ load_le64(values + 8)) |
+        (load_le64(values + 16) ^ load_le64(values + 24)))
+        return false;
+    return load_le64(values) == load_le64(values + 16) &&
+           load_le32(values) == load_le32(values + 4);
 }
 
 // The length of the run that `values` starts with, given that its first group is uniform.

@@ -174,6 +174,14 @@ static Status prefetch(ParquetReader *reader, const RowGroup *first, bool is_spa
                             (size_t)(size_max + size_max / 2), err);
 }
 
+Status parquet_prefetch(ParquetReader *reader, Error *err)
+{
+    if (reader->fetcher.is_remote && reader->file->row_count)
+        TRY_WITH(prefetch(reader, find_group(reader->file, 0), false, err), err, "%s",
+                 reader->file->location);
+    return OK;
+}
+
 static Status enter_group(ParquetReader *reader, bool is_sparse, Error *err)
 {
     const RowGroup *group = reader->group;

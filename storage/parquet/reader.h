@@ -36,6 +36,9 @@ MUST_USE Status parquet_reader_open(Store *store, const ParquetFile *file,
                                     const Projection *projection, Arena *arena, ParquetReader **out,
                                     Error *err);
 
+// On a remote store, fetches now what reading from row 0 would fetch first.
+MUST_USE Status parquet_prefetch(ParquetReader *reader, Error *err);
+
 // Moves to any row, or to the end. With a page index, reading there fetches only the pages that
 // hold the rows read; a move forward within a page does not decompress it again.
 MUST_USE Status parquet_seek(ParquetReader *reader, int64_t row, Error *err);

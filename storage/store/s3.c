@@ -6,6 +6,7 @@
 #include "storage/store/s3.h"
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "storage/store/location.h"
@@ -18,6 +19,7 @@
 
 #define PART_BYTES ((size_t)8 << 20) // Of every part but the last: R2 refuses uneven ones.
 #define PARTS_MAX 10000
+#define PARTS_UNDER_WAY 3
 #define DELETE_KEYS_MAX 1000
 #define ONLY_IF_NEW "if-none-match: *"
 #define MARK_HEADER "x-amz-meta-frazil-upload"
@@ -136,6 +138,14 @@ static Status s3_read(StoreReader *self, int64_t offset, size_t size, uint8_t *o
 
 // ---- Writing ----
 
+// A part on its way, which another thread sends.
+typedef struct S3Part {
+    const struct S3Writer *writer;
+    size_t number;
+    Buffer body, etag;
+    Errand *sending;
+} S3Part;
+
 typedef struct S3Writer {
     StoreWriter writer;
     S3Client *client;
@@ -143,14 +153,22 @@ typedef struct S3Writer {
     Buffer part; // Sent only once more follows, so that a small object takes a single PUT.
     // The rest is for a multipart upload.
     Arena arena;
-    const char *upload; // "uploadId=...", while there is one to complete or abort.
-    const char *mark;   // Random metadata that tells our object from a rival's.
-    Strings etags;
+    const char *upload;           // "uploadId=...", while there is one to complete or abort.
+    const char *mark;             // Random metadata that tells our object from a rival's.
+    S3Part sent[PARTS_UNDER_WAY]; // Used in turn.
+    size_t part_count;
+    Strings etags; // Of the first parts, which have arrived.
 } S3Writer;
 
 static void writer_close(void *handle)
 {
     S3Writer *writer = handle;
+    for (S3Part *part = writer->sent; part < writer->sent + PARTS_UNDER_WAY; part++) {
+        Error ignored;
+        (void)!errand_end(&part->sending, &ignored); // Or it could outlast the abort.
+        buffer_free(&part->body);
+        buffer_free(&part->etag);
+    }
     if (writer->upload) {
         const S3Request request = {
             .method = "DELETE", .object = writer->object, .query = writer->upload, .hurried = true};
@@ -194,26 +212,50 @@ static Status start_upload(S3Writer *writer, Error *err)
     return OK;
 }
 
-static Status send_part(S3Writer *writer, Error *err)
+static Status put_part(void *context, __attribute__((unused)) size_t index, Error *err)
 {
-    if (writer->etags.count == PARTS_MAX)
-        return FAIL(err, ERR_TOO_LARGE, "an object has at most %zu bytes", PARTS_MAX * PART_BYTES);
-    if (!writer->upload)
-        TRY(start_upload(writer, err));
+    S3Part *part = context;
+    const S3Writer *writer = part->writer;
     SCOPED(arena_release) Arena scratch = {0};
-    const char *query =
-        arena_printf(&scratch, "partNumber=%zu&%s", writer->etags.count + 1, writer->upload);
+    const char *query = arena_printf(&scratch, "partNumber=%zu&%s", part->number, writer->upload);
     const S3Request request = {.method = "PUT",
                                .object = writer->object,
                                .query = query,
-                               .body = buffer_bytes(&writer->part)};
+                               .body = buffer_bytes(&part->body)};
     S3Reply reply;
     TRY(s3_client_call(writer->client, &request, &scratch, &reply, err));
     const char *etag = http_answer_header(&reply.http, "ETag");
     if (!etag || !xml_can_carry(etag))
         return FAIL(err, ERR_IO, "S3 gave a part no ETag");
-    VEC_PUSH(&writer->arena, writer->etags, arena_strdup(&writer->arena, etag));
-    writer->part.size = 0;
+    buffer_append_text(&part->etag, etag);
+    return OK;
+}
+
+// Waits until no more than `count` parts are under way.
+static Status await_parts(S3Writer *writer, size_t count, Error *err)
+{
+    while (writer->part_count - writer->etags.count > count) {
+        S3Part *part = &writer->sent[writer->etags.count % PARTS_UNDER_WAY];
+        TRY(errand_end(&part->sending, err));
+        VEC_PUSH(&writer->arena, writer->etags,
+                 arena_strdup(&writer->arena, buffer_string(&part->etag)));
+        part->body.size = part->etag.size = 0;
+    }
+    return OK;
+}
+
+static Status send_part(S3Writer *writer, Error *err)
+{
+    if (writer->part_count == PARTS_MAX)
+        return FAIL(err, ERR_TOO_LARGE, "an object has at most %zu bytes", PARTS_MAX * PART_BYTES);
+    if (!writer->upload)
+        TRY(start_upload(writer, err));
+    TRY(await_parts(writer, PARTS_UNDER_WAY - 1, err));
+    S3Part *part = &writer->sent[writer->part_count % PARTS_UNDER_WAY];
+    const Buffer spare = part->body;
+    *part = (S3Part){writer, ++writer->part_count, writer->part, .etag = part->etag};
+    writer->part = spare;
+    part->sending = errand_start(put_part, part);
     return OK;
 }
 
@@ -265,6 +307,7 @@ static Status publish(S3Writer *writer, const S3Request *request, Error *err)
 static Status complete_upload(S3Writer *writer, Error *err)
 {
     TRY(send_part(writer, err));
+    TRY(await_parts(writer, 0, err));
     SCOPED(buffer_free) Buffer body = {0};
     buffer_append_text(&body, "<CompleteMultipartUpload>");
     for (size_t i = 0; i < writer->etags.count; i++) {

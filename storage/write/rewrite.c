@@ -3,6 +3,7 @@
 #include "storage/scan/table_scan.h"
 #include "storage/write/copy_trial.h"
 #include "storage/write/data_writer.h"
+#include "storage/write/read_ahead.h"
 #include "storage/write/reorder.h"
 #include "storage/write/row_map.h"
 
@@ -287,35 +288,44 @@ static Status try_copy_group(Rewriter *rewriter, const FileScan *scan, size_t in
     return data_writer_roll(rewriter->writer, err);
 }
 
-static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, Error *err)
+static Status rewrite_input(Rewriter *rewriter, const RewriteInput *input, ReadAhead *ahead,
+                            Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
     const ContentFile *file = input->file;
-    FileScan scan;
-    TRY(blame(rewriter, file,
-              file_scan_open(rewriter->view, file, &rewriter->type, &scratch, &scan, err)));
+    FileScan *scan;
+    Arena *scratch;
+    TRY(blame(rewriter, file, read_ahead_next(ahead, &scan, &scratch, err)));
     TRY(blame(rewriter, file, expect_counts(rewriter, file, err)));
-    if (!scan.parquet)
-        return encode_group(rewriter, input, &scan, (ParquetGroup){.row_count = file->record_count},
+    if (!scan->parquet)
+        return encode_group(rewriter, input, scan, (ParquetGroup){.row_count = file->record_count},
                             err);
-    Relaying *relaying = ARENA_NEW(&scratch, Relaying);
-    TRY(blame(rewriter, file, start_relaying(rewriter, &scan, &scratch, relaying, err)));
-    for (size_t i = 0; i < parquet_group_count(scan.parquet); i++) {
-        const ParquetGroup group = parquet_group(scan.parquet, i);
+    Relaying *relaying = ARENA_NEW(scratch, Relaying);
+    TRY(blame(rewriter, file, start_relaying(rewriter, scan, scratch, relaying, err)));
+    for (size_t i = 0; i < parquet_group_count(scan->parquet); i++) {
+        const ParquetGroup group = parquet_group(scan->parquet, i);
         bool copied = false;
         TRY(check_cancel(rewriter->tools, err));
         if (group.row_count && is_worth_copying(rewriter, input, group)) {
             // Copying both reads and writes, so only some failures are the input's.
-            const Status status = try_copy_group(rewriter, &scan, i, &copied, err);
+            const Status status = try_copy_group(rewriter, scan, i, &copied, err);
             TRY(status == ERR_CORRUPT || status == ERR_NOT_FOUND ? blame(rewriter, file, status)
                                                                  : status);
         }
         if (group.row_count && !copied)
             TRY(relaying->relay ? relay_group(rewriter, input, relaying, i, group, err)
-                                : encode_group(rewriter, input, &scan, group, err));
+                                : encode_group(rewriter, input, scan, group, err));
     }
     for (size_t i = 0; relaying->relay && i < rewriter->type.field_count; i++)
         forget_nulls(rewriter, i, relay_dropped_nulls(relaying->relay, i));
+    return OK;
+}
+
+static Status rewrite_inputs(Rewriter *rewriter, const Rewrite *rewrite, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    ReadAhead *ahead = read_ahead_open(rewriter->view, rewrite, &rewriter->type, &scratch);
+    for (size_t i = 0; i < rewrite->inputs.count; i++)
+        TRY(rewrite_input(rewriter, &rewrite->inputs.items[i], ahead, err));
     return OK;
 }
 
@@ -414,8 +424,7 @@ static Status rewrite_all(Rewriter *rewriter, Rewrite *rewrite, int64_t live_row
 {
     if (rewriter->reorder)
         TRY(take_sample(rewriter, rewrite, err));
-    for (size_t i = 0; i < rewrite->inputs.count; i++)
-        TRY(rewrite_input(rewriter, &rewrite->inputs.items[i], err));
+    TRY(rewrite_inputs(rewriter, rewrite, err));
     if (rewriter->reorder)
         TRY(write_sorted(rewriter, rewrite, live_rows, err));
     TRY(data_writer_finish(rewriter->writer, err));

@@ -4,6 +4,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -137,7 +138,8 @@ def test_an_upload_survives_faults(store, s3, faults):
 @pytest.mark.parametrize(
     ("faults", "status"),
     [
-        ({"part": [HANG_UP] * 2 * ATTEMPTS}, "UNAVAILABLE"),
+        ({"part": [HANG_UP] * 6 * ATTEMPTS}, "UNAVAILABLE"),
+        ({"part": [error(403, "AccessDenied")]}, "FORBIDDEN"),
         ({"complete": [error(200, "AccessDenied")]}, "FORBIDDEN"),
         ({"complete": [error(200, "InternalError")] * ATTEMPTS}, "OUTCOME_UNKNOWN"),
     ],
@@ -161,10 +163,24 @@ def test_a_stream_that_lost_a_part_cannot_be_finished(store, s3):
     s3.faults["part"] = [error(403, "AccessDenied")]
     store("begin", "s3://b/f")
     with fails("FORBIDDEN"):
-        store("write", data=BIG)
+        store("write", data=BIG * 3)  # More parts than can be under way.
     with fails("IO", "already ended"):
         store("finish")
     assert not s3.objects
+
+
+def test_parts_go_side_by_side_and_are_joined_in_order(store, s3):
+    respond, together = s3.respond, threading.Barrier(3, timeout=60)
+
+    def hold_parts(request):
+        if "partNumber" in request.query:
+            together.wait()
+        return respond(request)
+
+    s3.respond = hold_parts
+    body = b"".join(bytes([number]) * PART for number in range(6))[:-1]
+    store("create", "s3://b/f", body)
+    assert s3.objects == {"f": body}
 
 
 def test_a_throttled_store_is_listed_and_cleaned_with_keys_verbatim(store, s3):

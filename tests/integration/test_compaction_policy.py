@@ -2,6 +2,7 @@
 
 import random
 import resource
+import threading
 
 import pytest
 
@@ -103,6 +104,29 @@ def test_many_refused_files_cost_two_attempts(start_server):
         result = engine.subject.run("compact", "failed")["result"]
         assert (result["rewritten-data-files"], result["failed-files"]) == (20, 20)
         assert sum(request.path == "/b/00" for request in s3.requests) <= 4
+
+
+def test_small_files_on_s3_are_fetched_side_by_side(start_server):
+    with FakeS3() as s3:
+        server = start_server("--allow-location", "s3://b", env=s3.env)
+        engine = new_table(server, schema=UNKEYED)
+        files = []
+        for key in range(20):
+            s3.objects[f"{key:02}"] = data = parquet_bytes(engine._table(keyed_rows(key)))
+            files.append(engine.file(data, 1) | {"file_path": f"s3://b/{key:02}"})
+        engine.commit(*files)
+        waiting, together = set(), threading.Event()
+
+        def hold(answer):
+            waiting.add(threading.get_ident())
+            if len(waiting) == 4:
+                together.set()
+            return answer if together.wait(30) else error(403, "AccessDenied")
+
+        s3.faults["get"] = [hold] * 4
+        assert engine.subject.run("compact")["result"]["rewritten-data-files"] == 20
+        assert together.is_set()
+        assert_rows(engine, keyed_rows(*range(20)))
 
 
 @pytest.mark.parametrize("service", ["compact", "cluster", "deletes"])
