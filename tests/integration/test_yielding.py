@@ -21,6 +21,9 @@ QUIET = {"frazil.compact.quiet-ms": "0"}
 BUSY = {"frazil.compact.quiet-ms": str(HOUR_MS)}
 ON = {"frazil.services.enabled": "true"}
 EAGER = QUIET | {"frazil.compact.min-files": "2", "frazil.compact.load-quiet-ms": "0"}
+# A high min-files is not enough: two small files finish the burst of an overtaken compaction.
+NONE_SMALL = {"write.target-file-size-bytes": "100"}
+ALL_SMALL = {"write.target-file-size-bytes": "100000000", "frazil.compact.min-files": "2"}
 
 UNCONVERTED = {"frazil.deletes.convert": "false"}  # Equality deletes stay, to meet the compaction.
 
@@ -89,7 +92,7 @@ class Case:
             self.subject.set_properties(BUSY)
         eventually(lambda: self.jobs(state="waiting"))
         self.subject.set_properties(
-            {"frazil.compact.min-files": "99", "frazil.compact.delete-ratio": "1"}
+            NONE_SMALL | {"frazil.compact.min-files": "99", "frazil.compact.delete-ratio": "1"}
         )
 
     def ending(self, state="completed"):
@@ -232,7 +235,7 @@ def test_after_its_work_was_wasted_it_starts_only_when_the_table_is_quiet(gated)
     again = case.engine.data_file(keyed_rows(*range(5)))
     last = case.engine.commit(again, remove=[case.first], operation="overwrite")
     assert case.ending()["outdated-groups"] == 1
-    case.subject.set_properties({"frazil.compact.min-files": "2"})
+    case.subject.set_properties(ALL_SMALL)
     service = case.subject.status()["services"]["compact"]
     assert "waiting for quiet" in service["reason"]
     assert service["next-run-ms"] >= last["timestamp-ms"] + HOUR_MS
@@ -292,7 +295,7 @@ def test_it_is_redone_after_a_kill_and_its_leftovers_go(gated, state):
     case = Case(gated)
     if state == "waiting":
         case.wait_for_quiet()
-        case.subject.set_properties({"frazil.compact.min-files": "2"})
+        case.subject.set_properties(ALL_SMALL)
         case.server.kill()
     else:
         with case.running(requested=True):
