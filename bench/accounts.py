@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyiceberg import types
@@ -76,17 +77,26 @@ def account_files(space: Workspace, rows: int) -> list[Path]:
     return files
 
 
-def wait_for_index(server: Server, table: Table) -> dict[str, int]:
-    """Returns the index's counts, once it covers every file and has stopped merging."""
+def wait_for_services(server: Server, table: Table, *names: str) -> Any:
+    """Returns the table's status, once these services have no work left, nor any in view."""
     deadline = time.monotonic() + INDEX_WAIT_SECONDS
     with Connection(server.port) as connection:
         while time.monotonic() < deadline:
-            status = connection.call("GET", route(table, "status"))
-            is_busy = status["services"]["index"].keys() & {"current-job", "next-run-ms"}
-            if not status["index"]["unindexed-files"] and not is_busy:
-                return dict(status["index"])
             time.sleep(0.1)
-    raise BenchmarkError(f"the index was not ready after {INDEX_WAIT_SECONDS} s: {status}")
+            # A status counts the keys, which would take a core from the services.
+            if connection.call("GET", "/frazil/v1/jobs?state=running")["jobs"]:
+                continue
+            status = connection.call("GET", route(table, "status"))
+            if not status["index"]["unindexed-files"] and not any(
+                status["services"][name].keys() & {"current-job", "next-run-ms"} for name in names
+            ):
+                return status
+    raise BenchmarkError(f"{' or '.join(names)} is still at work after {INDEX_WAIT_SECONDS} s")
+
+
+def wait_for_index(server: Server, table: Table) -> dict[str, int]:
+    """Returns the index's counts, once it covers every file and has stopped merging."""
+    return dict(wait_for_services(server, table, "index")["index"])
 
 
 def frazil_table(space: Workspace, server: Server, rows: int) -> Table:

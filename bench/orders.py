@@ -21,7 +21,7 @@ from pyiceberg.expressions.literals import literal
 from pyiceberg.table import Table
 
 from bench import report, tpch
-from bench.accounts import wait_for_index
+from bench.accounts import wait_for_services
 from bench.measure import Connection, expect_equal, timed
 from bench.peers import delta, duck, hudi, paimon, spark
 from bench.peers.peer import PeerError, Writer
@@ -37,6 +37,7 @@ SUSTAINED_GOAL = 5
 LOOKUPS = 101
 PEER_LOOKUPS = 21
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
+SERVICES = ("compact", "index")
 KEEP_FILES = {"frazil.compact.min-files": "1000"}
 
 
@@ -52,11 +53,13 @@ class FrazilOrders:
             reply = self.connection.call("POST", path, body, PARQUET)
         expect_equal("rows that frazil inserted", reply["inserted"], 0)
 
-    def settle(self) -> None:
-        """Scheduled compactions yield to a busy writer, so this asks for all that is left."""
-        job = self.connection.call("POST", route(self.table, "services/compact?wait=true"))
-        expect_equal(f"the state of {job}", job["state"], "completed")
-        wait_for_index(self.server, self.table)
+    def settle(self) -> float:
+        """Until the last job that the batches called for has ended."""
+        start = time.time()
+        services = wait_for_services(self.server, self.table, *SERVICES)["services"]
+        jobs = [services[name]["last-job"] for name in SERVICES if "last-job" in services[name]]
+        expect_equal("failed jobs", [job for job in jobs if job["state"] != "completed"], [])
+        return float(max([0, *(job["ended-ms"] / 1000 - start for job in jobs)]))
 
     def query(self) -> str:
         return iceberg_scan(self.table)
@@ -69,8 +72,9 @@ def load(space: Workspace, properties: dict[str, str] | None = None) -> Iterator
         table = create_table(server, "orders", tpch.schema_of(files, tpch.KEY), properties or {})
         for file in files:
             connection.call("POST", route(table, "rows?op=append"), file.read_bytes(), PARQUET)
-        wait_for_index(server, table)
-        yield FrazilOrders(server, table, connection)
+        orders = FrazilOrders(server, table, connection)
+        orders.settle()
+        yield orders
 
 
 FRAZIL = Writer("frazil", load, warm_ups={"recent-heavy": 1}, runs=200, has_services=True)
@@ -82,11 +86,11 @@ class Run:
 
     writer: Writer
     upserts: list[float] = field(default_factory=list)
-    settling: list[float] = field(default_factory=list)
+    settling: float = 0
 
     @property
     def batch_seconds(self) -> float:
-        return sum(self.upserts + self.settling) / len(self.upserts)
+        return (sum(self.upserts) + self.settling) / len(self.upserts)
 
     def rate(self, batch_rows: int) -> str:
         count = len(self.upserts)
@@ -109,8 +113,7 @@ def write_batches(space: Workspace, writer: Writer) -> dict[str, Run]:
             for i, batch in enumerate(batches[skew][: warm_ups + min(writer.runs, most)]):
                 orders.upsert(batch, run.upserts if i >= warm_ups else [])
                 sent.append(batch)
-            with timed(run.settling):
-                orders.settle()
+            run.settling = orders.settle()
         found = space.checksum(orders.query())
     expect_equal(f"the rows of {writer.name}", found, tpch.orders_after(space, sent))
     spent = f"{time.monotonic() - start:.0f} s, of which {loaded - start:.0f} s to load"

@@ -27,8 +27,8 @@ class DeltaOrders:
             merge = self.table.merge(rows, predicate, source_alias="s", target_alias="t")
             merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
-    def settle(self) -> None:
-        pass
+    def settle(self) -> float:
+        return 0
 
     def query(self) -> str:
         return read_parquet(self.table.file_uris())

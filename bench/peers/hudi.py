@@ -57,13 +57,14 @@ class HudiOrders:
             self.spark.ask("insert into orders select * from batch")
         self.commits += 1
 
-    def settle(self) -> None:
+    def settle(self) -> float:
         """The services are inline, so this only checks that they ran."""
         instants = self.store.names(f"{self.url}/.hoodie/timeline")
         compactions = sum(name.endswith(".commit") for name in instants)
         expect_equal("Hudi's compactions", compactions, self.commits // CYCLE)
         indexes = self.store.names(f"{self.url}/.hoodie/metadata")
         expect_equal("Hudi has a record index", "record_index" in indexes, True)
+        return 0
 
     def query(self) -> str:
         folder = self.spark.folder / "export"

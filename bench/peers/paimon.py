@@ -29,8 +29,9 @@ class PaimonOrders:
         with timed(seconds):
             self.java.ask(f"write\t{batch}")
 
-    def settle(self) -> None:
+    def settle(self) -> float:
         """Each commit has waited for its compaction, and has expired old snapshots."""
+        return 0
 
     def query(self) -> str:
         file = self.java.folder / "export.parquet"

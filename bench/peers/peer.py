@@ -24,8 +24,8 @@ class Orders(Protocol):
     def upsert(self, batch: Path, seconds: list[float]) -> None:
         """Appends the time until a new reader would see the rows of a Parquet file."""
 
-    def settle(self) -> None:
-        """Returns once the table's services have done what the upserts so far call for."""
+    def settle(self) -> float:
+        """The seconds that the table's services still need for what the upserts so far call for."""
 
     def query(self) -> str:
         """How DuckDB reads the rows that the table holds now."""

@@ -76,8 +76,8 @@ class SparkOrders:
                 " when matched then update set * when not matched then insert *"
             )
 
-    def settle(self) -> None:
-        pass
+    def settle(self) -> float:
+        return 0
 
     def query(self) -> str:
         return iceberg_scan(self.table)
