@@ -4,11 +4,13 @@
 #include "base/parallel.h"
 #include "storage/index/call.h"
 #include "storage/index/merge.h"
+#include "storage/index/sort.h"
 #include "storage/scan/deletes.h"
+
+#include <assert.h>
 
 #define SMALL_BACKLOG_ROWS 500000
 #define FILE_WORTH_ROWS 2000 // Opening a file takes about as long as indexing so many.
-#define KEYS_AT_ONCE ((size_t)16)
 #define KEYS_A_PROBE ((size_t)512)
 
 // What the view makes of a segment's file.
@@ -71,63 +73,72 @@ static void settle_matches(IndexMatches *matches, size_t first)
 
 // An entry with one of the keys, whether or not it counts.
 typedef struct Hit {
-    size_t key;
+    uint32_t key, row;
     const Segment *segment;
-    uint32_t row;
 } Hit;
 
-// A stretch of the keys, which one thread probes.
+typedef VEC(Hit) Hits;
+
+// A stretch of the keys, in the order of their hashes, which one thread probes.
 typedef struct Probe {
     Segments segments;
-    const KeyHash *keys;
-    size_t first, end;
+    const SegmentEntry *wanted; // The row of each is its place among the caller's keys.
+    size_t count;
     Arena arena;
-    VEC(Hit) hits;
+    const Segment *segment; // The one that is being searched.
+    Hits hits;
 } Probe;
 
-// A key costs two misses of the CPU's caches, the second depending on the first. Taking each step
-// for a few keys at a time lets their misses overlap.
+static Status note_hit(void *context, const SegmentEntry *wanted, uint32_t row, Error *err)
+{
+    Probe *probe = context;
+    if (probe->hits.count == probe->hits.capacity)
+        TRY(arena_check(&probe->arena, 2 * probe->hits.count, sizeof(Hit), err));
+    VEC_PUSH(&probe->arena, probe->hits, (Hit){wanted->row, row, probe->segment});
+    return OK;
+}
+
 static Status run_probe(void *probes, size_t index, Error *err)
 {
     Probe *probe = &((Probe *)probes)[index];
-    SegmentCursor *cursors =
-        ARENA_ARRAY(&probe->arena, SegmentCursor,
-                    MIN(probe->end - probe->first, KEYS_AT_ONCE) * probe->segments.count);
-    const Segments segments = probe->segments;
-    for (size_t first = probe->first; segments.count && first < probe->end; first += KEYS_AT_ONCE) {
-        const size_t end = MIN(first + KEYS_AT_ONCE, probe->end);
-        SegmentCursor *cursor = cursors;
-        for (size_t key = first; key < end; key++) {
-            if (key + KEYS_AT_ONCE < probe->end) // Only the largest is worth it.
-                segment_expect(segments.items[0], probe->keys[key + KEYS_AT_ONCE]);
-            for (size_t i = 0; i < segments.count; i++)
-                segment_seek(segments.items[i], probe->keys[key], cursor++);
-        }
-        for (size_t at = 0; at < (end - first) * segments.count; at++) {
-            Hit hit = {first + at / segments.count, segments.items[at % segments.count], 0};
-            while (segment_next_row(&cursors[at], probe->keys[hit.key], &hit.row)) {
-                if (probe->hits.count == probe->hits.capacity)
-                    TRY(arena_check(&probe->arena, 2 * probe->hits.count, sizeof hit, err));
-                VEC_PUSH(&probe->arena, probe->hits, hit);
-            }
-        }
+    for (size_t i = 0; i < probe->segments.count; i++) {
+        probe->segment = probe->segments.items[i];
+        TRY(segment_find(probe->segments.items[i], probe->wanted, probe->count, note_hit, probe,
+                         err));
     }
     return OK;
 }
 
-static Status judge_hits(Judge *judge, const Probe *probe, Arena *arena, IndexMatches *out,
-                         Error *err)
+// A counting sort of all the probes' hits.
+static Status order_by_key(const Probe *probes, size_t probe_count, size_t key_count, Arena *arena,
+                           Hits *out, Error *err)
+{
+    size_t *next = ARENA_ARRAY(arena, size_t, key_count + 1);
+    for (size_t i = 0; i < probe_count; i++)
+        for (size_t j = 0; j < probes[i].hits.count; j++)
+            next[probes[i].hits.items[j].key + 1]++;
+    for (size_t key = 0; key < key_count; key++)
+        next[key + 1] += next[key];
+    TRY(arena_check(arena, next[key_count], sizeof(Hit), err));
+    *out = (Hits){.items = ARENA_ARRAY(arena, Hit, next[key_count]), .count = next[key_count]};
+    for (size_t i = 0; i < probe_count; i++)
+        for (size_t j = 0; j < probes[i].hits.count; j++)
+            out->items[next[probes[i].hits.items[j].key]++] = probes[i].hits.items[j];
+    return OK;
+}
+
+static Status judge_hits(Judge *judge, Hits hits, Arena *arena, IndexMatches *out, Error *err)
 {
     size_t first = out->count; // Of the present key's matches.
-    for (size_t i = 0; i < probe->hits.count; i++) {
-        const Hit *hit = &probe->hits.items[i];
+    for (size_t i = 0; i < hits.count; i++) {
+        const Hit *hit = &hits.items[i];
         IndexMatch match = {.key = hit->key};
         TRY(judge_row(judge, hit->segment, hit->row, &match.file, &match.position, err));
         if (match.file && out->count == out->capacity)
             TRY(arena_check(arena, 2 * out->count, sizeof match, err));
         if (match.file)
             VEC_PUSH(arena, *out, match);
-        if (i + 1 == probe->hits.count || hit[1].key != hit->key) {
+        if (i + 1 == hits.count || hit[1].key != hit->key) {
             settle_matches(out, first);
             first = out->count;
         }
@@ -138,17 +149,23 @@ static Status judge_hits(Judge *judge, const Probe *probe, Arena *arena, IndexMa
 static Status find_keys(Judge *judge, Segments segments, const KeyHash *keys, size_t count,
                         Arena *arena, IndexMatches *out, Error *err)
 {
+    assert(count <= UINT32_MAX);
+    SegmentEntry *wanted = ARENA_ARRAY(judge->arena, SegmentEntry, count);
+    for (size_t i = 0; i < count; i++)
+        wanted[i] = (SegmentEntry){keys[i], (uint32_t)i};
+    if (count > 1)
+        entries_sort(wanted, count);
     const size_t probe_count = (count + KEYS_A_PROBE - 1) / KEYS_A_PROBE;
     Probe *probes = ARENA_ARRAY(judge->arena, Probe, probe_count);
-    for (size_t i = 0; i < probe_count; i++) {
-        probes[i] = (Probe){segments, keys, i * KEYS_A_PROBE, MIN((i + 1) * KEYS_A_PROBE, count),
+    for (size_t i = 0, first = 0; i < probe_count; i++, first += KEYS_A_PROBE) {
+        probes[i] = (Probe){segments, wanted + first, MIN(KEYS_A_PROBE, count - first),
                             .arena = arena_with_budget(arena->budget)};
         arena_tie(&probes[i].arena, judge->arena);
     }
     TRY(parallel_for(probe_count, run_probe, probes, err));
-    for (size_t i = 0; i < probe_count; i++)
-        TRY(judge_hits(judge, &probes[i], arena, out, err));
-    return OK;
+    Hits hits;
+    TRY(order_by_key(probes, probe_count, count, judge->arena, &hits, err));
+    return judge_hits(judge, hits, arena, out, err);
 }
 
 static Status fail_spoiled(const IndexCall *call, Error *err)

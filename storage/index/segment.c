@@ -19,6 +19,7 @@
 #define SLOTS_PER_BLOCK (PAYLOAD_SIZE / SLOT_SIZE)
 #define ENTRIES_PER_SLOT 8
 #define CACHE_LINE_SIZE 64
+#define KEYS_AHEAD ((size_t)8)
 #define WRITE_SIZE ((size_t)256 << 10)
 
 static size_t entry_size(bool wide)
@@ -155,22 +156,26 @@ Status segment_open(const SegmentHome *home, int descriptor, Arena *arena, Segme
 }
 
 // The copy is what is checked and then used, so the file may change at any moment.
-static bool read_block(Segment *segment, uint64_t number, uint8_t out[SEGMENT_BLOCK_SIZE])
+static bool read_block(Segment *segment, uint64_t number, SegmentBlock *block)
 {
-    mapping_copy(segment->mapping, segment->head.size + number * SEGMENT_BLOCK_SIZE,
-                 SEGMENT_BLOCK_SIZE, out);
-    if (block_checksum(out, segment->head.id, number) == load_le64(out + PAYLOAD_SIZE))
+    if (block->number == number + 1)
         return true;
-    segment->damaged = true;
-    return false;
+    mapping_copy(segment->mapping, segment->head.size + number * SEGMENT_BLOCK_SIZE,
+                 SEGMENT_BLOCK_SIZE, block->bytes);
+    const bool is_sound = block_checksum(block->bytes, segment->head.id, number) ==
+                          load_le64(block->bytes + PAYLOAD_SIZE);
+    block->number = is_sound ? number + 1 : 0;
+    if (!is_sound)
+        segment->damaged = true;
+    return is_sound;
 }
 
 bool segment_verify(Segment *segment)
 {
-    uint8_t block[SEGMENT_BLOCK_SIZE];
+    SegmentBlock block = {0};
     const uint64_t count = block_count(segment->head.rows, segment->wide);
     for (uint64_t number = 0; number < count; number++)
-        if (!read_block(segment, number, block))
+        if (!read_block(segment, number, &block))
             return false;
     return true;
 }
@@ -191,46 +196,9 @@ const SegmentFile *segment_file_at(const Segment *segment, uint32_t row)
     return file;
 }
 
-static void move_to(Segment *segment, uint64_t entry, SegmentCursor *out)
-{
-    out->segment = segment;
-    out->next = out->block_end = entry;
-}
-
 void segment_rewind(Segment *segment, SegmentCursor *out)
 {
-    move_to(segment, 0, out);
-}
-
-// A prefetch cannot fault, so it needs no guard.
-static void prefetch_block(const Segment *segment, uint64_t number)
-{
-    const size_t start = segment->head.size + number * SEGMENT_BLOCK_SIZE;
-    const size_t end = MIN(start + SEGMENT_BLOCK_SIZE + CACHE_LINE_SIZE, segment->mapping->size);
-    for (size_t at = start; at < end; at += CACHE_LINE_SIZE)
-        __builtin_prefetch(segment->mapping->data + at);
-}
-
-void segment_expect(const Segment *segment, KeyHash key)
-{
-    prefetch_block(segment, slot_of(key, segment->head.rows) / SLOTS_PER_BLOCK);
-}
-
-static uint64_t block_of_entry(const Segment *segment, uint64_t entry)
-{
-    return entry * entry_size(segment->wide) / PAYLOAD_SIZE;
-}
-
-void segment_seek(Segment *segment, KeyHash key, SegmentCursor *out)
-{
-    const uint64_t slot = slot_of(key, segment->head.rows);
-    const bool sound = read_block(segment, slot / SLOTS_PER_BLOCK, out->block);
-    move_to(segment,
-            sound ? load_le32(out->block + slot % SLOTS_PER_BLOCK * SLOT_SIZE) : UINT32_MAX, out);
-    // A slot's entries often run on into a second block.
-    const uint64_t first = directory_blocks(segment->head.rows);
-    prefetch_block(segment, first + block_of_entry(segment, out->next));
-    prefetch_block(segment, first + block_of_entry(segment, out->next + ENTRIES_PER_SLOT));
+    *out = (SegmentCursor){.segment = segment};
 }
 
 static bool load_entries(SegmentCursor *cursor)
@@ -239,7 +207,7 @@ static bool load_entries(SegmentCursor *cursor)
     const uint64_t rows = (uint64_t)segment->head.rows;
     const uint64_t offset = cursor->next * entry_size(segment->wide), block = offset / PAYLOAD_SIZE;
     const uint64_t number = directory_blocks(segment->head.rows) + block;
-    if (cursor->next >= rows || !read_block(segment, number, cursor->block))
+    if (cursor->next >= rows || !read_block(segment, number, &cursor->block))
         return false;
     cursor->offset = offset % PAYLOAD_SIZE;
     cursor->block_end = MIN(rows, (block + 1) * (PAYLOAD_SIZE / entry_size(segment->wide)));
@@ -251,7 +219,7 @@ static inline bool next_entry(SegmentCursor *cursor, SegmentEntry *out)
     if (cursor->next == cursor->block_end && !load_entries(cursor))
         return false;
     Segment *segment = cursor->segment;
-    const uint8_t *entry = cursor->block + cursor->offset;
+    const uint8_t *entry = cursor->block.bytes + cursor->offset;
     out->row = load_le32(entry);
     out->key.high = load_le64(entry + 4);
     out->key.low = segment->wide ? load_le64(entry + 12) : 0;
@@ -269,14 +237,77 @@ bool segment_next(SegmentCursor *cursor, SegmentEntry *out)
     return next_entry(cursor, out);
 }
 
-bool segment_next_row(SegmentCursor *cursor, KeyHash key, uint32_t *out)
+// A prefetch cannot fault, so it needs no guard.
+static void prefetch_block(const Segment *segment, uint64_t number, uint64_t *last)
 {
-    for (SegmentEntry entry; next_entry(cursor, &entry);)
-        if (!key_before(entry.key, key)) {
-            *out = entry.row;
-            return !key_before(key, entry.key);
-        }
-    return false;
+    if (number + 1 == *last)
+        return;
+    *last = number + 1;
+    const size_t start = segment->head.size + number * SEGMENT_BLOCK_SIZE;
+    const size_t end = MIN(start + SEGMENT_BLOCK_SIZE + CACHE_LINE_SIZE, segment->mapping->size);
+    for (size_t at = start; at < end; at += CACHE_LINE_SIZE)
+        __builtin_prefetch(segment->mapping->data + at);
+}
+
+// A key costs two misses of the CPU's caches, the second depending on the first. So its steps are
+// taken some keys apart, which lets the misses of several overlap.
+typedef struct Search {
+    SegmentCursor cursor;
+    SegmentBlock directory;
+    uint64_t expected_directory, expected_entries;
+    uint32_t starts[KEYS_AHEAD];
+} Search;
+
+static void expect_slot(Search *search, KeyHash key)
+{
+    const Segment *segment = search->cursor.segment;
+    prefetch_block(segment, slot_of(key, segment->head.rows) / SLOTS_PER_BLOCK,
+                   &search->expected_directory);
+}
+
+static uint32_t read_slot(Search *search, KeyHash key)
+{
+    Segment *segment = search->cursor.segment;
+    const uint64_t slot = slot_of(key, segment->head.rows);
+    if (!read_block(segment, slot / SLOTS_PER_BLOCK, &search->directory))
+        return UINT32_MAX;
+    const uint32_t start = load_le32(search->directory.bytes + slot % SLOTS_PER_BLOCK * SLOT_SIZE);
+    // A slot's entries often run on into a second block.
+    for (uint64_t entry = start; entry <= (uint64_t)start + ENTRIES_PER_SLOT;
+         entry += ENTRIES_PER_SLOT)
+        prefetch_block(segment,
+                       directory_blocks(segment->head.rows) +
+                           entry * entry_size(segment->wide) / PAYLOAD_SIZE,
+                       &search->expected_entries);
+    return start;
+}
+
+static Status visit_rows(SegmentCursor *cursor, uint32_t start, const SegmentEntry *wanted,
+                         SegmentVisitor visit, void *context, Error *err)
+{
+    cursor->next = cursor->block_end = start;
+    for (SegmentEntry entry; next_entry(cursor, &entry) && !key_before(wanted->key, entry.key);) {
+        if (!key_before(entry.key, wanted->key))
+            TRY(visit(context, wanted, entry.row, err));
+    }
+    return OK;
+}
+
+Status segment_find(Segment *segment, const SegmentEntry *wanted, size_t count,
+                    SegmentVisitor visit, void *context, Error *err)
+{
+    Search search = {.cursor.segment = segment};
+    for (size_t at = 0; at < count + 2 * KEYS_AHEAD; at++) {
+        uint32_t *start = &search.starts[at % KEYS_AHEAD];
+        if (at >= 2 * KEYS_AHEAD)
+            TRY(visit_rows(&search.cursor, *start, &wanted[at - 2 * KEYS_AHEAD], visit, context,
+                           err));
+        if (at >= KEYS_AHEAD && at - KEYS_AHEAD < count)
+            *start = read_slot(&search, wanted[at - KEYS_AHEAD].key);
+        if (at < count)
+            expect_slot(&search, wanted[at].key);
+    }
+    return OK;
 }
 
 // The directory and the entries are written side by side, each to its own part of the file.

@@ -87,20 +87,28 @@ static inline bool key_before(KeyHash a, KeyHash b)
     return a.high != b.high ? a.high < b.high : a.low < b.low;
 }
 
+typedef struct SegmentBlock {
+    uint64_t number; // Plus one, or 0 while there is none.
+    uint8_t bytes[SEGMENT_BLOCK_SIZE];
+} SegmentBlock;
+
 typedef struct SegmentCursor {
     Segment *segment;
     uint64_t next, block_end; // Entries: the next, and the first that is not in `block`.
     size_t offset;            // Of the next in `block`.
-    uint8_t block[SEGMENT_BLOCK_SIZE];
+    SegmentBlock block;
 } SegmentCursor;
 
 // Reading all entries in order.
 void segment_rewind(Segment *segment, SegmentCursor *out);
 bool segment_next(SegmentCursor *cursor, SegmentEntry *out);
-// Reading the rows of one key.
-void segment_expect(const Segment *segment, KeyHash key); // A hint, some time before the seek.
-void segment_seek(Segment *segment, KeyHash key, SegmentCursor *out);
-bool segment_next_row(SegmentCursor *cursor, KeyHash key, uint32_t *out);
+
+// Visits each row that has the key of one of `wanted`. Where those are in order of key, a block is
+// read once for all of them. A visitor's failure ends it.
+typedef Status (*SegmentVisitor)(void *context, const SegmentEntry *wanted, uint32_t row,
+                                 Error *err);
+MUST_USE Status segment_find(Segment *segment, const SegmentEntry *wanted, size_t count,
+                             SegmentVisitor visit, void *context, Error *err);
 
 typedef struct SegmentWriter SegmentWriter; // Belongs to one thread at a time.
 

@@ -257,6 +257,22 @@ Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err)
     return OK;
 }
 
+Status parquet_write_flat(ParquetWriter *writer, FlatRows *fields, Error *err)
+{
+    while (fields->row_count) {
+        const size_t count = MIN(fields->row_count, rows_left_in_group(writer));
+        for (size_t i = 0; i < writer->chunk_count; i++) {
+            ChunkWriter *chunk = &writer->chunks[i];
+            if (chunk->dictionary_use == DICTIONARY_ON_TRIAL)
+                chunk->dictionary_use = fields[i].indexes ? DICTIONARY_IN_USE : DICTIONARY_CLOSED;
+            TRY(chunk_add_flat(chunk, flat_rows_take(&fields[i], count, 0, SIZE_MAX), err));
+        }
+        TRY(compress_if_due(writer, err));
+        TRY(count_rows(writer, count, err));
+    }
+    return OK;
+}
+
 typedef struct RelayedLeaf {
     size_t index, size;
 } RelayedLeaf;

@@ -35,6 +35,12 @@ void parquet_writer_drain(ParquetWriter *writer, Buffer *out);
 // Borrows the batch for the call. A null in a required field is ERR_INVALID.
 MUST_USE Status parquet_write(ParquetWriter *writer, const Column *batch, Error *err);
 
+struct FlatRows;
+// The same for up to SLICE_VALUES rows of a type with only primitive fields, given for each of
+// them. One that comes as indexes gets a dictionary and the others none, with no trial of which is
+// better.
+MUST_USE Status parquet_write_flat(ParquetWriter *writer, struct FlatRows *fields, Error *err);
+
 struct RelayedRows;
 // The same for a relay of the writer's type. Takes at least one of the rows, and about `size_max`
 // bytes of them at most.

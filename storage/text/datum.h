@@ -155,6 +155,9 @@ typedef struct RowSink {
     // May be NULL. Gets the columns of a format that lists them before its rows, as a struct that
     // lasts as long as the reader. A CSV header's are of unknown type.
     Status (*declare)(void *context, const Type *columns, Error *err);
+    // May be NULL. Takes a batch in place of its rows, whose lines count up from `line`, if none of
+    // its values needs converting or could be refused. Returns whether it did.
+    bool (*take_batch)(void *context, const Column *batch, int64_t line);
     void *context;
 } RowSink;
 

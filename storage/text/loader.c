@@ -305,6 +305,56 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
     return OK;
 }
 
+// Text that is valid as a whole is valid in each slot if none starts within a character.
+static bool holds_utf8(const Column *column)
+{
+    const uint32_t *offsets = column_offsets(column);
+    for (size_t i = 0; i < column->count; i++) {
+        if (offsets[i] < column->values.size && (column->values.data[offsets[i]] & 0xc0) == 0x80)
+            return false;
+    }
+    return utf8_valid(buffer_bytes(&column->values));
+}
+
+static bool fits_as_it_is(const Binding *binding, const Column *column)
+{
+    const Type *type = &binding->field->type;
+    if (type_is_nested(type) || type->kind == TYPE_UNKNOWN || type->kind != column->type->kind ||
+        !text_equal(type_name(type).text, type_name(column->type).text))
+        return false;
+    if (column->null_count && (binding->holds_key || binding->field->required))
+        return false;
+    return type->kind != TYPE_STRING || holds_utf8(column);
+}
+
+static bool take_batch(void *context, const Column *batch, int64_t line)
+{
+    Loader *loader = context;
+    Binding *root = &loader->root;
+    const size_t count = root->field->type.field_count;
+    if (batch->type->field_count != count || loader->loaded.unchanged ||
+        loader->options.spelling->null_text)
+        return false;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Column **given = ARENA_ARRAY(&scratch, const Column *, count);
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = names_find(&root->names, bytes_of(batch->type->fields[i].name), i);
+        if (index >= count || given[index] ||
+            !fits_as_it_is(&root->children[index], &batch->children[i]))
+            return false;
+        given[index] = &batch->children[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        column_append_range(root->children[i].column, given[i], 0, batch->count);
+    column_add_slots(root->column, NULL, batch->count);
+    for (size_t i = 0; i < batch->count; i++) {
+        loader->line = line + (int64_t)i;
+        buffer_append_byte(&loader->loaded.ops, 0);
+        buffer_append_le64(&loader->loaded.lines, (uint64_t)loader->line);
+    }
+    return true;
+}
+
 static Status take_columns(void *context, const Type *columns, Error *err)
 {
     (void)err;
@@ -390,7 +440,8 @@ Loader *loader_open(const LoaderOptions *options, Arena *arena)
 
 RowSink loader_sink(Loader *loader)
 {
-    return (RowSink){.take = take_row, .declare = take_columns, .context = loader};
+    return (RowSink){
+        .take = take_row, .declare = take_columns, .take_batch = take_batch, .context = loader};
 }
 
 const LoadedRows *loader_rows(const Loader *loader)

@@ -79,6 +79,11 @@ static Status read_batch(ParquetRows *rows, Error *err)
     rows->slot = 0;
     TRY(blame_sender(parquet_read(rows->parquet, BATCH_ROWS, rows->batch, &count, err)));
     rows->reader.ended = !count;
+    if (count && sink->take_batch &&
+        sink->take_batch(sink->context, rows->batch, rows->row_number + 1)) {
+        rows->slot = count;
+        rows->row_number += (int64_t)count;
+    }
     return OK;
 }
 

@@ -1,6 +1,9 @@
 #include "storage/write/delete_writer.h"
 
 #include "base/parallel.h"
+#include "storage/parquet/decode_bits.h"
+#include "storage/parquet/encode_column.h"
+#include "storage/parquet/flat_rows.h"
 #include "storage/puffin/puffin.h"
 #include "storage/scan/deletes.h"
 
@@ -73,19 +76,23 @@ static Status write_positions(const Output *output, Task *task, const RowSet *ro
     ParquetWriter *writer;
     TRY(parquet_writer_open(output->store, task->location, position_delete_type(), &options,
                             &scratch, &writer, err));
-    Column *batch = column_in(&scratch, position_delete_type());
-    const Value path = value_bytes(bytes_of(task->deletion.data->path));
-    int64_t positions[2048];
-    for (int64_t next = 0;; column_clear(batch)) {
+    static const uint32_t zeros[SLICE_VALUES];
+    SCOPED(buffer_free) Buffer path = {0};
+    buffer_append_le32(&path, (uint32_t)strlen(task->deletion.data->path));
+    buffer_append_text(&path, task->deletion.data->path);
+    buffer_reserve(&path, PLAIN_SLACK);
+    const PlainEntries paths = {.data = path.data, .starts = zeros, .count = 1, .serial = 1};
+    int64_t positions[SLICE_VALUES];
+    for (int64_t next = 0;;) {
         const size_t count = rowset_read(rows, next, positions, COUNT_OF(positions));
         if (!count)
             break;
-        for (size_t i = 0; i < count; i++) {
-            column_append(&batch->children[0], path);
-            column_append(&batch->children[1], value_integer(positions[i]));
-        }
-        column_add_slots(batch, NULL, count);
-        TRY(parquet_write(writer, batch, err));
+        FlatRows fields[] = {
+            {0, count, count, count * path.size, .indexes = zeros, .entries = &paths},
+            {sizeof *positions, count, count, count * sizeof *positions,
+             .plain = (const uint8_t *)positions},
+        };
+        TRY(parquet_write_flat(writer, fields, err));
         if (__builtin_add_overflow(positions[count - 1], 1, &next))
             break;
     }

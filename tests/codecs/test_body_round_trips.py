@@ -162,3 +162,21 @@ def test_parquet_that_is_cut_or_mislabelled(bodies: Bodies) -> None:
     body = parquet(pa.table({"v": [1]}))
     assert "request/body" in bodies.refusal(body[:-5])
     assert "the body is Parquet" in bodies.refusal(body, content_type="text/csv")
+
+
+def test_a_parquet_body_of_the_table_s_own_types_is_checked_like_any_other(bodies: Bodies) -> None:
+    schema, count = schema_of(id="long", name="string"), 40_000
+    ids, names = list(range(count)), [None if i % 7 else f"é{i}" for i in range(count)]
+
+    def body(ids: Any, names: Any) -> bytes:
+        out = io.BytesIO()
+        pq.write_table(pa.table({"NAME": names, "id": pa.array(ids, pa.int64())}), out)
+        return out.getvalue()
+
+    expected = [{"id": key, "name": name} for key, name in zip(ids, names, strict=True)]
+    assert bodies.rows(body(ids, names), schema) == expected
+    assert bodies.rows(body([1], ["é0"]), schema, null="é0") == [{"id": 1, "name": None}]
+    refusal = bodies.refusal(body([*ids[:-1], None], names), schema)
+    assert f"row {count}, column id: the key is null" in refusal
+    halves = pa.array([b"a", b"\xc3", b"\xa9"]).view(pa.string())  # Valid only when joined.
+    assert "row 2, column name" in bodies.refusal(body([1, 2, 3], halves), schema)

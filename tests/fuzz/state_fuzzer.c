@@ -38,23 +38,27 @@ static void mend_segment(uint8_t *file, size_t size)
         put_le64(file + at + payload, XXH3_64bits_withSeed(file + at, payload, seed++));
 }
 
+static Status note_own_row(void *has_found, const SegmentEntry *wanted, uint32_t row, Error *err)
+{
+    (void)err;
+    *(bool *)has_found |= row == wanted->row;
+    return OK;
+}
+
 // How many of its entries a lookup of their key finds.
 static int64_t look_up_all(Segment *segment, int64_t *out_total)
 {
-    SegmentCursor all, one;
+    SegmentCursor all;
     int64_t found = 0;
     segment_rewind(segment, &all);
     *out_total = 0;
     for (SegmentEntry entry; segment_next(&all, &entry); ++*out_total) {
         const SegmentFile *file = segment_file_at(segment, entry.row);
         assert(entry.row >= file->first_row && entry.row - file->first_row < file->rows);
-        segment_expect(segment, entry.key);
-        segment_seek(segment, entry.key, &one);
-        uint32_t row = SEGMENT_NO_ROW;
-        bool more = true;
-        while (more && row != entry.row)
-            more = segment_next_row(&one, entry.key, &row);
-        found += more;
+        bool has_found = false;
+        Error err;
+        found +=
+            segment_find(segment, &entry, 1, note_own_row, &has_found, &err) == OK && has_found;
     }
     return found;
 }

@@ -110,16 +110,27 @@ static Segment *write_segment(const SegmentHome *home, size_t rows, Arena *arena
     return segment;
 }
 
+typedef struct Count {
+    size_t shift, entries;
+} Count;
+
+static Status count_entry(void *context, const SegmentEntry *wanted, uint32_t row, Error *err)
+{
+    (void)err;
+    Count *count = context;
+    assert_int_equal((row + count->shift) / 2, wanted->row / 2);
+    count->entries++;
+    return OK;
+}
+
 // Counts a key's entries, which must be those of its rows less `shift`.
 static size_t count_entries(Segment *segment, size_t row, size_t shift)
 {
-    const KeyHash key = key_of_row(row, segment->wide);
-    SegmentCursor cursor;
-    size_t count = 0;
-    segment_seek(segment, key, &cursor);
-    for (uint32_t found; segment_next_row(&cursor, key, &found); count++)
-        assert_int_equal((found + shift) / 2, row / 2);
-    return count;
+    const SegmentEntry wanted = {key_of_row(row, segment->wide), (uint32_t)row};
+    Count count = {.shift = shift};
+    Error err;
+    assert_ok(segment_find(segment, &wanted, 1, count_entry, &count, &err));
+    return count.entries;
 }
 
 TEST(a_segment_finds_each_key_and_no_other)
