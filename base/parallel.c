@@ -176,19 +176,32 @@ struct Errand {
     Error err;
 };
 
-Errand *errand_start(ParallelTask task, void *context)
+static Errand *start_errand(Pool *pool, size_t helpers_max, size_t count, ParallelTask task,
+                            void *context)
 {
     Errand *errand = heap_alloc(1, sizeof *errand);
-    Pool *pool = errand->pool = is_background ? &background_io_pool : &io_pool;
+    errand->pool = pool;
     errand->request_id = log_request_id() ? strdup(log_request_id()) : NULL;
     errand->loop = (Loop){.task = task,
                           .context = context,
                           .request_id = errand->request_id,
-                          .count = 1,
+                          .count = count,
                           .err = &errand->err};
     LOCKED(&pool->mutex);
-    start_loop(pool, MIN(pool->helpers + 1, IO_HELPERS_MAX), &errand->loop);
+    start_loop(pool, MIN(pool->helpers + count, helpers_max), &errand->loop);
     return errand;
+}
+
+Errand *errand_start(size_t count, ParallelTask task, void *context)
+{
+    return start_errand(is_background ? &background_core_pool : &core_pool,
+                        MIN(core_count - 1, CORE_HELPERS_MAX), count, task, context);
+}
+
+Errand *errand_start_io(ParallelTask task, void *context)
+{
+    return start_errand(is_background ? &background_io_pool : &io_pool, IO_HELPERS_MAX, 1, task,
+                        context);
 }
 
 static Status wait_for(Errand *errand)

@@ -19,8 +19,9 @@ MUST_USE Status parallel_for(size_t count, ParallelTask task, void *context, Err
 // The same for tasks that mostly wait for a disk or a store, on more threads than there are cores.
 MUST_USE Status parallel_for_io(size_t count, ParallelTask task, void *context, Error *err);
 
-// One such task, with index 0, that runs while its starter does something else.
+// Tasks that run while their starter does something else.
 typedef struct Errand Errand;
-Errand *errand_start(ParallelTask task, void *context);
-// Waits for it, or runs it if no thread has yet. Frees it and clears *errand. Accepts a NULL one.
+Errand *errand_start(size_t count, ParallelTask task, void *context); // At least one.
+Errand *errand_start_io(ParallelTask task, void *context);            // One that mostly waits.
+// Joins in until all have ended. Frees the errand and clears *errand, which may already be NULL.
 MUST_USE Status errand_end(Errand **errand, Error *err);

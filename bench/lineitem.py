@@ -32,6 +32,7 @@ SPARK_RUNS = 2
 SCANS = 5
 SMALL_FILE_ROWS = 25_000
 SIZE_GOAL = 1.1
+ENCODE_SAVING = "frazil.compact.encode-saving"  # At 1, small row groups are always copied.
 
 
 def data_urls(table: Table) -> list[str]:
@@ -165,14 +166,21 @@ def small_files(space: Workspace) -> Iterator[Row]:
     with space.server_on_store() as server:
         table = tpch.table_of(space, server, files, SERVICES_OFF)
         race = Race(space, server, table, space.checksum(read_parquet(files)))
-        ours, theirs = race.frazil(), race.duckdb()
+        theirs = race.duckdb()
         subject = race.subject(f"of {SMALL_FILE_ROWS:,} rows each and with no deletes")
-        yield report.race(subject, ours.seconds, "DuckDB `COPY`", theirs.seconds, goal=20)
-        yield race.size_row(ours, theirs)
-        our_scans: list[float] = []
-        their_scans: list[float] = []
-        for outcome, seconds in ((ours, our_scans), (theirs, their_scans)) * SCANS:
-            with timed(seconds):
-                duck.scan(space, read_parquet(outcome.urls))
-        rewrite = "DuckDB's full rewrite"
-        yield report.growth("DuckDB's scan of that output", our_scans, rewrite, their_scans, 1.2)
+        yield from _small_file_rows(race, subject, theirs)
+        table.transaction().set_properties({ENCODE_SAVING: "1"}).commit_transaction()
+        yield from _small_file_rows(race, f"The same with `{ENCODE_SAVING}=1`", theirs)
+
+
+def _small_file_rows(race: Race, subject: str, theirs: Outcome) -> Iterator[Row]:
+    ours = race.frazil()
+    yield report.race(subject, ours.seconds, "DuckDB `COPY`", theirs.seconds, goal=20)
+    yield race.size_row(ours, theirs)
+    our_scans: list[float] = []
+    their_scans: list[float] = []
+    for outcome, seconds in ((ours, our_scans), (theirs, their_scans)) * SCANS:
+        with timed(seconds):
+            duck.scan(race.space, read_parquet(outcome.urls))
+    rewrite = "DuckDB's full rewrite"
+    yield report.growth("DuckDB's scan of that output", our_scans, rewrite, their_scans, 1.2)

@@ -48,6 +48,7 @@ static void start_next_chunk(ChunkWriter *chunk)
         free(chunk->pages.items[i].data);
     arena_release(&chunk->arena);
     shredded_free(&chunk->open);
+    buffer_free(&chunk->lent);
     buffer_free(&chunk->waiting);
     dictionary_free(&chunk->dictionary);
     tally_free(&chunk->tally);
@@ -181,7 +182,7 @@ static void seal_plain(ChunkWriter *chunk)
 static void add_page(ChunkWriter *chunk, SealedPage page)
 {
     page.header.uncompressed_size = (int32_t)(chunk->waiting.size - page.waiting_at);
-    chunk->waiting_weight += page.weight;
+    chunk->uncompressed_weight += page.weight;
     VEC_PUSH(&chunk->arena, chunk->pages, page);
 }
 
@@ -334,15 +335,28 @@ Status chunk_add_flat(ChunkWriter *chunk, FlatRows rows, Error *err)
     return OK;
 }
 
-void chunk_compress_page(const ChunkWriter *chunk, SealedPage *page)
+void chunk_lend_pages(ChunkWriter *chunk, Arena *arena, LentPages *out)
 {
+    const Buffer spare = {chunk->lent.data, 0, chunk->lent.capacity};
+    chunk->lent = chunk->waiting;
+    chunk->waiting = spare;
+    for (; chunk->first_waiting < chunk->pages.count; chunk->first_waiting++) {
+        LentPage lent = {chunk, chunk->first_waiting,
+                         .page = chunk->pages.items[chunk->first_waiting]};
+        if (lent.page.header.uncompressed_size)
+            lent.body = bytes_at(chunk->lent.data + lent.page.waiting_at,
+                                 (size_t)lent.page.header.uncompressed_size);
+        VEC_PUSH(arena, *out, lent);
+    }
+}
+
+void lent_page_compress(LentPage *lent, const ParquetOptions *options)
+{
+    SealedPage *page = &lent->page;
     SCOPED(buffer_free) Buffer compressed = {0};
-    Bytes body = {0};
-    if (page->header.uncompressed_size)
-        body = bytes_at(chunk->waiting.data + page->waiting_at,
-                        (size_t)page->header.uncompressed_size);
-    if (chunk->options->codec != CODEC_NONE) {
-        compress_append(chunk->options->codec, chunk->options->level, body, &compressed);
+    Bytes body = lent->body;
+    if (options->codec != CODEC_NONE) {
+        compress_append(options->codec, options->level, body, &compressed);
         body = buffer_bytes(&compressed);
     }
     page->header.compressed_size = (int32_t)body.size;
@@ -358,22 +372,25 @@ void chunk_compress_page(const ChunkWriter *chunk, SealedPage *page)
         memcpy(page->data + header.size, body.data, body.size);
 }
 
-void chunk_settle(ChunkWriter *chunk)
+void lent_page_return(const LentPage *lent)
 {
-    for (; chunk->first_waiting < chunk->pages.count; chunk->first_waiting++) {
-        const SealedPage *page = &chunk->pages.items[chunk->first_waiting];
-        chunk->compressed_size += page->size;
-        chunk->seen_weight += (double)page->weight;
-        chunk->seen_size += (double)page->size;
+    ChunkWriter *chunk = lent->chunk;
+    chunk->pages.items[lent->index] = lent->page;
+    chunk->uncompressed_weight -= lent->page.weight;
+    chunk->compressed_size += lent->page.size;
+    chunk->seen_weight += (double)lent->page.weight;
+    chunk->seen_size += (double)lent->page.size;
+    if (!chunk->waiting.capacity) { // No page was sealed meanwhile, so one buffer may do.
+        chunk->waiting = (Buffer){chunk->lent.data, 0, chunk->lent.capacity};
+        chunk->lent = (Buffer){0};
     }
-    chunk->waiting.size = chunk->waiting_weight = 0;
 }
 
 int64_t chunk_size(const ChunkWriter *chunk)
 {
     const double ratio =
         chunk->seen_weight > 0 ? chunk->seen_size / chunk->seen_weight : UNSAMPLED_RATIO;
-    const double pending = (double)(shredded_size(&chunk->open) + chunk->waiting_weight);
+    const double pending = (double)(shredded_size(&chunk->open) + chunk->uncompressed_weight);
     return (int64_t)chunk->compressed_size +
            (int64_t)(pending * ratio + (double)chunk->dictionary.entries.size * UNSAMPLED_RATIO);
 }

@@ -1,7 +1,7 @@
 // Encodes one leaf's chunks, one after another. Rows gather in an open page, as levels and plain
 // values or ids. A full page is sealed: measured, encoded, and left to wait. The caller compresses
 // the pages that wait, so that it can spread those of every leaf over its threads.
-// A chunk writer belongs to one thread at a time, except in chunk_compress_page().
+// A chunk writer belongs to one thread at a time.
 #pragma once
 #include "storage/parquet/bloom.h"
 #include "storage/parquet/encode_dictionary.h"
@@ -31,8 +31,8 @@ typedef struct ChunkWriter {
     Arena arena;           // Lasts for one chunk.
     VEC(SealedPage) pages; // In the order of sealing, so with any dictionary last.
     size_t first_waiting;
-    Buffer waiting;
-    size_t waiting_weight, compressed_size;
+    Buffer lent, waiting; // Bodies of pages.
+    size_t uncompressed_weight, compressed_size;
 
     DictionaryEncoder dictionary;
     DictionaryUse dictionary_use;
@@ -60,13 +60,24 @@ MUST_USE Status chunk_add_flat(ChunkWriter *chunk, FlatRows rows, Error *err);
 // Seals the last page and the dictionary.
 void chunk_seal(ChunkWriter *chunk);
 
-// Threads may compress different pages at once. After all that wait, call chunk_settle().
-void chunk_compress_page(const ChunkWriter *chunk, SealedPage *page);
-void chunk_settle(ChunkWriter *chunk);
+// A copy of a sealed page, which any thread can compress while the chunk takes more rows.
+typedef struct LentPage {
+    ChunkWriter *chunk;
+    size_t index;
+    SealedPage page;
+    Bytes body;
+} LentPage;
+typedef VEC(LentPage) LentPages;
+
+// Adds the pages that wait to `out`. All that were lent before must have come back.
+void chunk_lend_pages(ChunkWriter *chunk, Arena *arena, LentPages *out);
+void lent_page_compress(LentPage *lent, const ParquetOptions *options);
+void lent_page_return(const LentPage *lent); // Only once all are compressed.
 
 // About how large the chunk would be if it ended now.
 int64_t chunk_size(const ChunkWriter *chunk);
 
-// Writes a sealed and settled chunk, fills *out and adds to `tally`. The next chunk then starts.
+// Writes a sealed chunk whose pages have all come back, fills *out and adds to `tally`. The next
+// chunk then starts.
 MUST_USE Status chunk_write(ChunkWriter *chunk, WriterOutput *output, ColumnChunk *out,
                             Tally *tally, Error *err);

@@ -235,8 +235,10 @@ void dictionary_gather(const DictionaryEncoder *dictionary, const uint32_t *ids,
                        Buffer *out)
 {
     uint8_t *used = heap_alloc(dictionary->count + 1, 1);
-    for (size_t i = 0; i < count; i++)
-        used[ids[i]] = 1;
+    // A small dictionary is usually used up long before its page ends.
+    for (size_t i = 0; i < count && memchr(used, 0, dictionary->count);)
+        for (const size_t end = MIN(i + 8 * (size_t)dictionary->count + 64, count); i < end; i++)
+            used[ids[i]] = 1;
     uint32_t *distinct = heap_resize(NULL, (count + 1) * sizeof *distinct);
     size_t distinct_count = 0;
     for (uint32_t id = 0; id < dictionary->count; id++) {

@@ -31,6 +31,8 @@ struct ParquetWriter {
     ChunkWriter *chunks;
     size_t chunk_count;
     int64_t group_rows;
+    LentPages lent;
+    Errand *compressing; // Those pages; or NULL.
 };
 
 // Rows for the leaves from `first_leaf` on.
@@ -40,11 +42,6 @@ typedef struct Slice {
     const Column *batch;
     size_t first, end;
 } Slice;
-
-typedef struct PageTask {
-    const ChunkWriter *chunk;
-    SealedPage *page;
-} PageTask;
 
 static int64_t limit_or(int64_t limit, int64_t fallback)
 {
@@ -68,9 +65,20 @@ static ParquetOptions complete_options(ParquetOptions options, Arena *arena)
     return options;
 }
 
+static Status end_compressing(ParquetWriter *writer, Error *err)
+{
+    const Status status = errand_end(&writer->compressing, err);
+    for (size_t i = 0; i < writer->lent.count; i++)
+        lent_page_return(&writer->lent.items[i]);
+    writer->lent.count = 0;
+    return status;
+}
+
 static void free_chunks(void *handle)
 {
     ParquetWriter *writer = handle;
+    Error ignored;
+    (void)end_compressing(writer, &ignored);
     for (size_t i = 0; i < writer->chunk_count; i++)
         chunk_writer_free(&writer->chunks[i]);
 }
@@ -108,15 +116,14 @@ static Status run_tasks(size_t count, size_t size, ParallelTask task, void *cont
 
 static Status compress_task(void *context, size_t index, __attribute__((unused)) Error *err)
 {
-    const PageTask *task = (const PageTask *)context + index;
-    chunk_compress_page(task->chunk, task->page);
+    const ParquetWriter *writer = context;
+    lent_page_compress(&writer->lent.items[index], &writer->options);
     return OK;
 }
 
 static int largest_first(const void *a, const void *b)
 {
-    const int32_t left = ((const PageTask *)a)->page->header.uncompressed_size;
-    const int32_t right = ((const PageTask *)b)->page->header.uncompressed_size;
+    const size_t left = ((const LentPage *)a)->body.size, right = ((const LentPage *)b)->body.size;
     return (left < right) - (left > right);
 }
 
@@ -128,19 +135,20 @@ static size_t waiting_size(const ParquetWriter *writer)
     return size;
 }
 
-static Status compress_waiting(ParquetWriter *writer, Error *err)
+// Compresses the pages that wait: while more rows come, unless they are too few to be worth it or,
+// as in a very wide table, too many to hold beside the next.
+static Status start_compressing(ParquetWriter *writer, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    VEC(PageTask) tasks = {0};
-    for (size_t i = 0; i < writer->chunk_count; i++) {
-        ChunkWriter *chunk = &writer->chunks[i];
-        for (size_t page = chunk->first_waiting; page < chunk->pages.count; page++)
-            VEC_PUSH(&scratch, tasks, (PageTask){chunk, &chunk->pages.items[page]});
-    }
-    VEC_SORT(tasks, largest_first);
-    TRY(run_tasks(tasks.count, waiting_size(writer), compress_task, tasks.items, err));
+    TRY(end_compressing(writer, err));
+    const size_t size = waiting_size(writer);
     for (size_t i = 0; i < writer->chunk_count; i++)
-        chunk_settle(&writer->chunks[i]);
+        chunk_lend_pages(&writer->chunks[i], writer->output.arena, &writer->lent);
+    VEC_SORT(writer->lent, largest_first);
+    if (size < PARALLEL_SIZE_MIN || size > 4 * SLICE_SIZE_MAX) {
+        TRY(run_tasks(writer->lent.count, size, compress_task, writer, err));
+        return end_compressing(writer, err);
+    }
+    writer->compressing = errand_start(writer->lent.count, compress_task, writer);
     return OK;
 }
 
@@ -160,7 +168,7 @@ static size_t slice_size(const ParquetWriter *writer)
 
 static Status compress_if_due(ParquetWriter *writer, Error *err)
 {
-    return waiting_size(writer) >= slice_size(writer) ? compress_waiting(writer, err) : OK;
+    return waiting_size(writer) >= slice_size(writer) ? start_compressing(writer, err) : OK;
 }
 
 // Encodes up to `rows_max` rows after the slice's end that come to `room` bytes, or else one, and
@@ -206,7 +214,8 @@ static Status write_chunks(ParquetWriter *writer, size_t first_leaf, ColumnChunk
         size += shredded_size(&writer->chunks[i].open);
     TRY(run_tasks(writer->chunk_count - first_leaf, size, seal_task, writer->chunks + first_leaf,
                   err));
-    TRY(compress_waiting(writer, err));
+    TRY(start_compressing(writer, err));
+    TRY(end_compressing(writer, err));
     for (size_t i = first_leaf; i < writer->chunk_count; i++)
         TRY(chunk_write(&writer->chunks[i], output, &out[i], &output->tallies[i], err));
     for (size_t i = first_leaf; i < writer->chunk_count; i++)

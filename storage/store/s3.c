@@ -255,7 +255,7 @@ static Status send_part(S3Writer *writer, Error *err)
     const Buffer spare = part->body;
     *part = (S3Part){writer, ++writer->part_count, writer->part, .etag = part->etag};
     writer->part = spare;
-    part->sending = errand_start(put_part, part);
+    part->sending = errand_start_io(put_part, part);
     return OK;
 }
 

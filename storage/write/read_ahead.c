@@ -62,7 +62,7 @@ Status read_ahead_next(ReadAhead *ahead, FileScan **out, Arena **out_arena, Erro
         *opening =
             (Opening){.ahead = ahead, .file = ahead->rewrite->inputs.items[ahead->planned].file};
         if (text_starts_with(opening->file->path, "s3"))
-            opening->errand = errand_start(open_input, opening);
+            opening->errand = errand_start_io(open_input, opening);
     }
     Opening *next = &ahead->openings[ahead->given++ % OPENINGS];
     *out = &next->scan;

@@ -1,4 +1,5 @@
 #include "storage/parquet/decode_values.h"
+#include "storage/parquet/flat_rows.h"
 #include "storage/parquet/footer.h"
 #include "storage/parquet/thrift_reader.h"
 #include "tests/unit/check.h"
@@ -33,6 +34,27 @@ TEST(unpacks_every_width_from_every_place)
                 assert_int_equal(numbers[i - first], sample(i, width));
         }
         free(packed);
+    }
+}
+
+TEST(items_are_kept_in_place_in_every_pattern)
+{
+    uint8_t keep[21], expected[sizeof keep * 9];
+    for (size_t width = 1; width <= 9; width++) {
+        for (size_t pattern = 0; pattern < 1024; pattern++) {
+            const size_t count = pattern < 256 ? sizeof keep : pattern % sizeof keep + 1;
+            uint8_t *items = heap_alloc(count, width);
+            size_t size = 0;
+            for (size_t i = 0; i < count * width; i++) {
+                items[i] = (uint8_t)i;
+                keep[i / width] = pattern >> i / width % 10 & 1;
+                if (keep[i / width])
+                    expected[size++] = items[i];
+            }
+            assert_int_equal(items_keep(items, width, keep, count, items) * width, size);
+            assert_memory_equal(items, expected, size);
+            free(items);
+        }
     }
 }
 
@@ -216,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unpacks_every_width_from_every_place),
+        cmocka_unit_test(items_are_kept_in_place_in_every_pattern),
         cmocka_unit_test(unpacks_flags_across_bytes),
         cmocka_unit_test(runs_and_packed_groups_alternate),
         cmocka_unit_test(empty_runs_do_not_loop_for_ever),
