@@ -39,6 +39,21 @@ size_t type_width(const Type *type)
     return type->kind == TYPE_FIXED ? (size_t)type->length : kinds[type->kind].width;
 }
 
+static size_t fixed_size(const Type *type)
+{
+    size_t size = type->kind == TYPE_FIXED ? (size_t)type->length : 0;
+    for (size_t i = 0; i < type->field_count; i++)
+        size += fixed_size(&type->fields[i].type);
+    return size;
+}
+
+Status type_check_fixed_size(const Type *type, Error *err)
+{
+    if (fixed_size(type) > (size_t)1 << 20)
+        return FAIL(err, ERR_INVALID, "the columns of type fixed come to more than 1 MB a row");
+    return OK;
+}
+
 bool type_is_variable(const Type *type)
 {
     return type->kind == TYPE_STRING || (type->kind >= TYPE_BINARY && type->kind <= TYPE_VARIANT);

@@ -66,6 +66,10 @@ static inline bool type_is_nested(const Type *type)
 size_t type_width(const Type *type);
 bool type_is_variable(const Type *type); // String, binary and the three opaque types.
 
+// A null takes as much memory as a value of fixed width, and no input. So whoever builds a type
+// from input has this refuse, with ERR_INVALID, one whose `fixed` fields come to more than 1 MB.
+MUST_USE Status type_check_fixed_size(const Type *type, Error *err);
+
 // Reads a primitive type as the specification spells it, such as "decimal(9, 2)"; or ERR_INVALID.
 MUST_USE Status type_parse(const char *text, Type *out, Error *err);
 

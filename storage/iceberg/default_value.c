@@ -6,6 +6,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#define IMPLIED_SIZE_MAX ((size_t)64 << 10)
+
 static Status refuse(const Type *type, Error *err)
 {
     return FAIL(err, ERR_INVALID, "Cannot parse default as a %s value", type_name(type).text);
@@ -51,19 +53,33 @@ static Status read_primitive(const Type *type, const json_t *json, Arena *arena,
     return value_parse(type, bytes_of(json_string_value(json)), arena, out, err);
 }
 
-static Status append_member(Column *parent, size_t index, const json_t *json, DefaultKind kind,
+// A null, or a member's own default. Defaults within defaults multiply at each level.
+static Status append_implied(Column *column, const Column *own, DefaultReader *reader, Error *err)
+{
+    const size_t before = column_size(column);
+    if (own)
+        column_append_range(column, own, 0, 1);
+    else
+        column_append_nulls(column, 1);
+    reader->implied_size += column_size(column) - before;
+    if (reader->implied_size > IMPLIED_SIZE_MAX)
+        return FAIL(err, ERR_INVALID, "what the defaults leave out or null takes more than %zu KB",
+                    IMPLIED_SIZE_MAX >> 10);
+    return OK;
+}
+
+static Status append_member(Column *parent, size_t index, const json_t *json, DefaultReader *reader,
                             Error *err)
 {
     const Field *field = &parent->type->fields[index];
     if (json && !json_is_null(json))
-        return default_value_append(&parent->children[index], json, kind, err);
+        return default_value_append(&parent->children[index], json, reader, err);
     if (field->required)
         return FAIL(err, ERR_INVALID, "required field %.200s has no value", field->name);
-    column_append_nulls(&parent->children[index], 1);
-    return OK;
+    return append_implied(&parent->children[index], NULL, reader, err);
 }
 
-static Status append_members(Column *column, const json_t *json, DefaultKind kind, Error *err)
+static Status append_members(Column *column, const json_t *json, DefaultReader *reader, Error *err)
 {
     if (!json_is_object(json))
         return refuse(column->type, err);
@@ -72,35 +88,36 @@ static Status append_members(Column *column, const json_t *json, DefaultKind kin
         char key[16];
         snprintf(key, sizeof key, "%d", field->id);
         const json_t *member = json_object_get(json, key);
-        const Column *own = kind == DEFAULT_INITIAL ? field->initial_default : field->write_default;
+        const Column *own =
+            reader->kind == DEFAULT_INITIAL ? field->initial_default : field->write_default;
         if (!member && own)
-            column_append_range(&column->children[i], own, 0, 1);
+            TRY(append_implied(&column->children[i], own, reader, err));
         else
-            TRY(append_member(column, i, member, kind, err));
+            TRY(append_member(column, i, member, reader, err));
     }
     return OK;
 }
 
-static Status append_items(Column *column, size_t index, const json_t *array, DefaultKind kind,
+static Status append_items(Column *column, size_t index, const json_t *array, DefaultReader *reader,
                            Error *err)
 {
     if (!json_is_array(array))
         return refuse(column->type, err);
     for (size_t i = 0; i < json_array_size(array); i++)
-        TRY(append_member(column, index, json_array_get(array, i), kind, err));
+        TRY(append_member(column, index, json_array_get(array, i), reader, err));
     return OK;
 }
 
-static Status append_entries(Column *column, const json_t *json, DefaultKind kind, Error *err)
+static Status append_entries(Column *column, const json_t *json, DefaultReader *reader, Error *err)
 {
     const json_t *keys = json_object_get(json, "keys"), *values = json_object_get(json, "values");
     if (json_array_size(keys) != json_array_size(values))
         return refuse(column->type, err);
-    TRY(append_items(column, 0, keys, kind, err));
-    return append_items(column, 1, values, kind, err);
+    TRY(append_items(column, 0, keys, reader, err));
+    return append_items(column, 1, values, reader, err);
 }
 
-Status default_value_append(Column *column, const json_t *json, DefaultKind kind, Error *err)
+Status default_value_append(Column *column, const json_t *json, DefaultReader *reader, Error *err)
 {
     if (!type_is_nested(column->type)) {
         SCOPED(arena_release) Arena scratch = {0};
@@ -110,11 +127,11 @@ Status default_value_append(Column *column, const json_t *json, DefaultKind kind
         return OK;
     }
     if (column->type->kind == TYPE_STRUCT)
-        TRY(append_members(column, json, kind, err));
+        TRY(append_members(column, json, reader, err));
     else if (column->type->kind == TYPE_LIST)
-        TRY(append_items(column, 0, json, kind, err));
+        TRY(append_items(column, 0, json, reader, err));
     else
-        TRY(append_entries(column, json, kind, err));
+        TRY(append_entries(column, json, reader, err));
     column_end_slot(column);
     return OK;
 }

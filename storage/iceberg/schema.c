@@ -11,6 +11,7 @@ typedef struct SchemaReader {
     Arena scratch;
     VEC(int32_t) ids;
     Buffer shape;
+    DefaultReader defaults;
 } SchemaReader;
 
 // How a list or a map spells one of its fields.
@@ -59,8 +60,11 @@ static Status read_default(SchemaReader *reader, const json_t *json, DefaultKind
     const json_t *value = json_member(json, key);
     if (!value)
         return OK;
+    TRY(type_check_fixed_size(&field->type, err));
     Column *column = column_in(reader->arena, &field->type);
-    TRY_WITH(default_value_append(column, value, kind, err), err, "%s of %.200s", key, field->name);
+    reader->defaults.kind = kind;
+    TRY_WITH(default_value_append(column, value, &reader->defaults, err), err, "%s of %.200s", key,
+             field->name);
     *(kind == DEFAULT_INITIAL ? &field->initial_default : &field->write_default) = column;
     buffer_append_text(&reader->shape, key);
     json_write(&reader->shape, value);
@@ -228,6 +232,7 @@ Status schema_from_json(const json_t *json, Arena *arena, const Schema **out, Er
         return FAIL(err, ERR_INVALID, "a schema's type must be \"struct\"");
     TRY(json_maybe_int32(json, "schema-id", &schema->id, err));
     TRY(read_struct(&reader, json, 0, &schema->type, err));
+    TRY(type_check_fixed_size(&schema->type, err));
     TRY(check_ids(&reader, schema, err));
     TRY(read_key(&reader, json, schema, err));
 

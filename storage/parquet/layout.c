@@ -146,5 +146,6 @@ Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *e
     const Layout root = layout_of_root(file);
     TRY_WITH(build_type(&builder, &root, 0, out, err), err, "%s: column %s", file->location,
              schema_node_path(builder.at, arena));
+    TRY_WITH(type_check_fixed_size(out, err) == OK ? OK : ERR_TOO_LARGE, err, "%s", file->location);
     return OK;
 }

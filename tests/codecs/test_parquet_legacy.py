@@ -19,7 +19,7 @@ from tests.support.handmade_parquet import (
     Page,
     write_file,
 )
-from tests.support.parquet_dump import assert_refused, dump
+from tests.support.parquet_dump import assert_refused, dump, write_parquet
 
 # Under an optional and a repeated level: two entries, null, empty, one entry.
 PAGE = Page([1, 2, 3], [2, 2, 0, 1, 2], [0, 1, 0, 0, 0])
@@ -118,6 +118,15 @@ def test_converted_types_alone_give_the_meaning(tmp_path):
     ]
     path = write_file(tmp_path / "old.parquet", 1, columns)
     assert list(dump(path)[0].values()) == ["-0.01", "1969-12-31", "00:00:01.500000", 2**32 - 1, -1]
+
+
+def test_nulls_cannot_claim_gigabytes(tmp_path):
+    def nulls(length: int):
+        schema = pa.schema([(name, pa.binary(length)) for name in "abcd"])
+        return write_parquet(tmp_path, schema.empty_table())
+
+    assert dump(nulls(2**18)) == []
+    assert_refused(nulls(2**27), "too large", "fixed come to more than 1 MB")
 
 
 def test_a_long_page_header_is_read_whole(tmp_path):

@@ -55,7 +55,7 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
     Strings *lines = ARENA_NEW(arena, Strings);
     *lines = text_split(input_text(input, 0, arena), '\n', arena);
     BodyOptions *options = ARENA_NEW(arena, BodyOptions);
-    *options = (BodyOptions){option(lines, "content-type"), NULL, option, lines};
+    *options = (BodyOptions){option(lines, "content-type"), .option = option, .context = lines};
     RowSource *source;
     TRY((option(lines, "messages") ? open_messages : open_pieces)(input, options, arena, &source,
                                                                   err));

@@ -57,9 +57,11 @@ static void find_places(json_t *parent, Arena *arena, Places *out)
 
 static json_t *odd_value(unsigned *seed)
 {
-    static const char *const texts[] = {"null", "true", "false", "\"\"",
-                                        "[]",   "{}",   "0.5",   "1e300"};
-    return json_loads(texts[below(seed, COUNT_OF(texts))], JSON_DECODE_ANY, NULL);
+    static const char *const texts[] = {"null", "true", "false", "[]", "{}", "0.5", "1e300"};
+    static const char *const types[] = {
+        "", "int", "long", "double", "binary", "timestamp", "decimal(38,2)", "fixed[2147483647]"};
+    return below(seed, 2) ? json_string(types[below(seed, COUNT_OF(types))])
+                          : json_loads(texts[below(seed, COUNT_OF(texts))], JSON_DECODE_ANY, NULL);
 }
 
 static json_t *value_near(const json_t *value, unsigned *seed)

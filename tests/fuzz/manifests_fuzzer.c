@@ -1,5 +1,6 @@
 // A manifest list and its manifest, as they are read, cached, pruned and written again. Parts: the
-// schema and the one block of avro_file_of(), for the list and then for the manifest.
+// schema and the one block of avro_file_of(), for the list and then for the manifest. With no
+// list, it is an old v1 snapshot.
 #include "storage/iceberg/expression_prune.h"
 #include "storage/iceberg/expression_text.h"
 #include "storage/iceberg/packed_manifest.h"
@@ -85,7 +86,11 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
     const Storage storage = memory_storage(false, arena);
     memory_put(storage.store, LIST, avro_file_of(input->parts[0], &input->parts[1], 1, arena));
     memory_put(storage.store, MANIFEST, avro_file_of(input->parts[2], &input->parts[3], 1, arena));
-    const Snapshot snapshot = {.id = 1, .parent_id = NO_SNAPSHOT, .manifest_list = LIST};
+    const char *only = MANIFEST;
+    const Snapshot snapshot = {.id = 1,
+                               .parent_id = NO_SNAPSHOT,
+                               .manifest_list = input->parts[0].size ? LIST : NULL,
+                               .manifests = {&only, 1, 1}};
     ManifestFiles list;
     TRY_FILE(manifest_list_read(storage.store, &snapshot, arena, &list, err));
     if (!list.count)
@@ -106,6 +111,8 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
     const FileSet *files;
     if (turn == 0 && !listed->holds_deletes)
         return compare_packed(storage, listed, live, arena, err);
+    if (turn == 0)
+        return manifest_read(storage.store, NULL, listed, arena, &entries, err);
     if (turn == 1 && live.count)
         return write_again(storage.store, live, arena, err);
     return fileset_load(&storage, metadata, &snapshot, arena, &files, err);

@@ -1,13 +1,16 @@
-// Parquet files: Thrift, footers, page indexes and every codec, as they are read, sought in, copied
-// and sent as a body. Parts: all before the footer; the footer; an Iceberg schema, or nothing for
-// the file's own.
+// Parquet files: Thrift, footers, page indexes and every codec, as they are read, sought in,
+// copied, relayed and sent as a body. Parts: all before the footer; the footer; an Iceberg schema,
+// or nothing for the file's own; a name mapping, or nothing.
+#include "storage/parquet/relay.h"
 #include "tests/fuzz/memory_store.h"
 #include "tests/fuzz/rows.h"
+#include "tests/fuzz/sample.h"
 
 #include <assert.h>
 
 #define LOCATION MEMORY_ROOT "/given.parquet"
 #define COPY MEMORY_ROOT "/copy.parquet"
+#define RELAYED MEMORY_ROOT "/relayed.parquet"
 #define REWRITTEN MEMORY_ROOT "/rewritten.parquet"
 
 static Status read_from(Store *store, const ParquetFile *file, const Projection *projection,
@@ -16,7 +19,13 @@ static Status read_from(Store *store, const ParquetFile *file, const Projection 
     ParquetReader *reader;
     Column *rows = *out = column_in(arena, projection->type);
     TRY_FILE(parquet_reader_open(store, file, projection, arena, &reader, err));
-    TRY_FILE(parquet_seek(reader, first, err));
+    if (first) { // As lookups do, from one row back to another.
+        size_t count;
+        TRY_FILE(parquet_seek(reader, parquet_row_count(file) - 1, err));
+        TRY_FILE(parquet_read(reader, 1, rows, &count, err));
+        TRY_FILE(parquet_seek(reader, first, err));
+        column_clear(rows);
+    }
     for (size_t count = 1; count;) {
         TRY_FILE(parquet_read(reader, 100, rows, &count, err));
         if (rows->count > FUZZ_ROWS_MAX || column_size(rows) > FUZZ_BUDGET / 16)
@@ -26,27 +35,17 @@ static Status read_from(Store *store, const ParquetFile *file, const Projection 
     return OK;
 }
 
-static Status must_hold(Store *store, const char *location, int64_t size, const Column *rows,
-                        Arena *arena, Error *err)
+static void must_hold(Store *store, const char *location, int64_t size, const Column *rows,
+                      Arena *arena, Error *err)
 {
     const ParquetFile *file;
     Projection *projection = ARENA_NEW(arena, Projection);
     projection->type = rows->type;
     Column *found;
-    TRY(parquet_open(store, location, size, arena, &file, err));
-    TRY(read_from(store, file, projection, 0, arena, &found, err));
-    must_equal(rows_as_json(rows, arena), rows_as_json(found, arena));
-    return OK;
-}
-
-static Status rewrite(Store *store, const Column *rows, Arena *arena, Error *err)
-{
-    const ParquetOptions options = {.page_rows = 50, .dictionary_size = 200};
-    ParquetSummary summary;
-    TRY(write_parquet(store, REWRITTEN, rows, &options, arena, &summary, err));
-    status_among(must_hold(store, REWRITTEN, summary.size, rows, arena, err), 1U << ERR_TOO_LARGE,
-                 "reading what was rewritten", err);
-    return OK;
+    MUST(parquet_open(store, location, size, arena, &file, err));
+    if (status_among(read_from(store, file, projection, 0, arena, &found, err), 1U << ERR_TOO_LARGE,
+                     location, err) == OK)
+        must_equal(rows_as_json(rows, arena), rows_as_json(found, arena));
 }
 
 // Compaction copies chunks that nothing has decoded, so this runs on damaged ones too.
@@ -64,19 +63,99 @@ static Status copy(Store *store, const ParquetFile *file, const Type *type, Aren
     return parquet_writer_finish(writer, out, err);
 }
 
+static bool is_kept(size_t row)
+{
+    return row % 7 > 1;
+}
+
+static const Column *kept_of(const Column *rows, size_t first, Arena *arena)
+{
+    Column *kept = column_in(arena, rows->type);
+    for (size_t slot = 0; slot < rows->count; slot++)
+        if (is_kept(first + slot))
+            column_append_range(kept, rows, slot, 1);
+    return kept;
+}
+
+// `rest` has the other fields of all the file's rows.
+static Status relay_group(ParquetRelay *relay, ParquetGroup group, const Column *rest,
+                          ParquetWriter *writer, Arena *arena, Error *err)
+{
+    const size_t first = (size_t)group.first_row, count = (size_t)group.row_count;
+    uint8_t *keep = ARENA_ARRAY(arena, uint8_t, count);
+    for (size_t i = 0; i < count; i++)
+        keep[i] = is_kept(first + i);
+    Column *own = column_in(arena, rest->type);
+    column_append_range(own, rest, first, count);
+    RelayedRows rows = {relay, count, keep, .rest = kept_of(own, first, arena)};
+    TRY_FILE(relay_skip_dropped(&rows, err));
+    while (rows.count) {
+        TRY(parquet_write_relayed(writer, &rows, FUZZ_BUDGET / 16, err));
+        if (parquet_writer_size(writer) > (int64_t)FUZZ_BUDGET / 16)
+            return FAIL(err, ERR_TOO_LARGE, "that is enough rows");
+    }
+    return OK;
+}
+
+// As compaction does where it drops rows, and also on damaged chunks.
+static Status relay_file(Store *store, const ParquetFile *file, const Projection *projection,
+                         Arena *arena, ParquetSummary *out, Error *err)
+{
+    ParquetReader *reader;
+    TRY_FILE(parquet_reader_open(store, file, projection, arena, &reader, err));
+    ParquetRelay *relay = relay_open(reader, arena);
+    if (!relay)
+        return FAIL(err, ERR_UNSUPPORTED, "it has no column to relay");
+    Projection *others = ARENA_NEW(arena, Projection);
+    others->type = relay_rest_type(relay);
+    Column *rest;
+    ParquetWriter *writer;
+    const ParquetOptions options = {.page_size = 100, .page_rows = 50, .dictionary_size = 200};
+    TRY(read_from(store, file, others, 0, arena, &rest, err));
+    TRY(parquet_writer_open(store, RELAYED, projection->type, &options, arena, &writer, err));
+    for (size_t i = 0; i < parquet_group_count(file); i++) {
+        if (!parquet_group(file, i).row_count)
+            continue;
+        TRY_FILE(relay_start_group(relay, i, err));
+        TRY(relay_group(relay, parquet_group(file, i), rest, writer, arena, err));
+    }
+    return parquet_writer_finish(writer, out, err);
+}
+
+// Whichever way rows go from one file to another, they must come out as they are read.
+static Status compact(Store *store, const ParquetFile *file, const Projection *projection,
+                      Arena *arena, Error *err)
+{
+    ParquetSummary copied = {0}, relayed = {0}, rewritten;
+    Column *rows;
+    const bool is_copied = copy(store, file, projection->type, arena, &copied, err) == OK;
+    const bool is_relayed = relay_file(store, file, projection, arena, &relayed, err) == OK;
+    TRY(read_from(store, file, projection, 0, arena, &rows, err));
+    if (is_copied)
+        must_hold(store, COPY, copied.size, rows, arena, err);
+    if (is_relayed)
+        must_hold(store, RELAYED, relayed.size, kept_of(rows, 0, arena), arena, err);
+    if (is_copied || is_relayed)
+        return OK;
+    TRY(write_parquet(store, REWRITTEN, rows, &(ParquetOptions){0}, arena, &rewritten, err));
+    must_hold(store, REWRITTEN, rewritten.size, rows, arena, err);
+    return OK;
+}
+
 static Status send_as_body(Bytes bytes, Arena *arena, Error *err)
 {
     static const BodyOptions options = {.content_type = "application/vnd.apache.parquet"};
     RowSource *source;
     const Column *rows;
     TRY(open_body(bytes, &options, arena, &source, err));
-    return load_rows(source, NULL, (Strings){0}, arena, &rows, err);
+    const Schema *schema = bytes.size % 4 < 2 ? sample()->metadata->schema : NULL;
+    return load_rows(source, schema, (Strings){0}, arena, &rows, err);
 }
 
-static Status projection_of(Bytes text, const ParquetFile *file, Arena *arena, Projection *out,
-                            Error *err)
+static Status projection_of(const Input *input, const ParquetFile *file, Arena *arena,
+                            Projection *out, Error *err)
 {
-    if (!text.size) {
+    if (!input->parts[2].size) {
         Type *own = ARENA_NEW(arena, Type);
         *out = (Projection){.type = own, .by_name = true};
         TRY_FILE(parquet_schema(file, arena, own, err));
@@ -84,10 +163,11 @@ static Status projection_of(Bytes text, const ParquetFile *file, Arena *arena, P
     }
     json_t *json;
     const Schema *schema;
-    TRY(json_parse(text, arena, &json, err));
+    TRY(json_parse(input->parts[2], arena, &json, err));
     TRY(schema_from_json(json, arena, &schema, err));
-    *out = (Projection){.type = &schema->type};
-    return OK;
+    NameMapping *mapping = input->parts[3].size ? ARENA_NEW(arena, NameMapping) : NULL;
+    *out = (Projection){.type = &schema->type, .mapping = mapping};
+    return mapping ? name_mapping_parse(input_text(input, 3, arena), arena, mapping, err) : OK;
 }
 
 Status fuzz(const Input *input, Arena *arena, Error *err)
@@ -106,7 +186,7 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
     const ParquetFile *file;
     Projection *projection = ARENA_NEW(arena, Projection);
     TRY_FILE(parquet_open(store, LOCATION, (int64_t)bytes.size, arena, &file, err));
-    TRY(projection_of(input->parts[2], file, arena, projection, err));
+    TRY(projection_of(input, file, arena, projection, err));
     const int64_t row_count = parquet_row_count(file);
     Column *rows;
     if (row_count > FUZZ_ROWS_MAX)
@@ -114,11 +194,8 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
 
     if (read_from(store, file, projection, row_count * 2 / 3, arena, &rows, err) == OK)
         rows_as_json(rows, arena);
-    ParquetSummary copied = {0};
-    const bool is_copied =
-        !projection->by_name && copy(store, file, projection->type, arena, &copied, err) == OK;
+    if (!projection->by_name)
+        return compact(store, file, projection, arena, err);
     TRY(read_from(store, file, projection, 0, arena, &rows, err));
-    if (is_copied)
-        return must_hold(store, COPY, copied.size, rows, arena, err);
-    return projection->by_name ? send_as_body(bytes, arena, err) : rewrite(store, rows, arena, err);
+    return send_as_body(bytes, arena, err);
 }

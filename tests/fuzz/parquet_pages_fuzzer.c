@@ -83,12 +83,27 @@ static Status read_values(const Page *page, size_t first, size_t step, Decoded *
     return OK;
 }
 
+// Appends the values with their lengths, as a relay takes them.
+static Status keep_all(const Page *page, size_t step, Buffer *out, Error *err)
+{
+    SCOPED(value_decoder_free) ValueDecoder decoder = {0};
+    uint8_t keep[SLICE_VALUES];
+    memset(keep, 1, step);
+    TRY_FILE(value_decoder_open(&decoder, &page->element, &page->header, page->values, NULL, err));
+    for (size_t done = 0; done < page->count; done += step)
+        TRY_FILE(values_keep_plain(&decoder, keep, MIN(step, page->count - done), out, err));
+    return OK;
+}
+
 // Neither skipping nor the size of the steps may change what the later values are.
 static Status read_twice(const Page *page, size_t step, Error *err)
 {
     SCOPED(decoded_free) Decoded all = {0}, rest = {0};
     const size_t first = page->count / 3, width = physical_width(&page->element);
     const Status skipping = read_values(page, first, step, &rest, err);
+    SCOPED(buffer_free) Buffer kept = {0};
+    if (!width && page->header.encoding == ENCODING_PLAIN && keep_all(page, step, &kept, err) == OK)
+        must_equal(buffer_bytes(&kept), bytes_at(page->values.data, kept.size));
     TRY(read_values(page, 0, SLICE_VALUES, &all, err));
     assert(skipping == OK);
     const size_t start =

@@ -18,7 +18,9 @@ import pyarrow.parquet as pq
 
 from tests.fuzz import text_seeds
 from tests.fuzz.text_seeds import Parts
+from tests.support import rest
 from tests.support.avro_files import avro_bytes, write_avro
+from tests.support.handmade_parquet import REPEATED, Node, Page, write_file
 from tests.support.parquet_anatomy import DICTIONARY_PAGE, Anatomy, Struct
 from tests.support.random_tables import random_schema, random_table, random_write_options
 
@@ -45,19 +47,63 @@ def add_foreign_parquet(folder: Path) -> None:
         (folder / f"foreign-{seed}.schema").write_text(schema.model_dump_json())
 
 
+def parquet_parts(path: Path) -> Parts:
+    data = path.read_bytes()
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    return data[:footer], data[footer:-8]
+
+
+def odd_parquet(path: Path) -> Iterator[Parts]:
+    """What Iceberg's writers do not write, read as its own type and as another."""
+
+    def hadoop(plain: bytes) -> bytes:
+        block = pa.compress(plain, "lz4_raw", asbytes=True)
+        return struct.pack(">II", len(plain), len(block)) + block
+
+    numbers = [1, None, 100, 1]
+    texts = [None if n is None else f"{n:03}" for n in numbers]
+    absent = rest.field(2, "more", "string", initial_default="a")
+    mapping = [{"names": ["small"], "field-id": 1}]
+    for array, kind in [
+        (pa.array(numbers, pa.uint32()), "long"),
+        (pa.array(numbers, pa.uint64()), "decimal(20,0)"),
+        (pa.array(numbers, pa.int8()), "int"),
+        (pa.array(numbers, pa.float32()).cast(pa.float16()), "double"),
+        (pa.array(numbers, pa.timestamp("ns")), "timestamp_ns"),
+        (pa.array(numbers, pa.time32("ms")), "time"),
+        (pa.array(numbers, pa.decimal128(9, 2)), "decimal(20,4)"),
+        (pa.array(texts, pa.binary(3)), "binary"),
+        (pa.array(texts, pa.binary()), "fixed[3]"),
+        (pa.array([None] * 4, pa.binary(3)), "fixed[3]"),
+        (pa.array([None] * 4), "int"),
+        (pa.array([{"a": 1}, None]), rest.struct(absent | {"id": 3})),
+    ]:
+        options = {"compression": "none", "use_deprecated_int96_timestamps": True}
+        pq.write_table(pa.table({"small": array}), path, store_schema=False, **options)
+        yield parquet_parts(path)
+        yield *parquet_parts(path), rest.struct(rest.field(1, "v", kind), absent), mapping
+    page = Page([1, 2, 3], [1, 1, 0, 1], [0, 1, 0, 0], level_encoding=4)
+    yield parquet_parts(write_file(path, 3, [Node(REPEATED, "c", [page])]))
+    yield parquet_parts(write_file(path, 3, [Node(REPEATED, "c", [page])], 5, hadoop))
+    for kind in (pa.int64(), pa.float32(), pa.timestamp("ms"), pa.string()):
+        for name in ("small", "wide", "dec9", "wall", "word"):
+            table = pa.table({"id": range(4), name: pa.array(numbers).cast(kind)})
+            pq.write_table(table, path, store_schema=False, compression="none")
+            yield parquet_parts(path)
+
+
 def parquet_file(folder: Path) -> Iterator[Parts]:
     fields = text_seeds.SAMPLE_SCHEMA["fields"]
     for number, path in enumerate(sorted(folder.glob("*.parquet"))):
-        data = path.read_bytes()
-        footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
         if path.stem.isdigit():
             schema: Any = {"type": "struct", "fields": fields[int(path.stem) :][:2]}
         else:
             schema = path.with_suffix(".schema").read_text()
-        yield data[:footer], data[footer:-8], schema
+        yield *parquet_parts(path), schema
         if number % 3 == 0:
-            yield data[:footer], data[footer:-8]
-    yield (data,)
+            yield parquet_parts(path)
+    yield (path.read_bytes(),)
+    yield from odd_parquet(folder / "odd")
 
 
 def leaves(elements: Iterator[Struct], repeated: int, defined: int) -> Iterator[bytes]:
@@ -134,6 +180,19 @@ def manifests(folder: Path) -> Iterator[Parts]:
         listed, manifest = path.read_bytes(), path.with_suffix(".manifest").read_bytes()
         yield *without_prose(listed), *without_prose(manifest)
     yield listed, "", manifest, ""
+    yield "", "", (folder / "1-0-0.manifest").read_bytes(), ""
+
+    # Live entries with numbers of their own, a deleted one, and counts in an Avro map.
+    reader = fastavro.reader(io.BytesIO((folder / "3-0-0.manifest").read_bytes()))
+    schema, entries = json.loads(reader.metadata["avro.schema"]), list(reader)
+    fields = next(f for f in schema["fields"] if f["name"] == "data_file")["type"]["fields"]
+    counts = next(f for f in fields if f["name"] == "value_counts")
+    counts["type"] = ["null", {"type": "map", "values": "long"}]
+    for entry, status in zip(entries, (0, 2), strict=True):
+        entry |= {"status": status, "sequence_number": 1, "file_sequence_number": 1}
+        entry["data_file"] |= {"value_counts": {"1": 1}, "first_row_id": 5}
+    listed = (folder / "3-0-0.list").read_bytes()
+    yield *without_prose(listed), *without_prose(write_avro(schema, entries))
 
 
 def puffin(folder: Path) -> Iterator[Parts]:

@@ -79,7 +79,8 @@ def metadata(folder: Path) -> Iterator[Parts]:
     by_id = {"source-id": 1, "transform": "identity", "direction": "asc"}
     order = {"order-id": 1, "fields": [by_id | {"null-order": "nulls-first"}]}
     statistics = {"snapshot-id": 1, "statistics-path": "s", "file-size-in-bytes": 1}
-    blobs = statistics | {"file-footer-size-in-bytes": 1, "blob-metadata": []}
+    blob = {"type": "t", "snapshot-id": 1, "sequence-number": 1, "fields": [1], "properties": {}}
+    blobs = statistics | {"file-footer-size-in-bytes": 1, "blob-metadata": [blob]}
     properties = {"frazil.merge.order-by": "n", "frazil.cluster.by": "zorder(id, n)"}
     properties |= {"frazil.check.a": "n > 0", "write.metadata.previous-versions-max": "1"}
     old = {"format-version": 1, "location": "mem://w/t", "last-updated-ms": 1}
@@ -99,8 +100,13 @@ def metadata(folder: Path) -> Iterator[Parts]:
     defaults = [
         field(300 + i, name, kind, initial_default=values[1], write_default=values[-1])
         for i, (name, (kind, values)) in enumerate((PRIMITIVES | NESTED).items())
-        if name in ("word", "dec9", "wide", "items", "uid")
+        if name in ("flag", "word", "dec9", "single", "code", "items", "uid")
     ]
+    inner = struct(field(402, "a", "int", write_default=1), field(403, "b", "fixed[2]", doc="d"))
+    keyed = {"type": "map", "key-id": 404, "key": "int", "value-id": 405, "value": inner}
+    entries = {"keys": [1, 2, 3], "values": [{}, None, {"402": 2}]}
+    defaults += [field(401, "m", keyed | {"value-required": False}, write_default=entries)]
+    several = {"source-ids": [1, 3], "name": "z", "transform": "zorder"}
     requires = [{"type": "assert-table-uuid", "uuid": UUID}, assert_ref("main", 2)] + [
         {"type": f"assert-{name}", name: 0}
         for name in ("current-schema-id", "default-spec-id", "last-assigned-field-id")
@@ -136,6 +142,7 @@ def metadata(folder: Path) -> Iterator[Parts]:
         commit(
             update("upgrade-format-version", format_version=3),
             update("add-schema", schema=struct(*columns, *defaults)),
+            update("add-spec", spec={"fields": [several, by_day]}),
             update("add-encryption-key", encryption_key=key),
             update("remove-encryption-key", key_id="j"),
         ),
@@ -151,6 +158,9 @@ def metadata(folder: Path) -> Iterator[Parts]:
         request = {"schema": schema, "partition-spec": spec, "write-order": order}
         yield "new table", request | {"properties": {"format-version": version}}, commits[0]
 
+    request = {"schema": struct(*defaults), "properties": {"format-version": "3"}}
+    yield "new table", request, commits[-1]
+
     first, second = (view_version(sql, timestamp_ms=NOW_MS, schema_id=0) for sql in "12")
     view = {"view-uuid": UUID, "format-version": 1, "location": "l", "current-version-id": 1}
     view |= {"schemas": [schema], "versions": [first]}
@@ -159,6 +169,9 @@ def metadata(folder: Path) -> Iterator[Parts]:
     change = commit(
         *replace_with(second | {"schema-id": -1}),
         keep_one,
+        update("assign-uuid", uuid=UUID),
+        update("upgrade-format-version", format_version=1),
+        update("set-location", location="m"),
         *commits[5]["updates"][-1:],
         requires=[{"type": "assert-view-uuid", "uuid": UUID}],
     )
@@ -179,6 +192,11 @@ def expressions(_: Path) -> Iterator[Parts]:
         left = {"type": "lt", "term": name, "value": values[3]}
         right = {"type": "not", "child": {"type": "in", "term": name, "values": values[:2]}}
         yield "filter", {"type": "or", "left": left, "right": right}
+        literals = {"type": "literals", "data-type": kind, "values": values[1:3]}
+        yield (
+            "filter",
+            {"type": "not-in", "child": {"type": "reference", "name": name}, "values": literals},
+        )
         yield "filter", {"type": "gt-eq", "term": term, "value": 1}
         for value in values[::2]:
             yield "value", kind, value if isinstance(value, str) else json.dumps(value), transform
@@ -191,6 +209,7 @@ def expressions(_: Path) -> Iterator[Parts]:
         yield "filter", {"type": "not-eq", "left": left, "right": right}
     yield "filter", {"type": "not-starts-with", "term": "word", "value": "zzzz"}
     yield "filter", {"type": "is-nan", "child": {"type": "reference", "name": "single"}}
+    yield "value", "float", "-Infinity", "identity"
     yield "value", "geography(srid:4326, spherical)", "", "void"
     mapping = [{"names": ["a"], "field-id": 1, "fields": [{"names": ["element"], "field-id": 2}]}]
     for name, value in {
@@ -217,7 +236,8 @@ SPELLINGS = {
     "born": ["2026/3/14", "20260314", "14.03.2026", "14 Mar 2026", "March 14th, 2026"],
     "clock": ["9:05", "21:05:30.25", "9:05 PM"],
     "instant": ["2026-03-14 09:05Z", "3/14/2026 9:05 AM", "2026-07-01T01:02:03.5+05:30"],
-    "wall_ns": ["2086-10-25 02:30", "1999-01-01 00:00:00.123456789 UTC"],
+    "wall_ns": ["2086-07-25 02:30+01:00", "1999-01-01 00:00:00.123456789 UTC"],
+    "instant_ns": ["2086-07-01 02:30", "2026-03-14T09:05+01:00[Europe/Paris]", "2086-10-27 02:30"],
     "wall": ["1700000000", "45000.5"],
     "uid": [UUID, UUID.replace("-", "")],
     "tags": ['{"a": 1}', '[["a", 1]]', '[{"key": "a", "value": 1}]'],
@@ -272,6 +292,8 @@ def debezium() -> Iterator[Parts]:
     yield options, {"ts_ms": 1}, {"status": "END", "id": "1", "event_count": 2}, event("d", row)
     document = event("c", None) | {"after": '{"_id": {"$oid": "a"}}'}
     yield "format=debezium\nmessages=", {"id": '{"$oid": "a"}'}, document
+    moved = event("u", {"id": 2, "octets": "AA==", "clock": 5}, 7) | {"before": {"id": 1}}
+    yield options + "\ntable=\nepoch-unit=ms", moved, event("u", {"id": 2}) | {"before": {"id": 2}}
     times = "Date Time MicroTime NanoTime Timestamp MicroTimestamp NanoTimestamp"
     scaled = [column("scale", "int32"), column("value", "bytes")]
     for declared, value in [
@@ -331,6 +353,7 @@ def urls(_: Path) -> Iterator[Parts]:
         "<Contents><Key>é</Key><LastModified>2024-02-29T12:00:00.123Z</LastModified></Contents>"
     )
     yield "xml", f'<?xml version="1.0"?><ListBucketResult xmlns="x">{listed}</ListBucketResult>'
+    yield "xml", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'
     yield "xml", "Thu, 29 Feb 2024 12:00:00 GMT"
     yield "xml", "2024-02-29T12:00:00.123Z"
     yield "profile", "[default]\naws_access_key_id = a\n# c\n[profile work]\r\nregion= eu-west-1"

@@ -193,7 +193,9 @@ static Status write_markers(Error *err)
                        {.key = {.kind = ENTRY_NAMESPACE, .namespace = "", .name = "n"},
                         .properties = "{\"a\":\"b\"}"}};
     TRY(write_marker(table->uuid, (Marker){table->location, .entries = {entries, 1, 1}}, err));
-    TRY(write_marker(table->uuid, (Marker){table->location, {entries, 1, 1}, 5, 9, true}, err));
+    TRY(write_marker(table->uuid,
+                     (Marker){table->location, {entries, 1, 1}, .dropped_ms = 5, .purge = true},
+                     err));
     return write_marker(CATALOG_SUBJECT, (Marker){.entries = {entries, 2, 2}}, err);
 }
 

@@ -111,6 +111,31 @@ TEST(defaults_must_fit_their_types)
     }
 }
 
+TEST(a_short_schema_cannot_claim_much_memory)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    Error err;
+    const Schema *schema;
+    const char *half = "'required':false,'type':'fixed[524288]'}";
+    const char *both =
+        arena_printf(&arena, "{'id':1,'name':'a',%s,{'id':2,'name':'b',%s", half, half);
+    schema_of(both, &arena);
+    const char *text = arena_printf(&arena, "{'fields':[%s,{'id':3,'name':'c',%s]}", both, half);
+    assert_fails(schema_from_json(json_of(text, &arena), &arena, &schema, &err), ERR_INVALID,
+                 "more than 1 MB");
+
+    text = "'type':'long','write-default':1";
+    for (int id = 2; id < 20; id += 2)
+        text = arena_printf(&arena,
+                            "'write-default':[{},{},{},{},{},{},{},{}],'type':{'type':'list',"
+                            "'element-id':%d,'element-required':false,'element':{'type':'struct',"
+                            "'fields':[{'id':%d,'name':'a','required':false,%s}]}}",
+                            id, id + 1, text);
+    text = arena_printf(&arena, "{'fields':[{'id':1,'name':'a','required':false,%s}]}", text);
+    assert_fails(schema_from_json(json_of(text, &arena), &arena, &schema, &err), ERR_INVALID,
+                 "more than 64 KB");
+}
+
 TEST(spelling_does_not_make_schemas_differ)
 {
     SCOPED(arena_release) Arena arena = {0};
@@ -240,6 +265,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_become_columns),
         cmocka_unit_test(defaults_must_fit_their_types),
+        cmocka_unit_test(a_short_schema_cannot_claim_much_memory),
         cmocka_unit_test(spelling_does_not_make_schemas_differ),
         cmocka_unit_test(a_transform_of_several_columns_is_kept_but_unknown),
         cmocka_unit_test(a_dropped_field_is_found_in_the_newest_schema_that_has_it),
