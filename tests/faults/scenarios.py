@@ -1,22 +1,41 @@
 """What the fault sweep goes through."""
 
 import datetime
+import json
+import shutil
+import signal
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, product
 from typing import Any
 
 import requests
 
-from tests.faults.sweep import Outcome, Scenario, outcome_of, run_sql
+from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised, run_sql
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
 from tests.support.judges import duckdb_rows, listed_files
-from tests.support.recovery import QUICK_MARKERS
-from tests.support.rest import SCHEMA, RawTable, field, local_path, ok, struct, update
+from tests.support.recovery import QUICK_MARKERS, lose_database, run
+from tests.support.rest import (
+    SCHEMA,
+    RawTable,
+    RawView,
+    field,
+    local_path,
+    ok,
+    rename,
+    replace_with,
+    struct,
+    update,
+    view_version,
+)
 from tests.support.server import SANITIZER_REPORT, Server
 from tests.support.soundness import await_jobs
 from tests.support.streams import Stream, identifier_of
 from tests.support.tables import MANUAL, NO_HISTORY, Subject, eventually
 
 KEY = {"Idempotency-Key": "01890a5d-ac96-774b-bcce-b302099a8057"}
+COMPACTED = "SELECT 1 FROM jobs WHERE service = 'compact' AND state = 'completed'"
 STREAM_HAS_LANDED = "SELECT 1 FROM consumers WHERE acknowledged_ms > 0 AND snapshot_id <> -1"
 Properties = Mapping[str, str]
 
@@ -95,6 +114,23 @@ class RebaseOfAppends(Commit):
         Engine(subject).append(keyed_rows(5))
 
 
+class Violation(Commit):
+    """A commit that adds a key twice. No fault may let it past the check."""
+
+    def __init__(self, properties: Properties) -> None:
+        super().__init__(properties)
+        self.before = self.after = {"t": keyed_rows(1, 2, 3) + keyed_rows(4, v="y")}
+
+    def stage(self, engine: Engine) -> None:
+        Engine(engine.subject).append(keyed_rows(4, v="y"))
+        is_stale = "frazil.commit.rebase" in self.properties
+        super().stage(engine if is_stale else engine.refresh())
+
+    def act(self, server: Server) -> Outcome:
+        assert super().act(server) is not Outcome.DONE, "it was let through"
+        return Outcome.DONE
+
+
 class Transaction(Scenario):
     may_be_resent = True
 
@@ -143,6 +179,38 @@ class Upsert(Scenario):
     def act(self, server: Server) -> Outcome:
         rows = [*keyed_rows(1, 4, v="z"), {"id": 3, "v": "z", "_op": "-D"}]
         return outcome_of(self.tables[0].post(rows))
+
+
+class Crowd(Scenario):
+    """Appends and upserts that wait together, and so share a batch or a metadata file."""
+
+    KEYS = (4, 5, 6, 7)
+
+    def prepare(self, server: Server) -> None:
+        subject = two_files(server, properties={"frazil.commit.rebase": "appends"}).subject
+        self.tables, self.requests = (subject,), {}
+        for key in self.KEYS[:2]:
+            engine = Engine(subject)
+            engine.stage(engine.data_file(keyed_rows(key)))
+            self.requests[key] = subject.iceberg_path, engine.request
+        for key in self.KEYS[2:]:
+            self.requests[key] = f"{subject.path}/rows", keyed_rows(key)
+        self.after = {"t": keyed_rows(1, 2, 3, *self.KEYS)}
+
+    def act(self, server: Server) -> Outcome:
+        def send(path: str, body: Any) -> Outcome:
+            with server.session() as http, suppress(*HUNG_UP):
+                return outcome_of(http.post(path, json=body))
+            return Outcome.UNKNOWN
+
+        with ThreadPoolExecutor(len(self.KEYS)) as pool:
+            sent = {key: pool.submit(send, *request) for key, request in self.requests.items()}
+        self.outcomes = {key: future.result() for key, future in sent.items()}
+        return Outcome.DONE if set(self.outcomes.values()) == {Outcome.DONE} else Outcome.UNKNOWN
+
+    def allowed_after(self, outcome: Outcome) -> list[Any]:
+        each = (promised(own, [], [key]) for key, own in self.outcomes.items())
+        return [{"t": keyed_rows(1, 2, 3, *chain(*keys))} for keys in product(*each)]
 
 
 class KeyedSum(Scenario):
@@ -216,6 +284,37 @@ class FollowTable(Scenario):
         head = str(self.tables[0].metadata()["current-snapshot-id"])
         eventually(lambda: self.stream.status().get("snapshot-id") == head)
         return super().observe(server)
+
+
+class Read(Scenario):
+    """A read may fail, but gives no wrong answer and leaves nothing wrong in a cache."""
+
+    def prepare(self, server: Server) -> None:
+        engine = two_files(server, properties={"frazil.index.columns": "v"})
+        engine.subject.write(keyed_rows(2, v="y"))
+        engine.commit(engine.refresh().equality_deletes([{"id": 3}]))
+        self.tables = (engine.subject,)
+        self.before = self.after = {"t": keyed_rows(1) + keyed_rows(2, v="y")}
+        paths = ("rows/2", "rows/3", "rows?by=v&value=x", "rows", "changes?from=earliest")
+        self.answers = {path: self.ask(server, path) for path in paths}
+        server.stop()
+        shutil.rmtree(server.data_dir / "cache")
+
+    def ask(self, server: Server, path: str) -> Any:
+        try:
+            reply = server.http.get(f"{self.tables[0].path}/{path}")
+        except HUNG_UP:
+            return None  # A streamed reply is cut.
+        return reply.status_code < 500 and (reply.status_code, sorted(reply.text.splitlines()))
+
+    def act(self, server: Server) -> Outcome:
+        for path, answer in self.answers.items():
+            given = self.ask(server, path)
+            assert given == answer or (not given and self.has_fired())
+        return Outcome.DONE
+
+    def check_done(self, server: Server) -> None:
+        assert {path: self.ask(server, path) for path in self.answers} == self.answers
 
 
 # Services.
@@ -316,6 +415,12 @@ class Retention(Service):
         self.tables = (engine.subject,)
         self.before, self.after = self.observe(server), {"t": [{"id": 2, "at": "9000-01-01"}]}
 
+    def allowed_after(self, outcome: Outcome) -> list[Any]:
+        """A job that cannot read one file still does the other."""
+        rows = self.before["t"]
+        halves = [] if outcome is Outcome.DONE else [{"t": rows[:2]}, {"t": rows[1:]}]
+        return super().allowed_after(outcome) + halves
+
 
 class Clean(Service):
     name = "clean"
@@ -367,7 +472,35 @@ class Orphans(Service):
         assert not self.orphan.exists()
 
 
-# Dropping.
+# Names.
+
+
+class Rename(Scenario):
+    def prepare(self, server: Server) -> None:
+        old = two_files(server).subject
+        self.tables = (old, Subject(server, server.new_namespace(), "u"))
+        self.before, self.after = {"t": keyed_rows(1, 2, 3)}, {"u": keyed_rows(1, 2, 3)}
+
+    def act(self, server: Server) -> Outcome:
+        return outcome_of(rename(*(RawTable(server.http, *t.identifier) for t in self.tables)))
+
+
+class ReplaceView(Scenario):
+    before, after = "select 1", "select 2"
+
+    def prepare(self, server: Server) -> None:
+        self.namespace = RawView(server.http, server.new_namespace()).create().namespace
+
+    def act(self, server: Server) -> Outcome:
+        view = RawView(server.http, self.namespace)
+        return outcome_of(view.try_commit(*replace_with(view_version(self.after))))
+
+    def observe(self, server: Server) -> Any:
+        loaded = RawView(server.http, self.namespace).load()
+        metadata = json.loads(local_path(loaded["metadata-location"]).read_text())
+        current = metadata["current-version-id"]
+        (version,) = (one for one in metadata["versions"] if one["version-id"] == current)
+        return version["representations"][0]["sql"]
 
 
 class Drop(Scenario):
@@ -432,6 +565,15 @@ class Purge(Scenario):
 # The server's own life.
 
 
+def start_unless_failed(scenario: Scenario, server: Server) -> None:
+    """A start may fail, if it says why or is killed."""
+    try:
+        server.start()
+    except AssertionError:
+        assert scenario.has_fired() and not SANITIZER_REPORT.search(server.log), server.log
+        assert "injected fault" in server.log or not server.log, server.log
+
+
 class Schedule(Service):
     """Services that start by themselves."""
 
@@ -442,8 +584,7 @@ class Schedule(Service):
     def act(self, server: Server) -> Outcome:
         turn_on = update("set-properties", updates={"frazil.services.enabled": "true"})
         reply = RawTable(server.http, *self.tables[0].identifier).try_commit(turn_on)
-        compacted = "SELECT 1 FROM jobs WHERE service = 'compact' AND state = 'completed'"
-        self.await_in_background(lambda: run_sql(server, compacted))
+        self.await_in_background(lambda: run_sql(server, COMPACTED))
         return outcome_of(reply)
 
     def redo(self, server: Server) -> Outcome:
@@ -478,17 +619,60 @@ class FirstStart(Scenario):
         self.before = self.after = {"t": keyed_rows(1)}
 
     def act(self, server: Server) -> Outcome:
-        try:
-            server.start()
-        except AssertionError:
-            assert self.has_fired() and not SANITIZER_REPORT.search(server.log), server.log
-            assert "injected fault" in server.log or not server.log, server.log
+        start_unless_failed(self, server)
         return Outcome.DONE
 
     def observe(self, server: Server) -> Any:
         if not self.existing_tables(server):
             self.tables[0].write(keyed_rows(1), create="true", key="id")
         return super().observe(server)
+
+
+class Resume(Compact):
+    """A start that finds a job which a crash has interrupted."""
+
+    begins_stopped = True
+
+    def prepare(self, server: Server) -> None:
+        super().prepare(server.start())
+        job = self.tables[0].run(self.name, dry_run=True)["id"]
+        server.stop()
+        run_sql(server, f"UPDATE jobs SET state = 'running', dry_run = 0 WHERE id = {job}")
+
+    def act(self, server: Server) -> Outcome:
+        start_unless_failed(self, server)
+        self.await_in_background(lambda: run_sql(server, COMPACTED))
+        return Outcome.DONE
+
+    def check_done(self, server: Server) -> None:
+        self.tables[0].run(self.name)
+        super().check_done(server)
+
+
+class Recover(Scenario):
+    """`frazil restore`, whose database appears whole or not at all."""
+
+    begins_stopped = True
+
+    def prepare(self, server: Server) -> None:
+        first = two_files(server.start()).subject
+        self.backup = server.data_dir / "backup"
+        run(server, "backup", self.backup)
+        self.tables = (first, table_beside(first, "u"))
+        for table in self.tables:
+            table.write(keyed_rows(4))
+        lose_database(server)
+        self.before = self.after = {"t": keyed_rows(1, 2, 3, 4), "u": keyed_rows(4)}
+
+    def act(self, server: Server) -> Outcome:
+        run(server, "restore", self.backup, code=(0, 1, 3, -signal.SIGKILL))
+        return Outcome.DONE
+
+    def revive(self, server: Server) -> None:
+        if not (server.data_dir / "catalog.db").exists():
+            run(server, "restore", self.backup)
+        assert len(run_sql(server, "SELECT * FROM holds")) == len(self.tables)
+        server.start()
 
 
 COPY_ON_WRITE = {"frazil.write.mode": "copy-on-write"}
@@ -498,14 +682,18 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "transaction": Transaction,
     "rebase-over-compaction": RebaseOverCompaction,
     "rebase-of-appends": RebaseOfAppends,
+    "duplicate-key": lambda: Violation({"frazil.key.enforce": "true"}),
+    "clash-of-appends": lambda: Violation({"frazil.commit.rebase": "appends"}),
     "rollback": Rollback,
     "upsert-v2": lambda: Upsert(2),
     "upsert-v3": lambda: Upsert(3),
     "upsert-copy-on-write": lambda: Upsert(2, COPY_ON_WRITE),
+    "crowd": Crowd,
     "keyed-sum": KeyedSum,
     "tombstone": Tombstone,
     "create-by-writing": CreateByWriting,
     "stream": FollowTable,
+    "read": Read,
     "index": Index,
     "statistics": Statistics,
     "deletes": ConvertDeletes,
@@ -517,9 +705,13 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "archive": Archive,
     "orphans": Orphans,
     "schedule": Schedule,
+    "rename": Rename,
+    "replace-view": ReplaceView,
     "drop": Drop,
     "restore": Restore,
     "purge": Purge,
     "stop": Stop,
     "first-start": FirstStart,
+    "resume": lambda: Resume(2),
+    "recover": Recover,
 }

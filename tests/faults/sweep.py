@@ -24,13 +24,21 @@ from tests.support.tables import Subject, eventually
 POLLS = ("WHERE state = 'queued' AND service", "ORDER BY due_ms LIMIT")
 DURABLE = ("db.commit", "store.writer_finish", "store.remove")
 WRITING = ("db.begin", "store.write", "store.make_folder")
+HUNG_UP = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
 IDS = range(12)  # Scenarios use no others.
 
 
 class Outcome(enum.Enum):
-    DONE = enum.auto()
-    REFUSED = enum.auto()
-    UNKNOWN = enum.auto()
+    """Each with the words for a breach of its promise."""
+
+    DONE = "what was acknowledged is not there"
+    REFUSED = "what was refused took effect"
+    UNKNOWN = "it took effect in part"
+
+
+def promised(outcome: Outcome, before: Any, after: Any) -> list[Any]:
+    """The states that keep the promise."""
+    return {Outcome.DONE: [after], Outcome.REFUSED: [before]}.get(outcome, [before, after])
 
 
 def outcome_of(reply: requests.Response) -> Outcome:
@@ -65,8 +73,15 @@ class Scenario:
     def act(self, server: Server) -> Outcome:
         raise NotImplementedError
 
+    def allowed_after(self, outcome: Outcome) -> list[Any]:
+        return promised(outcome, self.before, self.after)
+
     def redo(self, server: Server) -> Outcome:
         return self.act(server)
+
+    def revive(self, server: Server) -> None:
+        """Starts a server that `act` has left stopped."""
+        server.start()
 
     def existing_tables(self, server: Server) -> list[Subject]:
         return [table for table in self.tables if server.http.head(table.iceberg_path).ok]
@@ -149,7 +164,7 @@ class Sweep:
             if fault and fault.mode == "crash" and f"!{fault.site}" in calls and server.process:
                 server.kill()
             if not server.process:
-                server.start()
+                self.scenario.revive(server)
             self._check_outcome(outcome)
             self._check_afterlife()
         finally:
@@ -177,7 +192,7 @@ class Sweep:
         process = self.server.process
         try:
             return self.scenario.act(self.server)
-        except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError, AssertionError):
+        except (*HUNG_UP, AssertionError):
             if not (may_crash and process and process.wait(WAIT_SECONDS) == -signal.SIGKILL):
                 raise
             return Outcome.UNKNOWN
@@ -186,13 +201,8 @@ class Sweep:
         scenario, server = self.scenario, self.server
         soundness.await_jobs(server)
         state = scenario.observe(server)
-        if outcome is Outcome.DONE:
-            assert state == scenario.after, "what was acknowledged is not there"
-        elif outcome is Outcome.REFUSED:
-            assert state == scenario.before, "what was refused took effect"
-        else:
-            assert state in (scenario.before, scenario.after), "it took effect in part"
-        if outcome is not Outcome.DONE and (state == scenario.before or scenario.may_be_resent):
+        assert state in scenario.allowed_after(outcome), f"{outcome.value}: {state}"
+        if outcome is not Outcome.DONE and (state != scenario.after or scenario.may_be_resent):
             assert scenario.redo(server) is Outcome.DONE, "a second try failed, with no fault"
         scenario.check_done(server)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.judges import listed_files
 from tests.support.minio import S3Server
-from tests.support.server import BINARY, SANITIZER_REPORT, WAIT_SECONDS, Server, clean_environment
+from tests.support.server import SANITIZER_REPORT, WAIT_SECONDS, Server, clean_environment
 
 QUICK_MARKERS = ("--marker-delay-ms", "10")
 NO_MARKERS = ("--marker-delay-ms", "3600000")  # But at a clean stop.
@@ -19,7 +19,7 @@ def run(server: Server, *words: object, code: int | tuple[int, ...] = 0) -> str:
         env["FRAZIL_WAREHOUSE"] = server.flags[server.flags.index("--warehouse") + 1]
     if server.credential:
         env["FRAZIL_CREDENTIAL"] = server.credential
-    command = [str(BINARY), *map(str, words)]
+    command = [str(server.binary), *map(str, words)]
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=WAIT_SECONDS)
     output = ended.stdout + ended.stderr
     assert not SANITIZER_REPORT.search(output), output
