@@ -10,6 +10,8 @@
 // A short row can ask for much memory: each {} in a list fills every field of its struct.
 #define COLLECTION_SIZE_MAX ((size_t)128 << 20)
 #define ELEMENTS_BETWEEN_CHECKS 256
+#define PADDING_UNCHECKED 1024
+#define PADDED_ROWS_SIZE_MAX ((size_t)512 << 20)
 
 // A field, with the column that it fills.
 typedef struct Binding {
@@ -34,7 +36,8 @@ struct Loader {
     int64_t line;
     const Datum *operation;
     Datum row_name;
-    bool removes; // The current row is -U or -D.
+    bool removes;   // The current row is -U or -D.
+    size_t padding; // What the defaults and the `fixed` nulls of an empty row take.
     const char *stranger;
     Buffer map_keys, map_key_list;
 };
@@ -180,7 +183,8 @@ static Status load_members(Loader *loader, Binding *binding, bool sparse, Error 
 static Status load_element(Loader *loader, Binding *binding, const Datum *datum, Error *err)
 {
     TRY(load(loader, binding, datum, false, err));
-    if (binding->column->count % ELEMENTS_BETWEEN_CHECKS ||
+    if ((binding->column->count % ELEMENTS_BETWEEN_CHECKS &&
+         loader->padding <= PADDING_UNCHECKED) ||
         column_size(binding->column) <= COLLECTION_SIZE_MAX)
         return OK;
     error_set(err, "the values take more than %zu MB", COLLECTION_SIZE_MAX >> 20);
@@ -295,6 +299,12 @@ static Status take_row(void *context, const Datum *row, int64_t line, Error *err
     TRY(place_members(loader, &loader->root, row, err));
     TRY(read_operation(loader, &operation, &loader->removes, err));
     TRY(load_members(loader, &loader->root, loader->removes || loader->options.sparse, err));
+    // One step of a reader can bring thousands of empty rows.
+    if (loader->padding > PADDING_UNCHECKED &&
+        column_size(loader->loaded.rows) > PADDED_ROWS_SIZE_MAX) {
+        error_set(err, "nulls and defaults take more than %zu MB", PADDED_ROWS_SIZE_MAX >> 20);
+        return located(loader, &loader->root, NULL, ERR_TOO_LARGE, err);
+    }
     buffer_append_byte(&loader->loaded.ops, operation);
     buffer_append_le64(&loader->loaded.lines, (uint64_t)line);
     Column *unchanged = loader->loaded.unchanged;
@@ -378,6 +388,8 @@ static void attach(Loader *loader, Binding *binding)
     Arena *arena = loader->arena;
     const Type *type = &binding->field->type;
     binding->width = type_width(type);
+    const Column *given = binding->field->write_default;
+    loader->padding += given ? column_size(given) : type->kind == TYPE_FIXED ? binding->width : 0;
     binding->reader.spelling = loader->options.spelling;
     arena_defer(arena, free_scratch, &binding->reader.scratch);
     for (size_t i = 0; binding->parent && i < loader->options.key_count; i++)

@@ -248,6 +248,7 @@ def test_limits(bodies: Bodies) -> None:
     assert "more than 10000 new columns" in refusal(json.dumps(dict.fromkeys(range(10_001), 1)))
     padded = f'{{"v":[{"{}," * 2000}{{}}]}}'
     assert "more than 128 MB" in refusal(padded, [{"a": "fixed[100000]"}])
+    assert "nulls and defaults take more than 512 MB" in refusal("{}" * 2000, "fixed[1000000]")
 
 
 def test_a_row_just_within_the_limit(bodies: Bodies) -> None:
