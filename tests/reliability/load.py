@@ -49,7 +49,10 @@ BUSY_SERVICES = {
     "write.metadata.previous-versions-max": "5",
 }
 CALM = (200, 202, 204, 409, 410)  # 410: the snapshot that an engine had loaded has expired.
-TROUBLED = (*CALM, 500, 503)
+NO_REPLY = 0  # Stands for a code where the connection broke.
+TROUBLED = (*CALM, 500, 503, NO_REPLY)
+# Nothing keeps the files of an expired snapshot for a read that outlasts the grace period.
+OVERTAKEN = (404, 422, NO_REPLY)
 
 
 class Abandoned(Exception):
@@ -203,14 +206,15 @@ class Load:
         sent = time.monotonic()
         try:
             reply = client.http.request(method, path, headers={"X-Request-Id": op.token}, **options)
+            code, text = reply.status_code, reply.text
         except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
-            raise Abandoned from error
+            code, text = NO_REPLY, str(error)
         with self._recorded:
-            self.codes[reply.status_code] += 1
-        # Nothing keeps the files of an expired snapshot for a read that outlasts the grace period.
-        is_overtaken = not op.writes and time.monotonic() - sent > GRACE_MS / 1000
-        allowed = {*self._allowed, *[404, 422] * is_overtaken}
-        assert reply.status_code in allowed, f"{method} {path}: {reply.text}"
+            self.codes[code] += 1
+        is_late = not op.writes and time.monotonic() - sent > GRACE_MS / 1000
+        assert code in self._allowed or (is_late and code in OVERTAKEN), f"{method} {path}: {text}"
+        if code == NO_REPLY:
+            raise Abandoned(text)
         if reply.ok:
             return reply
         if reply.json()["error"]["type"] != "CommitStateUnknownException":

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -15,13 +16,19 @@
 
 // shim.py has the same fields, and says what they mean.
 typedef struct Orders {
-    _Atomic int64_t clock_offset_s, calls_to_live, error, failing_calls, one_in, calls, failures;
+    _Atomic int64_t clock_offset_s, calls_to_live, error, failing_calls, failing_places;
+    _Atomic int64_t one_in, calls, failures;
 } Orders;
 
 enum {
     CALL_GROWS = 1,
     CALL_CHANGES = 2,
     CALL_SYNCS = 4
+};
+
+enum {
+    PLACE_FILES = 1,
+    PLACE_DATABASE = 2
 };
 
 static Orders none;
@@ -40,12 +47,22 @@ __attribute__((constructor)) static void map_orders(void)
     close(fd);
 }
 
-static bool fails(int kind)
+static int place_of(int fd)
+{
+    char link[32], path[4096] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    const bool is_database =
+        readlink(link, path, sizeof path - 1) > 0 && strstr(path, "catalog.db");
+    return is_database ? PLACE_DATABASE : PLACE_FILES;
+}
+
+// `fd` is -1 for a call that takes a path.
+static bool fails(int kind, int fd)
 {
     if (orders->calls_to_live > 0 && --orders->calls_to_live == 0)
         kill(getpid(), SIGKILL);
     const int error = (int)orders->error;
-    if (!error || !(orders->failing_calls & kind))
+    if (!error || !(orders->failing_calls & kind) || !(orders->failing_places & place_of(fd)))
         return false;
     // Scattered, so that the failures do not keep step with the calls of a commit.
     const uint64_t chance = (uint64_t)++orders->calls * UINT64_C(0x9e3779b97f4a7c15) >> 32;
@@ -72,7 +89,13 @@ static size_t room_for(size_t size)
 #define WRAP(name, kind, parameters, arguments)                                                    \
     int name parameters                                                                            \
     {                                                                                              \
-        return fails(kind) ? -1 : NEXT(name) arguments;                                            \
+        return fails(kind, -1) ? -1 : NEXT(name) arguments;                                        \
+    }
+
+#define WRAP_SYNC(name)                                                                            \
+    int name(int fd)                                                                               \
+    {                                                                                              \
+        return fails(CALL_SYNCS, fd) ? -1 : NEXT(name)(fd);                                        \
     }
 
 #define WRAP_WRITE(name, parameters, arguments)                                                    \
@@ -81,7 +104,7 @@ static size_t room_for(size_t size)
         if (!is_stored(fd))                                                                        \
             return NEXT(name) arguments;                                                           \
         size = room_for(size);                                                                     \
-        return fails(CALL_GROWS) ? -1 : NEXT(name) arguments;                                      \
+        return fails(CALL_GROWS, fd) ? -1 : NEXT(name) arguments;                                  \
     }
 
 #define WRAP_OPEN(name, parameters, arguments)                                                     \
@@ -92,7 +115,7 @@ static size_t room_for(size_t size)
         va_start(rest, flags);                                                                     \
         const mode_t mode = creates ? va_arg(rest, mode_t) : 0;                                    \
         va_end(rest);                                                                              \
-        return creates && fails(CALL_GROWS) ? -1 : NEXT(name) arguments;                           \
+        return creates && fails(CALL_GROWS, -1) ? -1 : NEXT(name) arguments;                       \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -111,9 +134,9 @@ WRAP(renameat2, CALL_GROWS, (int from, const char *old, int to, const char *name
 WRAP(rename, CALL_GROWS, (const char *old, const char *name), (old, name))
 WRAP(unlink, CALL_CHANGES, (const char *path), (path))
 WRAP(unlinkat, CALL_CHANGES, (int folder, const char *path, int flags), (folder, path, flags))
-WRAP(fsync, CALL_SYNCS, (int fd), (fd))
-WRAP(fdatasync, CALL_SYNCS, (int fd), (fd))
-WRAP(syncfs, CALL_SYNCS, (int fd), (fd))
+WRAP_SYNC(fsync)
+WRAP_SYNC(fdatasync)
+WRAP_SYNC(syncfs)
 // clang-format on
 
 int clock_gettime(clockid_t clock, struct timespec *out)

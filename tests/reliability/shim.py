@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.support.server import with_asan_option
 
 GROWS, CHANGES, SYNCS = 1, 2, 4  # Kinds of disk call.
+FILES, DATABASE = 1, 2  # Places, which may be on different disks.
 
 
 class Orders(ctypes.Structure):
@@ -17,7 +18,8 @@ class Orders(ctypes.Structure):
             "clock_offset_s",  # Of the time of day.
             "calls_to_live",  # If positive: kill -9 just before that disk call from now.
             "error",  # If not 0, the errno
-            "failing_calls",  # of calls of these kinds,
+            "failing_calls",  # of calls of these kinds
+            "failing_places",  # in these places,
             "one_in",  # or of this share of them.
             "calls",  # The shim counts those that might have failed,
             "failures",  # and those that did.
@@ -41,9 +43,9 @@ class Shim:
         self.env = {"LD_PRELOAD": str(library), "SHIM_ORDERS": str(path)}
         self.env |= with_asan_option("verify_asan_link_order=0")
 
-    def fail(self, error: int, calls: int, one_in: int = 1) -> None:
+    def fail(self, error: int, calls: int, places: int, one_in: int) -> None:
         self.orders.failing_calls, self.orders.one_in = calls, one_in
-        self.orders.error = error
+        self.orders.failing_places, self.orders.error = places, error
 
     def mend(self) -> None:
         self.orders.error = 0

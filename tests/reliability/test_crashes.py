@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.reliability.history import Outcome
-from tests.reliability.load import Load
+from tests.reliability.load import CALM, NO_REPLY, Load
 
 LONG_RUN = int(os.environ.get("FRAZIL_CRASHES", 1000))
 
@@ -15,7 +15,7 @@ LONG_RUN = int(os.environ.get("FRAZIL_CRASHES", 1000))
 def crash(server, shim, load, chance):
     """A moment at random often finds the server idle, so most crashes come at a disk call."""
     goal = load.count() + chance.randrange(6)
-    with load.running([server.url]):
+    with load.running([server.url], (*CALM, NO_REPLY)):
         load.wait_until(lambda: load.count() >= goal)
         if chance.random() < 0.75:
             shim.orders.calls_to_live = chance.randrange(1, 300)

@@ -9,8 +9,9 @@ from contextlib import suppress
 
 import pytest
 
-from tests.reliability.load import CALM, TROUBLED, VERSIONS, Load
-from tests.reliability.shim import CHANGES, GROWS, SYNCS
+from tests.reliability.history import Outcome
+from tests.reliability.load import CALM, OVERTAKEN, TROUBLED, VERSIONS, Load
+from tests.reliability.shim import CHANGES, DATABASE, FILES, GROWS, SYNCS
 from tests.support.tables import Subject, eventually
 
 DAY_SECONDS = 24 * 60 * 60
@@ -20,6 +21,10 @@ ROUNDS = [1, pytest.param(10, marks=pytest.mark.full)]
 def wait_for_failures(load, count):
     goal = load.codes[500] + load.codes[503] + count
     load.wait_until(lambda: load.codes[500] + load.codes[503] >= goal)
+
+
+def count_attempts(load):
+    return sum(load.count(outcome=outcome) for outcome in Outcome)
 
 
 def assert_recovers(server, load):
@@ -45,14 +50,23 @@ def assert_recovers(server, load):
 def test_a_bad_disk(start_server, shim, seed, error, calls, rounds):
     server = start_server("--marker-delay-ms=50", env=shim.env)
     load = Load(server.url, seed)
-    for _ in range(rounds):
+    for number in range(rounds):
         with load.running([server.url], TROUBLED):
             load.advance()
-            for one_in in (25, 1):
-                shim.fail(error, calls, one_in)
-                wait_for_failures(load, 6)
+        # A disk that fails every call stops each write at its first, and so shows the least.
+        for places, one_in in [
+            (FILES, 12),
+            (DATABASE, 3 + 20 * (number % 2)),
+            (FILES | DATABASE, 1),
+        ]:
+            failures, goal = shim.orders.failures, count_attempts(load) + 12
+            shim.fail(error, calls, places, one_in)
+            with load.running([server.url], TROUBLED):
+                load.wait_until(lambda goal=goal: count_attempts(load) >= goal)
+                load.wait_until(lambda failures=failures: shim.orders.failures > failures)
             shim.mend()
-        load.check(server.url)
+            load.check(server.url)
+    assert load.codes[500]
     assert_recovers(server, load)
 
 
@@ -126,7 +140,9 @@ def test_a_clock_that_jumps(start_server, shim, seed, rounds):
     """Not by 3 days: files that an engine is yet to commit would then be orphans by their age."""
     server = start_server("--marker-delay-ms=50", env=shim.env)
     load = Load(server.url, seed)
-    with load.running([server.url], (*CALM, 404, 422)):  # A jump cuts a read's grace period short.
+    with load.running(
+        [server.url], (*CALM, *OVERTAKEN)
+    ):  # A jump cuts a read's grace period short.
         for offset in [0, 2 * DAY_SECONDS, -2 * DAY_SECONDS, 3600, 0] * rounds:
             shim.orders.clock_offset_s = offset
             load.advance()

@@ -4,7 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from tests.reliability.load import CALM, Load
+from tests.reliability.load import CALM, NO_REPLY, Load
 from tests.support.rest import RawTable, update
 from tests.support.server import WAIT_SECONDS
 
@@ -44,7 +44,7 @@ def test_too_many_connections(start_server, seed):
     with ExitStack() as crowd:
         for _ in range(LIMIT):
             crowd.enter_context(connect(server))
-        with load.running([server.url], (*CALM, 503)):
+        with load.running([server.url], (*CALM, 503, NO_REPLY)):
             load.wait_until(lambda: load.codes[503] >= 20)
             crowd.close()
             load.advance()
