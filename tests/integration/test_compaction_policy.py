@@ -88,19 +88,35 @@ def test_a_damaged_file_rests_while_the_rest_of_the_table_goes_on(server):
     assert_rows(engine, keyed_rows(0, 1, 2, 3, v="p") + keyed_rows(4, 5, v="q"))
 
 
+def test_a_damaged_page_is_blamed_on_its_file(server):
+    engine = new_table(server, schema=UNKEYED)
+    options = {"compression": "none", "write_page_checksum": True, "write_statistics": False}
+    files = [engine.append(keyed_rows(key, v="needle"), **options) for key in range(3)]
+    damaged = local_path(files[1]["file_path"])
+    damaged.write_bytes(damaged.read_bytes().replace(b"needle", b"noodle"))
+    (skipped,) = engine.subject.run("compact", "failed")["result"]["skipped-files"]
+    assert skipped["file"] == files[1]["file_path"] and "checksum" in skipped["reason"]
+    assert paths(engine.files()) == paths(files)
+
+
+def table_on(s3, start_server, file_count, change=lambda key, rows: rows):
+    """Each of its files has one row, and lies in the bucket."""
+    engine = new_table(start_server("--allow-location", "s3://b", env=s3.env), schema=UNKEYED)
+    files = []
+    for key in range(file_count):
+        data = s3.objects[f"{key:02}"] = parquet_bytes(change(key, engine._table(keyed_rows(key))))
+        files.append(engine.file(data, 1) | {"file_path": f"s3://b/{key:02}"})
+    engine.commit(*files)
+    return engine
+
+
 def test_many_refused_files_cost_two_attempts(start_server):
+    def strip_odd(key, rows):
+        bare = rows.cast(rows.schema.set(0, rows.schema.field(0).remove_metadata()))
+        return bare if key % 2 else rows
+
     with FakeS3() as s3:
-        server = start_server("--allow-location", "s3://b", env=s3.env)
-        engine = new_table(server, schema=UNKEYED)
-        files = []
-        for key in range(40):
-            rows = engine._table(keyed_rows(key))
-            bare = rows.cast(rows.schema.set(0, rows.schema.field(0).remove_metadata()))
-            s3.objects[f"{key:02}"] = parquet_bytes(bare if key % 2 else rows)
-            files.append(
-                engine.file(s3.objects[f"{key:02}"], 1) | {"file_path": f"s3://b/{key:02}"}
-            )
-        engine.commit(*files)
+        engine = table_on(s3, start_server, 40, strip_odd)
         result = engine.subject.run("compact", "failed")["result"]
         assert (result["rewritten-data-files"], result["failed-files"]) == (20, 20)
         assert sum(request.path == "/b/00" for request in s3.requests) <= 4
@@ -108,13 +124,7 @@ def test_many_refused_files_cost_two_attempts(start_server):
 
 def test_small_files_on_s3_are_fetched_side_by_side(start_server):
     with FakeS3() as s3:
-        server = start_server("--allow-location", "s3://b", env=s3.env)
-        engine = new_table(server, schema=UNKEYED)
-        files = []
-        for key in range(20):
-            s3.objects[f"{key:02}"] = data = parquet_bytes(engine._table(keyed_rows(key)))
-            files.append(engine.file(data, 1) | {"file_path": f"s3://b/{key:02}"})
-        engine.commit(*files)
+        engine = table_on(s3, start_server, 20)
         waiting, together = set(), threading.Event()
 
         def hold(answer):
