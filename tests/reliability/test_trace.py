@@ -79,13 +79,12 @@ BAD = {
 }
 
 
-@pytest.mark.parametrize("name", GOOD)
-def test_a_good_trace_passes(name):
-    check(GOOD[name])
+@pytest.mark.parametrize("changes", GOOD.values(), ids=list(GOOD))
+def test_a_good_trace_passes(changes):
+    check(changes)
 
 
-@pytest.mark.parametrize("name", BAD)
-def test_a_bad_trace_is_caught(name):
-    words, changes = BAD[name]
+@pytest.mark.parametrize(("words", "changes"), BAD.values(), ids=list(BAD))
+def test_a_bad_trace_is_caught(words, changes):
     with pytest.raises(Violation, match=words):
         check(changes)
