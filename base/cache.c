@@ -7,24 +7,30 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#define OUTSIZE_MAX 2 // A table's head, and one other snapshot.
+#define OUTSIZE_IDLE_MS (10 * MINUTE_MS)
+
 typedef struct Item {
     struct Item *next_in_bucket;
     TAILQ_ENTRY(Item) by_use;
-    TAILQ_ENTRY(Item) brief;
-    int64_t idle_ms, stale_ms; // 0 unless it is brief.
+    TAILQ_ENTRY(Item) passing;
+    struct Passing *list;      // NULL unless it is brief or outsize,
+    int64_t idle_ms, stale_ms; // and these are then 0.
     const void *object;
     uint64_t hash;
     size_t size, key_size;
     uint8_t key[];
 } Item;
 
+TAILQ_HEAD(Passing, Item); // Least recent first.
+
 struct Cache {
     pthread_mutex_t mutex;
     Item **buckets;
     size_t bucket_count, item_count;
     TAILQ_HEAD(, Item) by_use; // Least recent first.
-    TAILQ_HEAD(, Item) brief;  // The same, of some.
-    size_t size, budget;
+    struct Passing brief, outsize;
+    size_t size, budget, outsize_count;
 };
 
 Cache *cache_open(size_t budget)
@@ -35,6 +41,7 @@ Cache *cache_open(size_t budget)
     cache->buckets = heap_alloc(cache->bucket_count, sizeof *cache->buckets);
     TAILQ_INIT(&cache->by_use);
     TAILQ_INIT(&cache->brief);
+    TAILQ_INIT(&cache->outsize);
     cache->budget = budget;
     return cache;
 }
@@ -79,8 +86,9 @@ static void unlink_key(Cache *cache, Bytes key, uint64_t hash, Item **removed)
         return;
     *link = item->next_in_bucket;
     TAILQ_REMOVE(&cache->by_use, item, by_use);
-    if (item->idle_ms)
-        TAILQ_REMOVE(&cache->brief, item, brief);
+    if (item->list)
+        TAILQ_REMOVE(item->list, item, passing);
+    cache->outsize_count -= item->list == &cache->outsize;
     cache->size -= item->size;
     cache->item_count--;
     item->next_in_bucket = *removed;
@@ -106,20 +114,22 @@ static void grow_buckets(Cache *cache)
 static void note_use(Cache *cache, Item *item)
 {
     TAILQ_INSERT_TAIL(&cache->by_use, item, by_use);
-    if (!item->idle_ms)
+    if (!item->list)
         return;
     item->stale_ms = clock_steady_ms() + item->idle_ms;
-    TAILQ_INSERT_TAIL(&cache->brief, item, brief);
+    TAILQ_INSERT_TAIL(item->list, item, passing);
 }
 
-// NULL if all may stay. The newest item stays even if it passes the budget alone: it is about to be
-// used.
-static const Item *next_to_go(const Cache *cache, size_t added_size)
+// NULL if all may stay.
+static const Item *next_to_go(const Cache *cache, const Item *added)
 {
-    const Item *oldest = TAILQ_FIRST(&cache->brief);
-    if (oldest && oldest->stale_ms <= clock_steady_ms())
-        return oldest;
-    return cache->size + added_size > cache->budget ? TAILQ_FIRST(&cache->by_use) : NULL;
+    const Item *brief = TAILQ_FIRST(&cache->brief), *outsize = TAILQ_FIRST(&cache->outsize);
+    if (brief && brief->stale_ms <= clock_steady_ms())
+        return brief;
+    if (outsize && (outsize->stale_ms <= clock_steady_ms() ||
+                    (added->list == &cache->outsize && cache->outsize_count == OUTSIZE_MAX)))
+        return outsize;
+    return cache->size + added->size > cache->budget ? TAILQ_FIRST(&cache->by_use) : NULL;
 }
 
 const void *cache_get(Cache *cache, Bytes key, Arena *arena)
@@ -130,8 +140,8 @@ const void *cache_get(Cache *cache, Bytes key, Arena *arena)
     if (!item)
         return NULL;
     TAILQ_REMOVE(&cache->by_use, item, by_use);
-    if (item->idle_ms)
-        TAILQ_REMOVE(&cache->brief, item, brief);
+    if (item->list)
+        TAILQ_REMOVE(item->list, item, passing);
     note_use(cache, item);
     return shared_hold(item->object, arena);
 }
@@ -145,10 +155,16 @@ void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle
 {
     Item *item = heap_alloc(1, sizeof *item + key.size);
     item->idle_ms = idle_ms;
+    item->list = idle_ms ? &cache->brief : NULL;
     shared_retain(object);
     item->object = object;
     item->hash = map_hash(key);
     item->size = sizeof *item + key.size + shared_size(object);
+    if (item->size > cache->budget / 2) {
+        item->size = 0;
+        item->idle_ms = OUTSIZE_IDLE_MS;
+        item->list = &cache->outsize;
+    }
     item->key_size = key.size;
     memcpy(item->key, key.data, key.size);
 
@@ -156,7 +172,7 @@ void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle
     {
         LOCKED(&cache->mutex);
         unlink_key(cache, key, item->hash, &removed);
-        for (const Item *old; (old = next_to_go(cache, item->size));)
+        for (const Item *old; (old = next_to_go(cache, item));)
             unlink_key(cache, bytes_at(old->key, old->key_size), old->hash, &removed);
         if (cache->item_count == cache->bucket_count)
             grow_buckets(cache);
@@ -164,6 +180,7 @@ void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle
         note_use(cache, item);
         cache->size += item->size;
         cache->item_count++;
+        cache->outsize_count += item->list == &cache->outsize;
     }
     free_items(removed);
 }

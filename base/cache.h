@@ -1,4 +1,6 @@
 // Shared objects (base/shared.h) by key, within a byte budget; the least recently used go first.
+// An object of over half the budget would push out all others, and be pushed out by the next. So
+// two such are kept beside the budget, for as long as they are in use.
 // Threads may share a Cache. Each user starts its keys with a word of its own, such as "manifest ".
 #pragma once
 #include "base/shared.h"

@@ -24,10 +24,36 @@ TEST(a_put_drops_only_the_brief_items_that_went_unused)
     cache_close(cache);
 }
 
+static void put_sized(Cache *cache, const char *key, size_t size)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    int *object = SHARED_IN(&arena, int);
+    arena_charge(shared_arena(object), size);
+    cache_put(cache, bytes_of(key), object);
+}
+
+TEST(outsize_items_and_the_others_leave_each_other_alone)
+{
+    Cache *cache = cache_open(100000);
+    put_sized(cache, "small", 40000);
+    put_sized(cache, "huge", 1000000);
+    put_sized(cache, "large", 60000);
+    put_sized(cache, "huge", 1000000);
+    put_sized(cache, "little", 40000);
+    assert_true(has(cache, "small") && has(cache, "large") && has(cache, "huge"));
+    put_sized(cache, "third", 60000);
+    assert_true(has(cache, "third") && has(cache, "huge") && has(cache, "little"));
+    assert_false(has(cache, "large"));
+    put_sized(cache, "more", 40000);
+    assert_false(has(cache, "small"));
+    cache_close(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_put_drops_only_the_brief_items_that_went_unused),
+        cmocka_unit_test(outsize_items_and_the_others_leave_each_other_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
