@@ -38,18 +38,33 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
 find_library(ROARING_LIBRARY roaring REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
-# The server carries its own API description.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.yaml)
-file(READ openapi.yaml OPENAPI_HEX HEX)
-string(REGEX REPLACE "(..)" "0x\\1," OPENAPI_BYTES "${OPENAPI_HEX}")
-file(CONFIGURE OUTPUT openapi_text.c @ONLY CONTENT [[
+# Sets `bytes` to a file's contents as the items of a C array.
+function(read_as_bytes file bytes)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," items "${hex}")
+  set(${bytes} "${items}" PARENT_SCOPE)
+endfunction()
+
+# The server carries its own API description, and the console.
+read_as_bytes(openapi.yaml OPENAPI_BYTES)
+file(GLOB CONSOLE_FILES CONFIGURE_DEPENDS clients/console/site/*)
+foreach(file ${CONSOLE_FILES})
+  get_filename_component(name ${file} NAME)
+  file(SIZE ${file} size)
+  read_as_bytes(${file} bytes)
+  string(APPEND CONSOLE_ITEMS "{\"${name}\", {(const uint8_t[]){${bytes}}, ${size}}},\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded.c @ONLY CONTENT [[
+#include "api/console.h"
 #include "api/health.h"
 const uint8_t openapi_text[] = {@OPENAPI_BYTES@};
 const size_t openapi_size = sizeof openapi_text;
+const ConsoleFile console_files[] = {@CONSOLE_ITEMS@{0}};
 ]])
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS base/*.c storage/*.c server/*.c api/*.c)
-add_library(frazil_core STATIC ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/openapi_text.c)
+add_library(frazil_core STATIC ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
 target_include_directories(frazil_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(frazil_core PUBLIC PkgConfig::DEPS ${ROARING_LIBRARY} ${CSV_LIBRARY}
                       Threads::Threads m)

@@ -51,6 +51,28 @@ paths:
           content:
             application/yaml: {}
 
+  /:
+    get:
+      operationId: getConsole
+      security: []
+      summary: The web console
+      responses:
+        "200":
+          description: Its page
+          content:
+            text/html: {}
+
+  /console/{file}:
+    parameters:
+      - {name: file, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getConsoleFile
+      security: []
+      summary: A script, a style sheet or an image of the console
+      responses:
+        "200": {description: The file}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/oauth/tokens:
     post:
       operationId: getToken
@@ -767,6 +789,7 @@ paths:
           description: Only the rows that have `value` in this indexed column
           schema: {type: string}
         - {name: value, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/format"
       responses:
         "200": {$ref: "#/components/responses/Lines"}
         default: {$ref: "#/components/responses/Error"}
@@ -835,10 +858,11 @@ paths:
         - $ref: "#/components/parameters/locations"
       responses:
         "200":
-          description: The row
+          description: The row; as Parquet if Accept asks for that
           content:
             application/json:
               schema: {type: object}
+            application/vnd.apache.parquet: {}
         default: {$ref: "#/components/responses/Error"}
 
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/lookup:
@@ -892,10 +916,7 @@ paths:
         - $ref: "#/components/parameters/snapshotId"
         - $ref: "#/components/parameters/asOf"
         - {name: mode, in: query, schema: {type: string, enum: [cdc, latest], default: cdc}}
-        - name: format
-          in: query
-          description: By default, as the header Accept asks
-          schema: {type: string, enum: [ndjson, parquet]}
+        - $ref: "#/components/parameters/format"
         - name: max-commits
           in: query
           description: End the range after so many commits
@@ -1157,6 +1178,84 @@ paths:
                   events: {type: array, items: {$ref: "#/components/schemas/CatalogEvent"}}
                   cursor: {type: string, description: Where to go on}
         "410": {$ref: "#/components/responses/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/tree:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+    get:
+      operationId: getTree
+      summary: Every namespace, table and view that the caller may know of
+      responses:
+        "200":
+          description: Each namespace comes before those within it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [namespaces]
+                properties:
+                  namespaces:
+                    type: array
+                    items:
+                      type: object
+                      required: [namespace, tables, views]
+                      properties:
+                        namespace: {$ref: "#/components/schemas/Namespace"}
+                        tables: {$ref: "#/components/schemas/Strings"}
+                        views: {$ref: "#/components/schemas/Strings"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/layout:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/table"
+    get:
+      operationId: getLayout
+      summary: The data files, counted by size and by partition
+      parameters:
+        - $ref: "#/components/parameters/branch"
+        - $ref: "#/components/parameters/snapshotId"
+        - $ref: "#/components/parameters/asOf"
+        - name: limit
+          in: query
+          description: So many of the largest partitions are listed
+          schema: {type: integer, minimum: 0, default: 100}
+      responses:
+        "200":
+          description: The counts
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshot-id, file-sizes, partition-count, partitions]
+                properties:
+                  snapshot-id: {type: [string, "null"]}
+                  file-sizes:
+                    type: array
+                    items:
+                      type: object
+                      required: [up-to-bytes, data-files, bytes]
+                      properties:
+                        up-to-bytes: {type: [integer, "null"], description: Null for the largest}
+                        data-files: {type: integer}
+                        bytes: {type: integer}
+                  partition-count: {type: integer}
+                  partitions:
+                    type: array
+                    items:
+                      type: object
+                      required: [partition, spec-id, data-files, records, bytes]
+                      properties:
+                        partition:
+                          type: object
+                          description: Each field's value as text, such as `2026-03` for a month
+                          additionalProperties: {type: [string, "null"]}
+                        spec-id: {type: integer}
+                        data-files: {type: integer}
+                        records: {type: integer, description: Deleted rows count}
+                        bytes: {type: integer}
         default: {$ref: "#/components/responses/Error"}
 
   /frazil/v1/{prefix}/namespaces/{namespace}/tables/{table}/status:
@@ -1680,6 +1779,11 @@ components:
       in: query
       description: Milliseconds since 1970, or an ISO time, which is UTC if it has no zone
       schema: {type: string}
+    format:
+      name: format
+      in: query
+      description: Of the reply. By default, as the header Accept asks
+      schema: {type: string, enum: [ndjson, parquet]}
     locations:
       name: locations
       in: query
@@ -1778,11 +1882,12 @@ components:
               delete-files: {type: array, items: {type: object}}
               plan-tasks: {type: array, items: {type: string}}
     Lines:
-      description: A JSON value a line
+      description: A JSON value a line. Or Parquet, if Accept asks for it, without the keys that have no row
       headers:
         Frazil-Snapshot-Id: {description: The snapshot that was read, schema: {type: string}}
       content:
         application/x-ndjson: {}
+        application/vnd.apache.parquet: {}
     Job:
       description: The job. A request to run one gets 200 once it has ended, and 202 before.
       content:
@@ -2035,7 +2140,7 @@ components:
             type: object
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
-    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans]}
+    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans, statistics]}
     Consumer:
       type: object
       required: [name, branch, snapshot-id, state, max-age-ms, created-ms]
@@ -2127,6 +2232,7 @@ components:
         delete-files: {type: integer}
         manifests: {type: integer}
         bytes: {type: integer}
+        records: {type: integer, description: "Rows in the data files, deleted ones too"}
         rows: {type: integer, description: Live rows}
         index:
           type: object

@@ -2,6 +2,7 @@
 // openapi.yaml, and a test holds the two together.
 #include "api/routes.h"
 
+#include "api/console.h"
 #include "api/frazil/handlers.h"
 #include "api/gate.h"
 #include "api/health.h"
@@ -34,6 +35,8 @@ static const Route routes[] = {
     {"GET",    "/readyz",                     get_readiness,         NO_BODY,       OPEN},
     {"GET",    "/metrics",                    get_metrics,           NO_BODY,       READ(on_catalog)},
     {"GET",    "/openapi.yaml",               get_openapi,           NO_BODY,       ANY_CALLER},
+    {"GET",    "/",                           get_console,           NO_BODY,       OPEN},
+    {"GET",    "/console/{file}",             get_console,           NO_BODY,       OPEN},
 
     {"POST",   "/v1/oauth/tokens",            get_token,             FORM_BODY,     OPEN},
     {"GET",    "/v1/config",                  get_config,            NO_BODY,       ANY_CALLER},
@@ -91,6 +94,8 @@ static const Route routes[] = {
     {"POST",   T "/savepoints",               create_savepoint,      SMALL_BODY,    WRITE(on_entry)},
     {"DELETE", T "/savepoints/{name}",        delete_savepoint,      NO_BODY,       WRITE(on_entry)},
     {"GET",    F "/{prefix}/events",          get_events,            NO_BODY,       ANY_CALLER},
+    {"GET",    F "/{prefix}/tree",            get_tree,              NO_BODY,       ANY_CALLER},
+    {"GET",    T "/layout",                   get_layout,            NO_BODY,       READ(on_entry)},
     {"GET",    T "/status",                   get_status,            NO_BODY,       READ(on_entry)},
     {"POST",   T "/services/{name}",          run_service,           NO_BODY,       WRITE(on_entry)},
     {"GET",    F "/jobs",                     list_jobs,             NO_BODY,       ANY_CALLER},

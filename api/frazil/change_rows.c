@@ -1,24 +1,17 @@
 #include "api/frazil/change_rows.h"
 
+#include "api/frazil/parquet_reply.h"
 #include "api/frazil/reading.h"
 #include "base/text.h"
-#include "storage/parquet/writer.h"
 
 #include <inttypes.h>
 
 #define OWN_COLUMNS 2
 #define FIELD_ID_CHANGE_TYPE 2147483543 // Reserved by the specification, like the next.
 #define FIELD_ID_COMMIT_SNAPSHOT 2147483541
-#define GROUP_BYTES (16 << 20) // What a Parquet reply holds in memory.
 
 static const char *const op_names[] = {
     [ROW_INSERT] = "+I", [ROW_RETRACT] = "-U", [ROW_UPDATE] = "+U", [ROW_DELETE] = "-D"};
-
-typedef struct ChangeRows {
-    Feed *feed;
-    ChangeFormat format;
-    ParquetWriter *parquet; // NULL once it has finished.
-} ChangeRows;
 
 static bool is_taken(const Field *fields, size_t count, const char *name)
 {
@@ -76,47 +69,32 @@ static Column labelled(const FeedBatch *batch, ChangeFormat format, Arena *arena
                     .child_count = type->field_count};
 }
 
-static Status stream_ndjson(void *context, Buffer *out, Error *err)
+static Status stream_ndjson(void *feed, Buffer *out, Error *err)
 {
-    const ChangeRows *changes = context;
     SCOPED(arena_release) Arena scratch = {0};
     FeedBatch batch;
-    TRY(feed_read(changes->feed, &batch, err));
-    const Column rows = labelled(&batch, changes->format, &scratch);
+    TRY(feed_read(feed, &batch, err));
+    const Column rows = labelled(&batch, CHANGES_NDJSON, &scratch);
     write_lines(out, &rows);
     return OK;
 }
 
-static Status stream_parquet(void *context, Buffer *out, Error *err)
+static Status pull_changes(void *feed, Arena *arena, Column *out, Error *err)
 {
-    ChangeRows *changes = context;
-    while (changes->parquet && !out->size) {
-        SCOPED(arena_release) Arena scratch = {0};
-        FeedBatch batch;
-        TRY(feed_read(changes->feed, &batch, err));
-        const Column rows = labelled(&batch, changes->format, &scratch);
-        TRY(rows.count ? parquet_write(changes->parquet, &rows, err)
-                       : parquet_writer_finish(changes->parquet, &(ParquetSummary){0}, err));
-        parquet_writer_drain(changes->parquet, out);
-        if (!rows.count)
-            changes->parquet = NULL;
-    }
+    FeedBatch batch;
+    TRY(feed_read(feed, &batch, err));
+    *out = labelled(&batch, CHANGES_PARQUET, arena);
     return OK;
 }
 
 Status reply_with_changes(Request *request, Feed *feed, ChangeFormat format, Error *err)
 {
-    Arena *arena = &request->arena;
-    ChangeRows *changes = ARENA_NEW(arena, ChangeRows);
-    *changes = (ChangeRows){.feed = feed, .format = format};
-    if (format == CHANGES_PARQUET) {
-        Type *type = ARENA_NEW(arena, Type);
-        *type = labelled_type(feed_type(feed), format, arena);
-        const ParquetOptions options = {.codec = CODEC_ZSTD, .level = 1, .group_size = GROUP_BYTES};
-        TRY(parquet_writer_open(NULL, "the changes", type, &options, arena, &changes->parquet,
-                                err));
+    if (format == CHANGES_NDJSON) {
+        reply_start(request, 200, NDJSON_MEDIA_TYPE);
+        reply_stream(request, stream_ndjson, feed);
+        return OK;
     }
-    reply_start(request, 200, format == CHANGES_PARQUET ? PARQUET_MEDIA_TYPE : NDJSON_MEDIA_TYPE);
-    reply_stream(request, format == CHANGES_PARQUET ? stream_parquet : stream_ndjson, changes);
-    return OK;
+    Type *type = ARENA_NEW(&request->arena, Type);
+    *type = labelled_type(feed_type(feed), format, &request->arena);
+    return reply_with_parquet(request, type, pull_changes, feed, err);
 }

@@ -2,6 +2,7 @@
 #include "api/frazil/change_rows.h"
 #include "api/frazil/following.h"
 #include "api/frazil/handlers.h"
+#include "api/frazil/parquet_reply.h"
 #include "api/frazil/reading.h"
 #include "base/text.h"
 #include "server/timeline/consumers.h"
@@ -13,18 +14,6 @@ static Status read_mode(const Request *request, FeedMode *out, Error *err)
     if (!mode || *out == FEED_LATEST || text_equal(mode, "cdc"))
         return OK;
     return FAIL(err, ERR_INVALID, "mode must be cdc or latest, not \"%.100s\"", mode);
-}
-
-static Status read_format(const Request *request, ChangeFormat *out, Error *err)
-{
-    const char *format = request_query(request, "format");
-    const char *accept = request_header(request, "Accept");
-    const bool is_parquet =
-        format ? text_equal(format, "parquet") : accept && strcasestr(accept, PARQUET_MEDIA_TYPE);
-    *out = is_parquet ? CHANGES_PARQUET : CHANGES_NDJSON;
-    if (!format || is_parquet || text_equal(format, "ndjson"))
-        return OK;
-    return FAIL(err, ERR_INVALID, "format must be ndjson or parquet, not \"%.100s\"", format);
 }
 
 static Status start_at_consumer(Request *request, const Table *table, const char *name,
@@ -109,17 +98,17 @@ Status get_changes(Request *request, Error *err)
                            .indexes = server->workshop.indexes,
                            .should_stop = should_stop,
                            .context = request};
-    ChangeFormat format;
+    bool is_parquet;
     int64_t max_commits = 0;
     TRY(check_query(request,
                     KNOWN("from", "since", "consumer", "to", "mode", "format", "max-commits",
                           "wait-ms", VIEW_PARAMETERS),
                     false, err));
     TRY(read_mode(request, &options.mode, err));
-    TRY(read_format(request, &format, err));
+    TRY(wants_parquet(request, &is_parquet, err));
     TRY(api_query_int(request, "max-commits", 1, INT32_MAX, &max_commits, err));
     options.max_commits = (size_t)max_commits;
-    options.allows_old_schema = format == CHANGES_NDJSON;
+    options.allows_old_schema = !is_parquet;
 
     Table *table = ARENA_NEW(&request->arena, Table);
     Feed *feed;
@@ -127,7 +116,7 @@ Status get_changes(Request *request, Error *err)
     TRY(read_start(request, table, &options, err));
     TRY(read_end(request, table, &options, err));
     TRY(await_changes(request, table, &options, &feed, err));
-    TRY(reply_with_changes(request, feed, format, err));
+    TRY(reply_with_changes(request, feed, is_parquet ? CHANGES_PARQUET : CHANGES_NDJSON, err));
     reply_header(request, "Frazil-Snapshot-Id", offset_text(feed_end_id(feed), &request->arena));
     return OK;
 }

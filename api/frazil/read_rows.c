@@ -1,5 +1,6 @@
 // The routes that read rows: by their keys, by an indexed column, and all of them.
 #include "api/frazil/handlers.h"
+#include "api/frazil/parquet_reply.h"
 #include "api/frazil/reading.h"
 #include "storage/column/column_json.h"
 #include "storage/index/secondary.h"
@@ -9,12 +10,27 @@
 
 #define MATCHES_BUDGET ((size_t)256 << 20)
 
-static void start_reply(Request *request, const TableView *view, const char *media_type)
+static void name_snapshot(Request *request, const TableView *view)
 {
-    reply_start(request, 200, media_type);
     if (view->snapshot)
         reply_header(request, "Frazil-Snapshot-Id",
                      arena_printf(&request->arena, "%" PRId64, view->snapshot->id));
+}
+
+// Both give the same rows, each in its form.
+static Status stream_reply(Request *request, const TableView *view, ReplyStream lines, RowPull pull,
+                           void *context, Error *err)
+{
+    bool is_parquet;
+    TRY(wants_parquet(request, &is_parquet, err));
+    if (is_parquet) {
+        TRY(reply_with_parquet(request, &view->schema->type, pull, context, err));
+    } else {
+        reply_start(request, 200, NDJSON_MEDIA_TYPE);
+        reply_stream(request, lines, context);
+    }
+    name_snapshot(request, view);
+    return OK;
 }
 
 typedef struct Lookup {
@@ -79,21 +95,59 @@ static void write_locations(Buffer *out, const RowAddress *addresses, size_t cou
     }
 }
 
-// Answers some of the keys that wait, and at least one.
+// Reads the rows of some of the keys that wait, and of at least one.
+static Status fetch_answers(Lookup *lookup, Column *out, Error *err)
+{
+    TRY(rows_fetch_some(&lookup->view, lookup->addresses, lookup->address_count,
+                        &lookup->fetch_pace, out, err));
+    lookup->addresses += out->count;
+    lookup->address_count -= out->count;
+    return OK;
+}
+
 static Status write_answers(Lookup *lookup, Buffer *out, Error *err)
 {
-    size_t count = lookup->address_count;
     if (lookup->locations) {
-        write_locations(out, lookup->addresses, count);
-    } else {
-        SCOPED(column_free) Column rows = column_of(&lookup->view.schema->type);
-        TRY(rows_fetch_some(&lookup->view, lookup->addresses, count, &lookup->fetch_pace, &rows,
-                            err));
-        write_lines(out, &rows);
-        count = rows.count;
+        write_locations(out, lookup->addresses, lookup->address_count);
+        lookup->address_count = 0;
+        return OK;
     }
-    lookup->addresses += count;
-    lookup->address_count -= count;
+    SCOPED(column_free) Column rows = column_of(&lookup->view.schema->type);
+    TRY(fetch_answers(lookup, &rows, err));
+    write_lines(out, &rows);
+    return OK;
+}
+
+// Leaves keys waiting, unless all are answered.
+static Status find_more(Lookup *lookup, Error *err)
+{
+    while (!lookup->address_count && lookup->source) {
+        RowBatch keys;
+        TRY(row_source_read(lookup->source, &keys, err));
+        if (!keys.rows->count)
+            return OK;
+        TRY(find_rows(lookup, keys.rows, err));
+    }
+    return OK;
+}
+
+static Status stream_lookup(void *context, Buffer *out, Error *err)
+{
+    Lookup *lookup = context;
+    TRY(find_more(lookup, err));
+    return lookup->address_count ? write_answers(lookup, out, err) : OK;
+}
+
+static Status pull_lookup(void *context, Arena *arena, Column *out, Error *err)
+{
+    Lookup *lookup = context;
+    if (lookup->locations)
+        return FAIL(err, ERR_INVALID, "locations come only as NDJSON");
+    Column *rows = column_in(arena, &lookup->view.schema->type);
+    TRY(find_more(lookup, err));
+    if (lookup->address_count)
+        TRY(fetch_answers(lookup, rows, err));
+    *out = *rows;
     return OK;
 }
 
@@ -150,25 +204,15 @@ Status get_row(Request *request, Error *err)
         column_write_json(&text, key, 0);
         return FAIL(err, ERR_NO_ROW, "No row has the key %.*s", BYTES_SHOWN(buffer_bytes(&text)));
     }
+    bool is_parquet;
+    TRY(wants_parquet(request, &is_parquet, err));
+    if (is_parquet)
+        return stream_reply(request, &lookup->view, NULL, pull_lookup, lookup, err);
     TRY(write_answers(lookup, &text, err));
-    start_reply(request, &lookup->view, JSON_MEDIA_TYPE);
+    reply_start(request, 200, JSON_MEDIA_TYPE);
+    name_snapshot(request, &lookup->view);
     reply_add(request, buffer_move(&text, &request->arena));
     return OK;
-}
-
-static Status stream_lookup(void *context, Buffer *out, Error *err)
-{
-    Lookup *lookup = context;
-    while (!lookup->address_count) {
-        RowBatch keys;
-        if (!lookup->source)
-            return OK;
-        TRY(row_source_read(lookup->source, &keys, err));
-        if (!keys.rows->count)
-            return OK;
-        TRY(find_rows(lookup, keys.rows, err));
-    }
-    return write_answers(lookup, out, err);
 }
 
 Status lookup_rows(Request *request, Error *err)
@@ -194,9 +238,7 @@ Status lookup_rows(Request *request, Error *err)
         TRY(row_source_read(lookup->source, &keys, err));
     while (keys.rows->count);
     TRY(row_source_start(lookup->source, &lookup->target, err));
-    start_reply(request, &lookup->view, NDJSON_MEDIA_TYPE);
-    reply_stream(request, stream_lookup, lookup);
-    return OK;
+    return stream_reply(request, &lookup->view, stream_lookup, pull_lookup, lookup, err);
 }
 
 typedef struct Listing {
@@ -204,15 +246,24 @@ typedef struct Listing {
     int64_t left;
 } Listing;
 
-static Status stream_rows(void *context, Buffer *out, Error *err)
+static Status pull_rows(void *context, Arena *arena, Column *out, Error *err)
 {
+    (void)arena;
     Listing *listing = context;
     if (!listing->left)
         return OK;
     const Column *rows;
     TRY(table_scan_read(listing->scan, (size_t)MIN(listing->left, BATCH_ROWS), &rows, err));
-    write_lines(out, rows);
     listing->left -= (int64_t)rows->count;
+    *out = *rows;
+    return OK;
+}
+
+static Status stream_rows(void *listing, Buffer *out, Error *err)
+{
+    Column rows = {0};
+    TRY(pull_rows(listing, NULL, &rows, err));
+    write_lines(out, &rows);
     return OK;
 }
 
@@ -227,9 +278,7 @@ static Status list_by_column(Request *request, int64_t limit, Error *err)
     TRY(parse_key(request, &lookup->key, &value, key, err));
     TRY(find_rows(lookup, key, err));
     lookup->address_count = MIN(lookup->address_count, (size_t)limit);
-    start_reply(request, &lookup->view, NDJSON_MEDIA_TYPE);
-    reply_stream(request, stream_lookup, lookup);
-    return OK;
+    return stream_reply(request, &lookup->view, stream_lookup, pull_lookup, lookup, err);
 }
 
 Status list_rows(Request *request, Error *err)
@@ -237,13 +286,11 @@ Status list_rows(Request *request, Error *err)
     const TableView *view;
     Listing *listing = ARENA_NEW(&request->arena, Listing);
     listing->left = INT64_MAX;
-    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "limit", "by", "value"), false, err));
+    TRY(check_query(request, KNOWN(VIEW_PARAMETERS, "limit", "by", "value", "format"), false, err));
     TRY(api_query_int(request, "limit", 0, INT64_MAX, &listing->left, err));
     if (request_query(request, "by") || request_query(request, "value"))
         return list_by_column(request, listing->left, err);
     TRY(open_view(request, &view, err));
     listing->scan = table_scan_open(view, &view->schema->type, &request->arena);
-    start_reply(request, view, NDJSON_MEDIA_TYPE);
-    reply_stream(request, stream_rows, listing);
-    return OK;
+    return stream_reply(request, view, stream_rows, pull_rows, listing, err);
 }

@@ -45,6 +45,7 @@ static Status put_counts(json_t *reply, Indexes *indexes, const TableView *view,
     json_put_int(reply, "delete-files", totals->delete_files);
     json_put_int(reply, "manifests", (int64_t)view->files->list.count);
     json_put_int(reply, "bytes", totals->size);
+    json_put_int(reply, "records", totals->records);
     int64_t rows;
     TRY(deletes_count_live_rows(view, &rows, err));
     json_put_int(reply, "rows", rows);

@@ -12,7 +12,7 @@ from tests.support.rest import table_change as change_of
 from tests.support.server import Session
 from tests.support.tables import eventually
 
-OPEN = {"GET /healthz", "GET /readyz", "POST /v1/oauth/tokens"}
+OPEN = {"GET /healthz", "GET /readyz", "POST /v1/oauth/tokens", "GET /", "GET /console/{file}"}
 # These answer every caller, with only what it may read.
 FOR_ALL = {
     "GET /openapi.yaml",
@@ -20,6 +20,7 @@ FOR_ALL = {
     "GET /v1/{prefix}/namespaces",
     "GET /frazil/v1/{prefix}/events",
     "GET /frazil/v1/{prefix}/dropped-tables",
+    "GET /frazil/v1/{prefix}/tree",
     "GET /frazil/v1/jobs",
     "GET /frazil/v1/grants",
     "GET /frazil/v1/whoami",

@@ -1,0 +1,86 @@
+// The services' jobs, over all tables.
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { duration, outcome, when } from "./format.js";
+import { action, card, grid, heading, jobState, live, nothing, tableLink } from "./parts.js";
+
+const OPEN_STATES = ["running", "waiting", "queued"];
+const PAUSE_MS = 1000;
+
+/** @param {AbortSignal} signal */
+export function jobsPage(signal) {
+  const notice = h("div");
+  /** @type {(query: string) => Promise<Job[]>} */
+  const list = async (query) => (await call(`frazil/v1/jobs?${query}`, { signal })).jobs;
+  async function load() {
+    // A long job may be older than a whole page of short ones.
+    const open = await Promise.all(OPEN_STATES.map((state) => list(`state=${state}`)));
+    const ended = (await list("")).filter(({ state }) => !OPEN_STATES.includes(state));
+    return { open: open.flat(), ended };
+  }
+
+  /** @type {Column<Job>[]} */
+  const common = [
+    {
+      title: "Job",
+      cell: ({ id, service }) =>
+        h("span", { class: "beside" }, h("b", {}, service), h("span", { class: "faint" }, id)),
+    },
+    { title: "Table", cell: ({ namespace, table }) => tableLink({ namespace, name: table }) },
+    { title: "State", cell: jobState },
+    { title: "Detail", cell: outcome, kind: "wide" },
+  ];
+  /** @type {(jobs: Job[], refresh: () => void) => Child} */
+  function openGrid(jobs, refresh) {
+    /** @param {Job} job */
+    const cancel = ({ id }) =>
+      action("Cancel", `job ${id}`, notice, () =>
+        call(`frazil/v1/jobs/${id}`, { method: "DELETE" }).then(refresh),
+      );
+    return grid(
+      "Under way",
+      [
+        ...common,
+        { title: "Created", cell: (job) => when(job["created-ms"]), kind: "number" },
+        { title: "Action", cell: cancel, kind: "tight" },
+      ],
+      jobs,
+    );
+  }
+  /** @param {Job[]} jobs */
+  function endedGrid(jobs) {
+    /** @param {Job} job */
+    const took = ({ "started-ms": start, "ended-ms": end }) =>
+      start && end ? duration(end - start) : "–";
+    return grid(
+      "Ended",
+      [
+        ...common,
+        { title: "Took", cell: took, kind: "number" },
+        { title: "Ended", cell: (job) => when(job["ended-ms"]), kind: "number" },
+      ],
+      jobs,
+    );
+  }
+  return [
+    heading("Jobs", "Services start them when a table needs it, or when someone asks."),
+    live(
+      signal,
+      load,
+      ({ open, ended }, refresh) => [
+        card(
+          "Under way",
+          null,
+          notice,
+          open.length ? openGrid(open, refresh) : nothing("No job is under way."),
+        ),
+        card(
+          "Ended",
+          "the newest",
+          ended.length ? endedGrid(ended) : nothing("No job has run yet."),
+        ),
+      ],
+      () => PAUSE_MS,
+    ),
+  ];
+}
