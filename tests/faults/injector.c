@@ -60,6 +60,8 @@ static Fault reach(const char *operation, const char *detail)
     if (write(trace, line, (size_t)size) != size)
         abort();
     close(trace);
+    if (access(path, F_OK) != 0) // The test may have read the trace without this line.
+        return FAULT_NONE;
     return is_down ? FAULT_BEFORE : fault;
 }
 

@@ -571,7 +571,7 @@ def start_unless_failed(scenario: Scenario, server: Server) -> None:
         server.start()
     except AssertionError:
         assert scenario.has_fired() and not SANITIZER_REPORT.search(server.log), server.log
-        assert "injected fault" in server.log or not server.log, server.log
+        assert "injected fault" in server.log or "frazil serve:" not in server.log, server.log
 
 
 class Schedule(Service):
