@@ -1,5 +1,6 @@
 // What libFuzzer calls: to run an input, and to change one. Most changes stay within one part, and
 // most changes to JSON keep it well-formed, since jansson gives the fuzzer no hints.
+#include "base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>
@@ -92,6 +93,28 @@ static Place place_like(Place place, const Places *places, unsigned *seed)
     return other;
 }
 
+// Deep enough to pass one limit on nesting or another.
+static size_t some_depth(unsigned *seed)
+{
+    static const size_t depths[] = {2, 70, 140, 300};
+    return depths[below(seed, COUNT_OF(depths))];
+}
+
+// The value within copies of its parent, each within the next.
+static json_t *nested_value(Place place, unsigned *seed)
+{
+    json_t *value = json_incref(place.value);
+    for (size_t depth = some_depth(seed); depth; depth--) {
+        json_t *outer = place.key ? json_copy(place.parent) : json_array();
+        if (place.key)
+            json_object_set_new(outer, place.key, value);
+        else
+            json_array_append_new(outer, value);
+        value = outer;
+    }
+    return value;
+}
+
 static void change_place(const Places *places, unsigned *seed)
 {
     const Place place = places->items[below(seed, places->count)];
@@ -105,9 +128,10 @@ static void change_place(const Places *places, unsigned *seed)
         json_array_insert_new(place.parent, below(seed, json_array_size(place.parent)),
                               json_deep_copy(place.value));
     } else {
-        json_t *value = choice <= 4   ? json_deep_copy(other.value)
-                        : choice == 5 ? odd_value(seed)
-                                      : value_near(place.value, seed);
+        json_t *value = choice <= 4       ? json_deep_copy(other.value)
+                        : choice == 5     ? odd_value(seed)
+                        : below(seed, 20) ? value_near(place.value, seed)
+                                          : nested_value(place, seed);
         if (place.key)
             json_object_set_new(place.parent, choice == 1 && other.key ? other.key : place.key,
                                 value);
@@ -131,8 +155,45 @@ static bool change_json(Bytes part, unsigned *seed, Buffer *out)
     return true;
 }
 
+// Replaces a varint with a large one, as a file does that claims more than it holds. Changing bytes
+// one at a time seldom gets there, since the fields after it would have to move.
+static void claim_much(Bytes part, unsigned *seed, Buffer *out)
+{
+    static const int64_t claims[] = {1 << 16,   1 << 28,          INT32_MAX,
+                                     INT32_MIN, INT64_C(1) << 40, INT64_MAX};
+    size_t at = below(seed, part.size);
+    // In Thrift, most integers follow one of these two bytes.
+    for (size_t tries = below(seed, 2) * 100; tries && at; tries--) {
+        if (part.data[at - 1] == 0x15 || part.data[at - 1] == 0x16)
+            break;
+        at = below(seed, part.size);
+    }
+    buffer_append(out, part.data, at);
+    buffer_append_zigzag(out, claims[below(seed, COUNT_OF(claims))]);
+    while (at < part.size - 1 && part.data[at] >= 0x80)
+        at++;
+    buffer_append(out, part.data + at + 1, part.size - at - 1);
+}
+
+static void repeat_piece(Bytes part, unsigned *seed, Buffer *out)
+{
+    const size_t at = below(seed, part.size), wanted = 1 + below(seed, 5);
+    buffer_append(out, part.data, at);
+    for (size_t copies = some_depth(seed); copies; copies--)
+        buffer_append(out, part.data + at, MIN(wanted, part.size - at));
+    buffer_append(out, part.data + at, part.size - at);
+}
+
 static void change_bytes(Bytes part, size_t room, unsigned *seed, Buffer *out)
 {
+    if (part.size && !utf8_valid(part) && !below(seed, 4)) {
+        claim_much(part, seed, out);
+        return;
+    }
+    if (part.size && !below(seed, 30)) {
+        repeat_piece(part, seed, out);
+        return;
+    }
     // Offsets into a part stay right if it keeps its size.
     const bool keeps_size = part.size && below(seed, 2);
     buffer_append_bytes(out, part);

@@ -4,6 +4,7 @@ FROM holds what write_files wrote. pyarrow and fastavro add what only other writ
 """
 
 import io
+import itertools
 import json
 import random
 import struct
@@ -22,7 +23,7 @@ from tests.support import rest
 from tests.support.avro_files import avro_bytes, write_avro
 from tests.support.handmade_parquet import REPEATED, Node, Page, write_file
 from tests.support.parquet_anatomy import DICTIONARY_PAGE, Anatomy, Struct
-from tests.support.random_tables import random_schema, random_table, random_write_options
+from tests.support.random_tables import CODECS, random_schema, random_table, random_write_options
 
 PART_BREAK = b"\n--8<--\n"
 SYNC = bytes(range(16))
@@ -82,6 +83,12 @@ def odd_parquet(path: Path) -> Iterator[Parts]:
         pq.write_table(pa.table({"small": array}), path, store_schema=False, **options)
         yield parquet_parts(path)
         yield *parquet_parts(path), rest.struct(rest.field(1, "v", kind), absent), mapping
+    # With a second page, the first one's header can grow and still lie within its chunk.
+    options = {"data_page_size": 1, "write_batch_size": 2, "write_statistics": False}
+    for codec, version in itertools.product(CODECS, ("1.0", "2.0")):
+        options |= {"compression": codec, "data_page_version": version}
+        pq.write_table(pa.table({"a": numbers}), path, store_schema=False, **options)
+        yield parquet_parts(path)
     page = Page([1, 2, 3], [1, 1, 0, 1], [0, 1, 0, 0], level_encoding=4)
     yield parquet_parts(write_file(path, 3, [Node(REPEATED, "c", [page])]))
     yield parquet_parts(write_file(path, 3, [Node(REPEATED, "c", [page])], 5, hadoop))

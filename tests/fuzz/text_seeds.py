@@ -187,6 +187,8 @@ def expressions(_: Path) -> Iterator[Parts]:
     for name, (kind, values) in PRIMITIVES.items():
         low, middle, high = (repr(value) for value in values[::2])
         yield "filter", f"{name} >= {middle} AND NOT ({name} IN ({low}, {high}) OR id IS NULL)"
+        for operator in ("<", "<=", ">", "<>"):
+            yield "filter", f"{name} {operator} {middle}"
         transform = LAYOUTS["transforms"].get(name, "identity")
         term = {"type": "transform", "transform": transform, "term": name}
         left = {"type": "lt", "term": name, "value": values[3]}
