@@ -129,7 +129,12 @@ static const Item *next_to_go(const Cache *cache, const Item *added)
     if (outsize && (outsize->stale_ms <= clock_steady_ms() ||
                     (added->list == &cache->outsize && cache->outsize_count == OUTSIZE_MAX)))
         return outsize;
-    return cache->size + added->size > cache->budget ? TAILQ_FIRST(&cache->by_use) : NULL;
+    if (cache->size + added->size <= cache->budget)
+        return NULL;
+    const Item *oldest = TAILQ_FIRST(&cache->by_use);
+    while (oldest && oldest->list == &cache->outsize) // Its going would make no room.
+        oldest = TAILQ_NEXT(oldest, by_use);
+    return oldest;
 }
 
 const void *cache_get(Cache *cache, Bytes key, Arena *arena)

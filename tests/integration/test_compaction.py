@@ -337,6 +337,33 @@ def test_deleted_rows_after_a_full_file_start_no_other(server):
     assert_rows(engine, rows[1:3])
 
 
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("is_flat", [True, False])
+def test_columns_stay_in_step_through_long_runs_of_deletes(server, version, is_flat):
+    """Some pass from page to page and others by batches, over the ends of groups and files."""
+    rng, count, group = random.Random(0), 170_000, 140_000
+    word = field(2, "word", "string")
+    properties = {"write.target-file-size-bytes": "200000"}
+    engine = new_table(server, version, properties, struct(ID, word, field(3, "n", "int")))
+    words = [None if i % 5 == 0 else f"w{i // 700}" for i in range(count)]
+    numbers = [None if i % 3 == 0 else -i for i in range(count)]
+    data = pa.table([range(count), words, numbers], schema=arrow_schema(engine.schema))
+    runs = [range(3000), range(30_000, 70_000), range(130_000, 132_000), range(139_000, 141_000)]
+    deleted = set(rng.sample(range(count), 9000)).union(*runs, [count - 1])
+    engine.delete(engine.append(data, row_group_size=group), sorted(deleted))
+    if not is_flat:
+        evolve(engine, field(3, "n", "long"), ID, field(4, "added", "int"), word)
+    engine.subject.run("compact", full=True)
+
+    files = [pq.read_table(local_path(file["file_path"])) for file in engine.files()]
+    assert len(files) > 1
+    written = pa.concat_tables(sorted(files, key=lambda file: file["id"][0].as_py()))
+    kept = sorted(set(range(count)) - deleted)
+    for name in data.column_names:
+        assert written[name].to_pylist() == data[name].take(kept).to_pylist(), name
+    assert version == 2 or written["_row_id"].to_pylist() == kept
+
+
 def test_outputs_end_near_the_target_size_and_are_then_left_alone(server):
     target = 20_000
     engine = new_table(server, properties={"write.target-file-size-bytes": str(target)})

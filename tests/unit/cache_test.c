@@ -49,11 +49,24 @@ TEST(outsize_items_and_the_others_leave_each_other_alone)
     cache_close(cache);
 }
 
+TEST(an_outsize_item_outlasts_a_budget_of_newer_ones)
+{
+    Cache *cache = cache_open(100000);
+    put_sized(cache, "huge", 1000000);
+    put_sized(cache, "first", 40000);
+    put_sized(cache, "second", 40000);
+    put_sized(cache, "third", 40000);
+    assert_false(has(cache, "first"));
+    assert_true(has(cache, "huge") && has(cache, "second") && has(cache, "third"));
+    cache_close(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_put_drops_only_the_brief_items_that_went_unused),
         cmocka_unit_test(outsize_items_and_the_others_leave_each_other_alone),
+        cmocka_unit_test(an_outsize_item_outlasts_a_budget_of_newer_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
