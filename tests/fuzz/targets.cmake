@@ -1,5 +1,7 @@
 # The fuzzers, which scripts/fuzz builds and runs. Only the product reports its coverage.
-target_compile_options(frazil_core PRIVATE -fsanitize=fuzzer-no-link)
+# The depth of the stack is left out: it depends on where the stack starts, so runs would differ.
+target_compile_options(frazil_core PRIVATE -fsanitize=fuzzer-no-link
+                       -fno-sanitize-coverage=stack-depth)
 
 set(HERE ${CMAKE_CURRENT_LIST_DIR})
 add_library(fuzz_support OBJECT ${HERE}/fuzz.c ${HERE}/memory_store.c ${HERE}/rows.c
