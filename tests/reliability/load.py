@@ -174,8 +174,9 @@ class Load:
 
     def advance(self, count: int = 1) -> None:
         """Waits for that many more of each kind of operation to succeed."""
-        goals = {kind: self.count(kind) + count for kind in (*WRITES, "lookup", "service")}
-        self.wait_until(lambda: all(self.count(kind) >= goal for kind, goal in goals.items()))
+        before = {kind: self.count(kind) for kind in (*WRITES, "lookup", "service")}
+        for done in range(count):  # One at a time, so that only a standstill runs out of time.
+            self.wait_until(lambda n=done: all(self.count(k) - before[k] > n for k in before))
 
     def summary(self) -> str:
         counts = (f"{n} {kind} {outcome.value}" for (kind, outcome), n in self.counts.items())

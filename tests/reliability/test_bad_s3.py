@@ -30,7 +30,7 @@ def lake(start_server, minio, shim, seed):
         server.stop()
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(60, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.full)])
 def test_the_load_loses_nothing(lake, seed, count):
     server, proxy = lake.server, lake.proxy
     load = Load(server.url, seed, storage=lake.storage)

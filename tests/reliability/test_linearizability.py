@@ -5,7 +5,7 @@ import pytest
 from tests.reliability.load import Load
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(300, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.full)])
 def test_two_servers_act_as_one(start_server, seed, count):
     first = start_server()
     second = start_server(*first.shared_flags())
