@@ -177,24 +177,24 @@ typedef struct Doomed {
     Table table; // With NULL metadata when that is unreadable.
 } Doomed;
 
-// Reads the table's metadata, if it can be had. A purge must not lose its files to a store that
-// fails just now, but nothing else stands in the way of a drop.
-static Status read_doomed(Catalog *catalog, const TableName *name, bool purge, Arena *arena,
-                          Doomed *out, Error *err)
+// Reads the table's metadata, if it can be had. Without it a table can be neither restored nor
+// purged, so a store that fails just now stands in the way of a drop. Nothing else does.
+static Status read_doomed(Catalog *catalog, const TableName *name, Arena *arena, Doomed *out,
+                          Error *err)
 {
     *out = (Doomed){0};
     TRY(entry_find(source_outside(catalog), entry_key_of_table(name), arena, &out->entry, err));
     const Status status = catalog_load_table(catalog, name, arena, &out->table, err);
-    return purge && (status == ERR_IO || status == ERR_UNAVAILABLE) ? status : OK;
+    return status == ERR_IO || status == ERR_UNAVAILABLE ? status : OK;
 }
 
 // Begins a transaction in which *out is the table's last version, or its entry is not found.
-static Status begin_drop(Catalog *catalog, const TableName *name, bool purge, Arena *arena,
-                         Txn *txn, Doomed *out, Error *err)
+static Status begin_drop(Catalog *catalog, const TableName *name, Arena *arena, Txn *txn,
+                         Doomed *out, Error *err)
 {
     for (int attempt = 0; attempt < DROP_ATTEMPTS; attempt++) {
         Doomed seen;
-        TRY(read_doomed(catalog, name, purge, arena, &seen, err));
+        TRY(read_doomed(catalog, name, arena, &seen, err));
         TRY(txn_begin(catalog->db, txn, err));
         TRY(entry_find(source_inside(txn), entry_key_of_table(name), arena, &out->entry, err));
         if (!out->entry.found)
@@ -233,7 +233,7 @@ Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, E
     SCOPED(txn_end) Txn txn = {0};
     Doomed doomed;
     TableEvent event;
-    TRY(begin_drop(catalog, name, purge, &scratch, &txn, &doomed, err));
+    TRY(begin_drop(catalog, name, &scratch, &txn, &doomed, err));
     if (!doomed.entry.found)
         return table_missing(name, err);
     TRY(remove_table(catalog, &txn, &doomed, purge, &event, err));
@@ -247,7 +247,7 @@ Status catalog_unregister_table(Catalog *catalog, const TableName *name, Arena *
     Doomed doomed;
     TableEvent event;
     TRY(catalog_load_stored_table(catalog, name, arena, out, err));
-    TRY(begin_drop(catalog, name, false, arena, &txn, &doomed, err));
+    TRY(begin_drop(catalog, name, arena, &txn, &doomed, err));
     if (!doomed.entry.found)
         return table_missing(name, err);
     if (!doomed.table.metadata)
@@ -273,7 +273,7 @@ Status catalog_register_table(Catalog *catalog, const TableName *name, const cha
     Doomed doomed = {0};
     TableEvent events[2];
     size_t count = 0;
-    TRY(overwrite ? begin_drop(catalog, name, false, arena, &txn, &doomed, err)
+    TRY(overwrite ? begin_drop(catalog, name, arena, &txn, &doomed, err)
                   : txn_begin(catalog->db, &txn, err));
     if (doomed.entry.found)
         TRY(remove_table(catalog, &txn, &doomed, false, &events[count++], err));

@@ -520,6 +520,11 @@ class Drop(Scenario):
         assert [table["table-uuid"] for table in listed] == [self.uuid]
 
 
+class PlainDrop(Drop):
+    def drop(self, server: Server) -> requests.Response:
+        return server.http.delete(self.tables[0].iceberg_path)
+
+
 class Restore(Drop):
     def prepare(self, server: Server) -> None:
         super().prepare(server)
@@ -708,6 +713,7 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "rename": Rename,
     "replace-view": ReplaceView,
     "drop": Drop,
+    "plain-drop": PlainDrop,
     "restore": Restore,
     "purge": Purge,
     "stop": Stop,
