@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import (
     changes,
+    clients,
     clustering,
     commits,
     compaction,
@@ -56,6 +57,8 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "contention": commits.contention,
     "changes": changes.changes,
     "changes-memory": changes.memory,
+    "python-client": clients.python_client,
+    "console": clients.console,
 }
 ON_REQUEST = {"stream", "scaling-rows", "scaling-files", "scaling-tables"}
 

@@ -58,7 +58,8 @@ class FrazilOrders:
         start = time.time()
         services = wait_for_services(self.server, self.table, *SERVICES)["services"]
         jobs = [services[name]["last-job"] for name in SERVICES if "last-job" in services[name]]
-        expect_equal("failed jobs", [job for job in jobs if job["state"] != "completed"], [])
+        failed = self.connection.call("GET", "/frazil/v1/jobs?state=failed")["jobs"]
+        expect_equal("failed jobs", failed, [])
         return float(max([0, *(job["ended-ms"] / 1000 - start for job in jobs)]))
 
     def query(self) -> str:
