@@ -76,6 +76,17 @@ add_executable(frazil)
 target_link_libraries(frazil frazil_cli)
 include(GNUInstallDirs)
 install(TARGETS frazil COMPONENT program)
+# The program writes these itself. Only when it is installed, so that a build need not run it.
+install(CODE "
+  execute_process(COMMAND $<TARGET_FILE:frazil> man OUTPUT_FILE ${PROJECT_BINARY_DIR}/frazil.1
+                  COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND $<TARGET_FILE:frazil> completion bash
+                  OUTPUT_FILE ${PROJECT_BINARY_DIR}/frazil.bash COMMAND_ERROR_IS_FATAL ANY)
+" COMPONENT program)
+install(FILES ${PROJECT_BINARY_DIR}/frazil.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1
+        COMPONENT program)
+install(FILES ${PROJECT_BINARY_DIR}/frazil.bash RENAME frazil
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT program)
 include(deploy/debian/package.cmake)
 
 if(FRAZIL_FUZZ)

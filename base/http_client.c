@@ -95,6 +95,8 @@ static size_t on_send(char *out, size_t size, size_t count, void *context)
     memcpy(out, body.data + transfer->sent, taken);
     transfer->sent += taken;
     transfer->answer->deliveries += transfer->sent == body.size;
+    if (transfer->call->on_sent)
+        transfer->call->on_sent(transfer->call->context, transfer->sent);
     return taken;
 }
 
@@ -134,6 +136,10 @@ static size_t on_receive(char *data, size_t size, size_t count, void *context)
     const size_t total = size * count;
     if (status_so_far(transfer) / 100 != 2) {
         buffer_append(&transfer->body, data, MIN(total, ERROR_BODY_MAX - transfer->body.size));
+        return total;
+    }
+    if (transfer->call->on_received) {
+        transfer->call->on_received(transfer->call->context, bytes_at(data, total));
         return total;
     }
     transfer->too_large = total > transfer->call->answer_max - transfer->received;

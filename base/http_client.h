@@ -24,6 +24,11 @@ typedef struct HttpCall {
     uint8_t *into;     // Where a 2xx body goes, with room for `answer_max`; NULL: the arena.
     bool direct;       // Ignore the environment's proxy settings.
     bool unverified;   // Take any certificate. Only for a call that sends and learns no secret.
+    // Either may be NULL. The first hears how much of the body has been sent. The second takes a
+    // 2xx body as it comes, of any length, which then is kept nowhere.
+    void (*on_sent)(void *context, size_t size);
+    void (*on_received)(void *context, Bytes part);
+    void *context;
 } HttpCall;
 
 typedef struct HttpAnswer {

@@ -1,7 +1,6 @@
 #include "cli/client.h"
 
 #include "base/clock.h"
-#include "base/http_client.h"
 #include "base/text.h"
 #include "base/url.h"
 
@@ -17,6 +16,36 @@ const char *client_path(const char *pattern, const char *name, Arena *arena)
     return (const char *)buffer_move(&path, arena).data;
 }
 
+const char *client_query(const char *path, const char *name, const char *value, Arena *arena)
+{
+    if (!value)
+        return path;
+    Buffer whole = {0};
+    buffer_printf(&whole, "%s%c", path, strchr(path, '?') ? '&' : '?');
+    percent_encode(&whole, bytes_of(name), "");
+    buffer_append_byte(&whole, '=');
+    percent_encode(&whole, bytes_of(value), "");
+    return (const char *)buffer_move(&whole, arena).data;
+}
+
+const char *client_view(const char *path, const char *branch, const char *snapshot_id,
+                        const char *as_of, Arena *arena)
+{
+    path = client_query(path, "branch", branch, arena);
+    path = client_query(path, "snapshot-id", snapshot_id, arena);
+    return client_query(path, "as-of", as_of, arena);
+}
+
+const char *client_namespace_path(const json_t *levels, Arena *arena)
+{
+    SCOPED(buffer_free) Buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(levels); i++) {
+        const char *level = json_string_value(json_array_get(levels, i));
+        buffer_printf(&joined, "%s%s", i ? "\x1f" : "", level ? level : "");
+    }
+    return client_path("/v1/namespaces/%s", buffer_string(&joined), arena);
+}
+
 static const char *authorization(const Client *client, Arena *arena)
 {
     if (client->token)
@@ -27,50 +56,170 @@ static const char *authorization(const Client *client, Arena *arena)
     return (const char *)buffer_move(&header, arena).data;
 }
 
+static Status status_of(int code, const char *type)
+{
+    switch (code) {
+    case 401:
+    case 429:
+        return ERR_UNAUTHENTICATED;
+    case 403:
+        return ERR_FORBIDDEN;
+    case 404:
+    case 410:
+        return text_equal(type, "NoSuchTableException")       ? ERR_NO_TABLE
+               : text_equal(type, "NoSuchNamespaceException") ? ERR_NO_NAMESPACE
+                                                              : ERR_NOT_FOUND;
+    case 409:
+        return ERR_CONFLICT;
+    case 503:
+        return ERR_UNAVAILABLE;
+    default:
+        return text_equal(type, "CommitStateUnknownException") ? ERR_OUTCOME_UNKNOWN
+               : code < 500                                    ? ERR_UNPROCESSABLE
+                                                               : ERR_IO;
+    }
+}
+
+static Status fail_strangely(const Client *client, int code, Error *err)
+{
+    return FAIL(err, ERR_IO, "%s answers %d, and not as frazil does: check --server",
+                client->server, code);
+}
+
+static Status read_refusal(const Client *client, const HttpCall *call, const HttpAnswer *answer,
+                           Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    json_t *reply;
+    const json_t *error = json_parse(answer->body, &scratch, &reply, err) == OK
+                              ? json_object_get(reply, "error")
+                              : NULL;
+    const char *message = json_string_value(json_object_get(error, "message"));
+    if (!message && answer->status >= 502 && answer->status <= 504) // A proxy's.
+        return FAIL(err,
+                    answer->status == 503 || text_equal(call->method, "GET") ? ERR_UNAVAILABLE
+                                                                             : ERR_OUTCOME_UNKNOWN,
+                    "%s answers %d: check that frazil is running behind it", client->server,
+                    answer->status);
+    if (!message)
+        return fail_strangely(client, answer->status, err);
+    if (answer->status != 401)
+        error_set(err, "%s", message);
+    else if (client->token || client->credential)
+        error_set(err, "%s: check %s", message,
+                  client->token ? "--token, or use --credential ID:SECRET" : "--credential");
+    else
+        error_set(err, "the server needs a token or a credential: give --credential ID:SECRET, or "
+                       "set FRAZIL_CREDENTIAL");
+    return status_of(answer->status, json_string_value(json_object_get(error, "type")));
+}
+
+static Status explain_silence(const Client *client, const HttpCall *call, const HttpAnswer *answer,
+                              Status status, Error *err)
+{
+    const Error cause = *err;
+    if (status != ERR_UNAVAILABLE)
+        return FAIL(err, status, "cannot use %s: %s", client->server, cause.message);
+    if (!answer->deliveries)
+        return FAIL(err, status,
+                    "cannot reach %s: start the server with `frazil serve`, or name another with "
+                    "--server (%s)",
+                    client->server, cause.message);
+    return FAIL(err, text_equal(call->method, "GET") ? status : ERR_OUTCOME_UNKNOWN,
+                "the answer of %s was lost (%s)", client->server, cause.message);
+}
+
+Status client_send(const Client *client, HttpCall call, Arena *arena, HttpAnswer *out, Error *err)
+{
+    const char *server = client->server;
+    const int size = (int)strlen(server) - text_ends_with(server, "/");
+    call.url = arena_printf(arena, "%s%.*s%s", strstr(server, "://") ? "" : "http://", size, server,
+                            call.url);
+    call.timeouts = (HttpTimeouts){10 * SECOND_MS, HOUR_MS, DAY_MS};
+    call.answer_max = ANSWER_SIZE_MAX;
+    call.direct = url_is_loopback(server);
+    call.headers.capacity = call.headers.count; // So that the caller's list is left alone.
+    if (client->token || client->credential)
+        VEC_PUSH(arena, call.headers, authorization(client, arena));
+    HttpClient *http = http_client_open(client->ca_file);
+    const Status status = http_client_call(http, &call, arena, out, err);
+    http_client_close(http);
+    if (status != OK)
+        return explain_silence(client, &call, out, status, err);
+    return out->status / 100 == 2 ? OK : read_refusal(client, &call, out, err);
+}
+
 Status client_call(const Client *client, const char *method, const char *path, const json_t *body,
                    Arena *arena, json_t **out, Error *err)
 {
     SCOPED(buffer_free) Buffer text = {0};
     if (body)
         json_write(&text, body);
-    const char *server = client->server;
-    const int size = (int)strlen(server) - text_ends_with(server, "/");
-    HttpCall call = {.method = method,
-                     .url = arena_printf(arena, "%s%.*s%s", strstr(server, "://") ? "" : "http://",
-                                         size, server, path),
-                     .body = buffer_bytes(&text),
-                     .timeouts = {10 * SECOND_MS, HOUR_MS, HOUR_MS},
-                     .answer_max = ANSWER_SIZE_MAX,
-                     .direct = url_is_loopback(server)};
+    HttpCall call = {.method = method, .url = path, .body = buffer_bytes(&text)};
     VEC_PUSH(arena, call.headers, "Content-Type: application/json");
-    if (client->token || client->credential)
-        VEC_PUSH(arena, call.headers, authorization(client, arena));
-    HttpClient *http = http_client_open(client->ca_file);
     HttpAnswer answer;
-    const Status status = http_client_call(http, &call, arena, &answer, err);
-    http_client_close(http);
-    TRY_WITH(status, err, "cannot reach %s", server);
+    TRY(client_send(client, call, arena, &answer, err));
     *out = NULL;
-    const bool is_json = !answer.body.size || json_parse(answer.body, arena, out, err) == OK;
-    if (is_json && answer.status / 100 == 2)
-        return OK;
-    const char *message =
-        is_json ? json_string_value(json_object_get(json_object_get(*out, "error"), "message"))
-                : NULL;
-    return message
-               ? FAIL(err, ERR_IO, "%s", message)
-               : FAIL(err, ERR_IO, "%s answers %d, and not as frazil does", server, answer.status);
+    return !answer.body.size || json_parse(answer.body, arena, out, err) == OK
+               ? OK
+               : fail_strangely(client, answer.status, err);
 }
 
-Status client_show(const Client *client, const char *method, const char *path, const json_t *body,
-                   Error *err)
+Status target_of(const Client *client, const char *dotted, Arena *arena, Target *out, Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *reply;
-    TRY(client_call(client, method, path, body, &arena, &reply, err));
-    if (reply && (json_dumpf(reply, stdout, JSON_INDENT(2)) != 0 || puts("") == EOF))
-        return FAIL(err, ERR_IO, "cannot write to standard output");
+    *out = (Target){.client = client, .dotted = dotted};
+    TRY(name_of_table(dotted, arena, &out->name, err));
+    out->iceberg_path = arena_printf(
+        arena, "%s%s", client_namespace_path(json_member(out->name, "namespace"), arena),
+        client_path("/tables/%s", json_string_value(json_member(out->name, "name")), arena));
+    out->path = arena_printf(arena, "/frazil%s", out->iceberg_path);
     return OK;
+}
+
+const char *target_path(const Target *target, const char *tail, Arena *arena)
+{
+    return arena_printf(arena, "%s/%s", target->path, tail);
+}
+
+Status client_table_names(const Client *client, Arena *arena, Strings *out, Error *err)
+{
+    json_t *tree;
+    TRY(client_call(client, "GET", "/frazil/v1/tree", NULL, arena, &tree, err));
+    const json_t *shelves = json_member(tree, "namespaces");
+    *out = (Strings){0};
+    for (size_t i = 0; i < json_array_size(shelves); i++) {
+        const json_t *shelf = json_array_get(shelves, i), *tables = json_member(shelf, "tables");
+        for (size_t j = 0; j < json_array_size(tables); j++)
+            VEC_PUSH(arena, *out,
+                     name_dotted(json_member(shelf, "namespace"),
+                                 json_string_value(json_array_get(tables, j)), arena));
+    }
+    return OK;
+}
+
+Status target_explain(const Target *target, Status status, Error *err)
+{
+    if (status != ERR_NO_TABLE && status != ERR_NO_NAMESPACE)
+        return status;
+    SCOPED(arena_release) Arena scratch = {0};
+    Strings names;
+    Guess guess = {.typed = target->dotted};
+    const bool are_known = client_table_names(target->client, &scratch, &names, err) == OK;
+    for (size_t i = 0; are_known && i < names.count; i++)
+        guess_consider(&guess, names.items[i]);
+    return guess.best ? FAIL(err, ERR_NO_TABLE, "there is no table %s: did you mean %s?",
+                             target->dotted, guess.best)
+                      : FAIL(err, ERR_NO_TABLE,
+                             "there is no table %s: `frazil list` shows those that exist, and "
+                             "`frazil upsert --key` makes one",
+                             target->dotted);
+}
+
+Status target_call(const Target *target, const char *method, const char *path, const json_t *body,
+                   Arena *arena, json_t **out, Error *err)
+{
+    return target_explain(target, client_call(target->client, method, path, body, arena, out, err),
+                          err);
 }
 
 Status client_put_table(json_t *object, const char *key, const char *dotted, Error *err)
@@ -78,11 +227,9 @@ Status client_put_table(json_t *object, const char *key, const char *dotted, Err
     if (!dotted)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
-    Strings parts = text_split(dotted, '.', &scratch);
-    if (parts.count < 2)
-        return FAIL(err, ERR_INVALID, "--%s is NAMESPACE.TABLE, not \"%s\"", key, dotted);
-    json_t *name = json_text(parts.items[--parts.count]);
-    json_put(object, key, json_pack("{soso}", "namespace", json_texts(&parts), "name", name));
+    json_t *name;
+    TRY_WITH(name_of_table(dotted, &scratch, &name, err), err, "--%s", key);
+    json_put(object, key, json_incref(name));
     return OK;
 }
 

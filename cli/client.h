@@ -1,34 +1,71 @@
 // What the commands that act on a running server share. They speak only HTTP.
 #pragma once
-#include "base/json.h"
+#include "base/http_client.h"
 #include "cli/command.h"
+#include "cli/names.h"
 
 // The first member of such a command's options, and its flags.
 typedef struct Client {
     const char *server, *credential, *token, *ca_file;
+    bool json;
 } Client;
 
 // clang-format off
 #define CLIENT_FLAGS                                                                               \
-    {"server", "URL", FLAG_TEXT, offsetof(Client, server), "http://127.0.0.1:8181",                \
+    {SERVER_FLAG, "URL", FLAG_TEXT, offsetof(Client, server), "http://127.0.0.1:8181",             \
      "The running frazil."},                                                                       \
     {"credential", "ID:SECRET", FLAG_TEXT, offsetof(Client, credential), NULL,                     \
      "Who is asking, where the server authenticates."},                                            \
     {"token", "TOKEN", FLAG_TEXT, offsetof(Client, token), NULL, "An access token instead."},      \
+    {"json", NULL, FLAG_SWITCH, offsetof(Client, json), NULL, "Print JSON, for scripts."},         \
     {"ca-file", "FILE", FLAG_TEXT, offsetof(Client, ca_file), NULL,                                \
      "Certificates to trust for an https server. Default: the system's"}
+// For options with members of these names, whose offsets MEMBER() gives.
+#define TABLE_OPERAND {"table", TABLE_VALUE, FLAG_OPERAND, MEMBER(table), NULL, NULL}
+#define BRANCH_FLAG {"branch", "NAME", FLAG_TEXT, MEMBER(branch), NULL, "The table's branch. Default: main"}
+#define SNAPSHOT_FLAGS                                                                             \
+    {"snapshot-id", "ID", FLAG_TEXT, MEMBER(snapshot_id), NULL, "An earlier snapshot."},           \
+    {"as-of", "TIME", FLAG_TEXT, MEMBER(as_of), NULL, "Or the one of this ISO time."}
 // clang-format on
+#define TABLE_VALUE "NAMESPACE.TABLE" // Shells complete a value of this name.
 
 // Fills the one %s of `pattern` with the name, escaped as a path's segment.
 const char *client_path(const char *pattern, const char *name, Arena *arena);
+// Adds a parameter to a path's query, unless the value is NULL.
+const char *client_query(const char *path, const char *name, const char *value, Arena *arena);
+// The same for the three that choose a snapshot.
+const char *client_view(const char *path, const char *branch, const char *snapshot_id,
+                        const char *as_of, Arena *arena);
+// /v1/namespaces/…, for an array of levels.
+const char *client_namespace_path(const json_t *levels, Arena *arena);
 
-// `body` may be NULL. *out, held by `arena`, is NULL for an empty reply. A refusal is ERR_IO, with
-// the server's message.
+// Makes a call whose `url` is only a path, and adds the server and the credentials. The status says
+// which exit code a failure deserves, and the message what to do. A missing table or namespace is
+// ERR_NO_TABLE or ERR_NO_NAMESPACE, and a change whose answer was lost is ERR_OUTCOME_UNKNOWN.
+MUST_USE Status client_send(const Client *client, HttpCall call, Arena *arena, HttpAnswer *out,
+                            Error *err);
+// The same in JSON. `body` may be NULL. *out, held by `arena`, is NULL for an empty reply.
 MUST_USE Status client_call(const Client *client, const char *method, const char *path,
                             const json_t *body, Arena *arena, json_t **out, Error *err);
-// The same, and prints the reply on standard output.
-MUST_USE Status client_show(const Client *client, const char *method, const char *path,
-                            const json_t *body, Error *err);
+
+// A table that was named as NAMESPACE.TABLE.
+typedef struct Target {
+    const Client *client;
+    const char *dotted;
+    json_t *name;
+    const char *iceberg_path, *path; // Under /v1, and under /frazil/v1.
+} Target;
+
+MUST_USE Status target_of(const Client *client, const char *dotted, Arena *arena, Target *out,
+                          Error *err);
+const char *target_path(const Target *target, const char *tail, Arena *arena);
+// Passes a call's status on. If the table is missing, says which was probably meant.
+MUST_USE Status target_explain(const Target *target, Status status, Error *err);
+MUST_USE Status target_call(const Target *target, const char *method, const char *path,
+                            const json_t *body, Arena *arena, json_t **out, Error *err);
+
+// The dotted names of all tables that the caller may know of.
+MUST_USE Status client_table_names(const Client *client, Arena *arena, Strings *out, Error *err);
 
 // These set a member from a flag's value, unless the flag was not given. They fail with
 // ERR_INVALID.

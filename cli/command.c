@@ -2,11 +2,27 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/names.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-static const char *variable_of(const Flag *flag, Arena *arena)
+bool flag_is_operand(const Flag *flag)
+{
+    return flag->kind == FLAG_OPERAND || flag->kind == FLAG_OPERANDS;
+}
+
+const Flag *command_flag(const Command *command, Bytes name)
+{
+    for (size_t i = 0; i < command->flag_count; i++) {
+        const Flag *flag = &command->flags[i];
+        if (!flag_is_operand(flag) && bytes_equal(name, bytes_of(flag->name)))
+            return flag;
+    }
+    return NULL;
+}
+
+const char *flag_variable(const Flag *flag, Arena *arena)
 {
     char *name = arena_printf(arena, "FRAZIL_%s", flag->name);
     for (char *at = name; *at; at++)
@@ -19,7 +35,7 @@ static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *
     void *member = (char *)options + flag->offset;
     if (flag->kind == FLAG_TEXT || flag->kind == FLAG_OPERAND)
         *(const char **)member = value;
-    else if (flag->kind == FLAG_LIST)
+    else if (flag->kind == FLAG_LIST || flag->kind == FLAG_OPERANDS)
         VEC_PUSH(arena, *(Strings *)member, value);
     else if (text_equal(value, "1") || text_equal(value, "0"))
         *(bool *)member = *value == '1';
@@ -30,7 +46,7 @@ static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *
 
 static Status read_variable(const Flag *flag, Arena *arena, const char **out, Error *err)
 {
-    const char *name = variable_of(flag, arena);
+    const char *name = flag_variable(flag, arena);
     if (!text_equal(flag->value_name, "FILE"))
         return file_or_variable(name, arena, out, err);
     // Whoever sets FRAZIL_TLS_KEY_FILE means the key's file, and not a file with its path.
@@ -44,6 +60,8 @@ static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Er
 {
     if (flag->kind == FLAG_OPERAND)
         return FAIL(err, ERR_INVALID, "%s is missing", flag->value_name);
+    if (flag->kind == FLAG_OPERANDS)
+        return OK;
     const char *value;
     TRY(read_variable(flag, arena, &value, err));
     if (!value || !*value)
@@ -58,44 +76,62 @@ static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Er
     return OK;
 }
 
-static Status find_flag(const Command *command, const char *argument, const bool *named,
-                        const Flag **out, Error *err)
+static Status find_operand(const Command *command, const char *argument, const bool *named,
+                           const Flag **out, Error *err)
 {
-    if (!text_starts_with(argument, "--")) {
-        for (size_t i = 0; i < command->flag_count; i++) {
-            *out = &command->flags[i];
-            if ((*out)->kind == FLAG_OPERAND && !named[i])
-                return OK;
-        }
-        return FAIL(err, ERR_INVALID, "unexpected argument \"%s\"", argument);
-    }
-    const Bytes name = bytes_at(argument + 2, strcspn(argument + 2, "="));
     for (size_t i = 0; i < command->flag_count; i++) {
         *out = &command->flags[i];
-        if ((*out)->kind != FLAG_OPERAND && bytes_equal(name, bytes_of((*out)->name)))
-            return OK;
+        if ((*out)->kind == FLAG_OPERANDS || ((*out)->kind == FLAG_OPERAND && !named[i]))
+            return *argument || (*out)->kind == FLAG_OPERANDS
+                       ? OK
+                       : FAIL(err, ERR_INVALID, "%s is empty", (*out)->value_name);
     }
-    return FAIL(err, ERR_INVALID, "unknown flag --%.*s", BYTES_SHOWN(name));
+    return FAIL(err, ERR_INVALID, "unexpected argument \"%s\"", argument);
+}
+
+static Status find_flag(const Command *command, const char *argument, Arena *arena,
+                        const Flag **out, Error *err)
+{
+    const char *name = arena_string(arena, bytes_at(argument + 2, strcspn(argument + 2, "=")));
+    *out = command_flag(command, bytes_of(name));
+    if (*out)
+        return OK;
+    Guess guess = {.typed = name};
+    for (size_t i = 0; i < command->flag_count; i++)
+        if (!flag_is_operand(&command->flags[i]))
+            guess_consider(&guess, command->flags[i].name);
+    return guess.best
+               ? FAIL(err, ERR_INVALID, "unknown flag --%s: did you mean --%s?", name, guess.best)
+               : FAIL(err, ERR_INVALID, "unknown flag --%s", name);
+}
+
+// `rest` starts with the flag, and is moved on if the next argument is its value.
+static Status read_value(const Flag *flag, char *const **rest, const char **out, Error *err)
+{
+    const char *equals = strchr(**rest, '='), *next = (*rest)[1];
+    *out = equals ? equals + 1 : flag->kind == FLAG_SWITCH ? "true" : NULL;
+    if (!*out && next && !text_starts_with(next, "--"))
+        *out = *++*rest;
+    return *out && **out ? OK : FAIL(err, ERR_INVALID, "--%s needs a value", flag->name);
 }
 
 Status command_parse(const Command *command, char *const *arguments, Arena *arena, void *options,
                      Error *err)
 {
     bool *named = ARENA_ARRAY(arena, bool, command->flag_count);
-    while (*arguments) {
+    for (bool has_flags = true; *arguments; arguments++) {
         const Flag *flag;
-        TRY(find_flag(command, *arguments, named, &flag, err));
-        const char *value = strchr(*arguments++, '=');
-        if (flag->kind == FLAG_OPERAND)
-            value = arguments[-1];
-        else if (value)
-            value++;
-        else if (flag->kind == FLAG_SWITCH)
-            value = "true";
-        else if (*arguments && !text_starts_with(*arguments, "--"))
-            value = *arguments++;
-        if (!value || !*value)
-            return FAIL(err, ERR_INVALID, "--%s needs a value", flag->name);
+        const char *value = *arguments;
+        if (has_flags && text_equal(value, "--")) {
+            has_flags = false;
+            continue;
+        }
+        if (has_flags && text_starts_with(value, "--")) {
+            TRY(find_flag(command, value, arena, &flag, err));
+            TRY(read_value(flag, &arguments, &value, err));
+        } else {
+            TRY(find_operand(command, value, named, &flag, err));
+        }
         TRY(set_flag(flag, value, arena, options, err));
         named[flag - command->flags] = true;
     }
@@ -112,36 +148,4 @@ Status flag_number(const char *name, const char *text, int64_t least, int64_t mo
         return FAIL(err, ERR_INVALID, "--%s is a number from %lld to %lld, not \"%s\"", name,
                     (long long)least, (long long)most, text);
     return OK;
-}
-
-void command_print_help(const Command *command, FILE *out)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    fprintf(out, "Usage: frazil %s", command->name);
-    for (size_t i = 0; i < command->flag_count; i++) {
-        if (command->flags[i].kind == FLAG_OPERAND)
-            fprintf(out, " %s", command->flags[i].value_name);
-    }
-    fprintf(out, " [flags]\n\n%s.\n\nFlags:\n", command->summary);
-    for (size_t i = 0; i < command->flag_count; i++) {
-        const Flag *flag = &command->flags[i];
-        if (flag->kind == FLAG_OPERAND)
-            continue;
-        fprintf(out, "  --%s%s%s  (%s)\n      %s", flag->name, flag->value_name ? " " : "",
-                flag->value_name ? flag->value_name : "", variable_of(flag, &scratch), flag->help);
-        if (flag->fallback)
-            fprintf(out, " Default: %s", flag->fallback);
-        if (flag->kind == FLAG_LIST)
-            fputs(" Repeatable; in the variable, put ; between values.", out);
-        fputc('\n', out);
-    }
-    fputs("\nA variable's name with _FILE added names a file that holds its value.\n", out);
-    fprintf(out, "\nExample:\n  %s\n", command->example);
-}
-
-void command_print_line(const char *text)
-{
-    for (const char *at = text; *at; at++)
-        putchar(iscntrl((unsigned char)*at) ? ' ' : *at);
-    putchar('\n');
 }

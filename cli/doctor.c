@@ -1,15 +1,13 @@
 // `frazil doctor` and `frazil dropped …`
 #include "base/text.h"
-#include "cli/client.h"
+#include "cli/collection.h"
 
-#include <time.h>
-
-#define DROPPED "/frazil/v1/dropped-tables"
+static const Collection dropped = {"dropped table", "/frazil/v1/dropped-tables", "dropped-tables"};
 
 typedef struct DoctorOptions {
     Client client;
     const char *table, *as;
-    bool abandon_newer, json;
+    bool abandon_newer;
 } DoctorOptions;
 
 #define MEMBER(name) offsetof(DoctorOptions, name)
@@ -18,7 +16,6 @@ static const Flag doctor_flags[] = {
     {"table", "NAMESPACE.TABLE", FLAG_TEXT, MEMBER(table), NULL, "Only this table."},
     {"abandon-newer", NULL, FLAG_SWITCH, MEMBER(abandon_newer), NULL,
      "Give up metadata files newer than the recovered ones. They become orphans."},
-    {"json", NULL, FLAG_SWITCH, MEMBER(json), NULL, "Print the report as JSON."},
     CLIENT_FLAGS,
 };
 static const Flag list_flags[] = {CLIENT_FLAGS};
@@ -28,39 +25,17 @@ static const Flag restore_flags[] = {
     CLIENT_FLAGS,
 };
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_member(object, key));
-    return text ? text : "";
-}
-
-static const char *namespace_of(const json_t *table, const char *separator, Arena *arena)
-{
-    const json_t *levels = json_member(table, "namespace");
-    const char *joined = "";
-    for (size_t i = 0; i < json_array_size(levels); i++) {
-        const char *level = json_string_value(json_array_get(levels, i));
-        joined = arena_printf(arena, "%s%s%s", joined, i ? separator : "", level ? level : "");
-    }
-    return joined;
-}
-
 static const char *dotted_name(const json_t *table, Arena *arena)
 {
-    return arena_printf(arena, "%s.%s", namespace_of(table, ".", arena), text_at(table, "name"));
+    return name_dotted(json_member(table, "namespace"), text_at(table, "name"), arena);
 }
 
-static const char *namespace_path(const json_t *table, Arena *arena)
-{
-    return client_path("/frazil/v1/namespaces/%s", namespace_of(table, "\x1f", arena), arena);
-}
-
-static void print_findings(const json_t *table, const char *key, const char *label, Arena *arena)
+static void print_findings(const json_t *table, const char *key, const char *label)
 {
     const json_t *list = json_member(table, key);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *text = json_string_value(json_array_get(list, i));
-        command_print_line(arena_printf(arena, "       %s: %s", label, text ? text : ""));
+        screen_say(stdout, "       %s: %s", label, text ? text : "");
     }
 }
 
@@ -74,99 +49,81 @@ static void print_diagnosis(const json_t *table)
             : arena_printf(&arena, "%lld files, %lld indexed rows",
                            json_integer_value(json_member(table, "files")),
                            json_integer_value(json_member(table, "indexed-rows")));
-    command_print_line(arena_printf(&arena, "%-6s %s: %s%s",
-                                    json_is_true(json_member(table, "passed")) ? "ok" : "FAILED",
-                                    dotted_name(table, &arena), checked,
-                                    text_equal(hold, "lifted")  ? "; deletion resumes"
-                                    : text_equal(hold, "stays") ? "; deletion stays on hold"
-                                                                : ""));
-    print_findings(table, "problems", "problem", &arena);
-    print_findings(table, "notes", "note", &arena);
+    screen_say(stdout, "%-6s %s: %s%s",
+               json_is_true(json_member(table, "passed")) ? "ok" : "FAILED",
+               dotted_name(table, &arena), checked,
+               text_equal(hold, "lifted")  ? "; deletion resumes"
+               : text_equal(hold, "stays") ? "; deletion stays on hold"
+                                           : "");
+    print_findings(table, "problems", "problem");
+    print_findings(table, "notes", "note");
 }
 
-static Status doctor(const void *opaque, Error *err)
+static Status doctor(const void *opaque, Arena *arena, Error *err)
 {
     const DoctorOptions *options = opaque;
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *named = json_give(json_object(), &arena), *reply, *tables;
-    TRY(client_put_table(named, "table", options->table, err));
-    const json_t *table = json_member(named, "table");
-    const char *path =
-        arena_printf(&arena, "%s%s/doctor%s", table ? namespace_path(table, &arena) : "/frazil/v1",
-                     table ? client_path("/tables/%s", text_at(table, "name"), &arena) : "",
-                     options->abandon_newer ? "?abandon-newer=true" : "");
-    TRY(client_call(&options->client, "POST", path, NULL, &arena, &reply, err));
+    json_t *reply, *tables;
+    Target target = {.client = &options->client, .path = "/frazil/v1"};
+    if (options->table)
+        TRY(target_of(&options->client, options->table, arena, &target, err));
+    const char *path = client_query(target_path(&target, "doctor", arena), "abandon-newer",
+                                    options->abandon_newer ? "true" : NULL, arena);
+    const Status status = client_call(&options->client, "POST", path, NULL, arena, &reply, err);
+    TRY(options->table ? target_explain(&target, status, err) : status);
     TRY(json_need_array(reply, "tables", &tables, err));
     size_t failed = 0;
     for (size_t i = 0; i < json_array_size(tables); i++) {
         failed += !json_is_true(json_member(json_array_get(tables, i), "passed"));
-        if (!options->json)
+        if (!options->client.json)
             print_diagnosis(json_array_get(tables, i));
     }
-    if (options->json && (json_dumpf(reply, stdout, JSON_INDENT(2)) != 0 || puts("") == EOF))
-        return FAIL(err, ERR_IO, "cannot write to standard output");
+    if (options->client.json)
+        show_json(reply);
     return failed
                ? FAIL(err, ERR_CORRUPT, "%zu of %zu tables failed", failed, json_array_size(tables))
                : OK;
 }
 
-static Status read_dropped(const Client *client, Arena *arena, json_t **out, Error *err)
+static Status list(const void *client, Arena *arena, Error *err)
 {
-    json_t *reply;
-    TRY(client_call(client, "GET", DROPPED, NULL, arena, &reply, err));
-    return json_need_array(reply, "dropped-tables", out, err);
+    static const ShownColumn columns[] = {{"UUID", "table-uuid"},
+                                          {"RESTORABLE UNTIL", "restorable-until-ms"},
+                                          {"PURGE", "purge"},
+                                          {"TABLE", SHOWN_NAME},
+                                          {0}};
+    return collection_list(client, &dropped, dropped.path, columns, arena, err);
 }
 
-static Status list(const void *client, Error *err)
-{
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *tables;
-    TRY(read_dropped(client, &arena, &tables, err));
-    printf("%-36s  %-20s  %-5s  %s\n", "UUID", "RESTORABLE UNTIL", "PURGE", "TABLE");
-    for (size_t i = 0; i < json_array_size(tables); i++) {
-        const json_t *table = json_array_get(tables, i);
-        const time_t until = json_integer_value(json_member(table, "restorable-until-ms")) / 1000;
-        struct tm parts;
-        char when[40] = "";
-        if (gmtime_r(&until, &parts))
-            strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", &parts);
-        command_print_line(arena_printf(
-            &arena, "%-36s  %-20s  %-5s  %s", text_at(table, "table-uuid"), when,
-            json_is_true(json_member(table, "purge")) ? "yes" : "no", dotted_name(table, &arena)));
-    }
-    return OK;
-}
-
-static Status restore(const void *opaque, Error *err)
+static Status restore(const void *opaque, Arena *arena, Error *err)
 {
     const DoctorOptions *options = opaque;
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *tables, *body = json_give(json_object(), &arena);
+    json_t *reply, *body = json_give(json_object(), arena);
     json_put_text(body, "name", options->as);
-    TRY(read_dropped(&options->client, &arena, &tables, err));
+    TRY(client_call(&options->client, "GET", dropped.path, NULL, arena, &reply, err));
+    const json_t *tables = json_member(reply, dropped.key);
     for (size_t i = 0; i < json_array_size(tables); i++) { // The last to be dropped comes first.
         const json_t *table = json_array_get(tables, i);
         const char *uuid = text_at(table, "table-uuid");
-        if (text_equal(options->table, uuid) ||
-            text_equal(options->table, dotted_name(table, &arena)))
-            return client_show(
-                &options->client, "POST",
-                arena_printf(&arena, "%s%s", namespace_path(table, &arena),
-                             client_path("/dropped-tables/%s/restore", uuid, &arena)),
-                body, err);
+        if (!text_equal(options->table, uuid) &&
+            !text_equal(options->table, dotted_name(table, arena)))
+            continue;
+        const char *path = arena_printf(
+            arena, "/frazil%s%s", client_namespace_path(json_member(table, "namespace"), arena),
+            client_path("/dropped-tables/%s/restore", uuid, arena));
+        TRY(client_call(&options->client, "POST", path, body, arena, &reply, err));
+        return show_outcome(&options->client, reply, "Restored %s", dotted_name(reply, arena));
     }
     return FAIL(err, ERR_NOT_FOUND, "%s is not among the dropped tables that you can restore",
                 options->table);
 }
 
-#define TAKES(list) (list), COUNT_OF(list), sizeof(DoctorOptions)
-
 const Command doctor_commands[] = {
     {"doctor", "Check tables' files and indexes, and let deletion resume after a recovery",
-     "frazil doctor --table shop.orders", TAKES(doctor_flags), doctor},
+     "frazil doctor --table shop.orders", TAKES(doctor_flags, DoctorOptions), doctor},
     {"dropped list", "List the dropped tables that can be restored", "frazil dropped list",
-     TAKES(list_flags), list},
+     TAKES(list_flags, DoctorOptions), list},
     {"dropped restore", "Bring back a dropped table",
-     "frazil dropped restore shop.orders --as orders_old", TAKES(restore_flags), restore},
+     "frazil dropped restore shop.orders --as orders_old", TAKES(restore_flags, DoctorOptions),
+     restore},
     {0},
 };

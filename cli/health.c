@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "cli/front.h"
 
+#include <stdio.h>
+
 #define PATIENCE_MS (10 * SECOND_MS)
 #define ANSWER_SIZE_MAX ((size_t)64 << 10)
 
@@ -31,15 +33,14 @@ static const char *address_to_dial(const char *listen, Arena *arena)
     return text_starts_with(listen, "[::]:") ? arena_printf(arena, "[::1]%s", port) : listen;
 }
 
-static Status check_health(const void *opaque, Error *err)
+static Status check_health(const void *opaque, Arena *arena, Error *err)
 {
     const HealthOptions *options = opaque;
-    SCOPED(arena_release) Arena arena = {0};
     // The certificate names the service and not this address, and nothing secret is sent.
     const HttpCall call = {.method = "GET",
-                           .url = arena_printf(&arena, "%s://%s/%s",
+                           .url = arena_printf(arena, "%s://%s/%s",
                                                options->tls_cert ? "https" : "http",
-                                               address_to_dial(options->listen, &arena),
+                                               address_to_dial(options->listen, arena),
                                                options->alive ? "healthz" : "readyz"),
                            .timeouts = {PATIENCE_MS, PATIENCE_MS, PATIENCE_MS},
                            .answer_max = ANSWER_SIZE_MAX,
@@ -47,7 +48,7 @@ static Status check_health(const void *opaque, Error *err)
                            .unverified = true};
     HttpClient *http = http_client_open(NULL);
     HttpAnswer answer;
-    const Status status = http_client_call(http, &call, &arena, &answer, err);
+    const Status status = http_client_call(http, &call, arena, &answer, err);
     http_client_close(http);
     if (status != OK) // Docker reserves the exit status that ERR_INVALID would give.
         return FAIL(err, ERR_IO, "cannot reach %s: %s", call.url, err->message);

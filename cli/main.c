@@ -1,59 +1,34 @@
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands.h"
+#include "cli/manual.h"
+#include "cli/names.h"
+#include "cli/screen.h"
 
 #include <stdlib.h>
 
-static const Command *const families[] = {serve_commands, health_commands, stream_commands,
-                                          recover_commands, doctor_commands};
-
-static bool starts_with_word(const char *name, const char *word)
-{
-    const size_t size = strlen(word);
-    return strncmp(name, word, size) == 0 && (!name[size] || name[size] == ' ');
-}
-
-// Those that start with `word`, or with NULL all. Returns whether there are any.
-static bool print_commands(const char *word, FILE *out)
-{
-    bool has_any = false;
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const Command *command = families[i]; command->name; command++) {
-            if (word && !starts_with_word(command->name, word))
-                continue;
-            fprintf(out, "  %-16s %s\n", command->name, command->summary);
-            has_any = true;
-        }
-    }
-    return has_any;
-}
-
-static void print_usage(FILE *out)
-{
-    fputs("frazil: an Apache Iceberg REST catalog that keeps its tables in shape.\n\n"
-          "Usage: frazil COMMAND [flags]\n\nCommands:\n",
-          out);
-    print_commands(NULL, out);
-    fputs("  help             Show this, or with a command's name, its flags\n"
-          "  --version        Show the version\n",
-          out);
-}
-
-static const Command *find_command(char *const *words)
-{
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const Command *command = families[i]; command->name; command++) {
-            const char *space = strchr(command->name, ' ');
-            if (starts_with_word(command->name, words[0]) && !strchr(words[0], ' ') &&
-                (!space || text_equal(space + 1, words[1])))
-                return command;
-        }
-    }
-    return NULL;
-}
-
 static int refuse_command(char *const *words)
 {
-    fprintf(stderr, "frazil: unknown command \"%s\"; try `frazil help`\n", words[0]);
+    SCOPED(arena_release) Arena scratch = {0};
+    const Sections all = commands_all(&scratch);
+    const bool has_second = words[1] && *words[1] != '-';
+    Guess one = {.typed = words[0]};
+    Guess two = {.typed = has_second ? arena_printf(&scratch, "%s %s", words[0], words[1]) : ""};
+    for (size_t i = 0; i < all.count; i++) {
+        for (size_t j = 0; j < all.items[i].commands.count; j++) {
+            const char *name = all.items[i].commands.items[j]->name;
+            guess_consider(&one, text_split(name, ' ', &scratch).items[0]);
+            if (strchr(name, ' '))
+                guess_consider(&two, name);
+        }
+    }
+    const Guess *guess = two.best ? &two : &one;
+    if (!two.best && manual_print_family(words[0], stderr))
+        return EXIT_USAGE;
+    if (guess->best)
+        screen_say(stderr, "frazil: unknown command \"%s\": did you mean `frazil %s`?",
+                   guess->typed, guess->best);
+    else
+        screen_say(stderr, "frazil: unknown command \"%s\"; try `frazil help`", words[0]);
     return EXIT_USAGE;
 }
 
@@ -64,12 +39,12 @@ static bool asks_for_help(const char *argument)
 
 static int show_help(char *const *words)
 {
-    const Command *command = *words ? find_command(words) : NULL;
+    const Command *command = commands_find(words);
     if (command)
-        command_print_help(command, stdout);
+        manual_print_command(command, stdout);
     else if (!*words)
-        print_usage(stdout);
-    else if (!print_commands(*words, stdout))
+        manual_print_overview(stdout);
+    else if (!manual_print_family(*words, stdout))
         return refuse_command(words);
     return EXIT_SUCCESS;
 }
@@ -81,20 +56,20 @@ static int run_command(const Command *command, char *const *arguments)
     Error err;
     Status status = command_parse(command, arguments, &arena, options, &err);
     if (status == OK)
-        status = command->run(options, &err);
-    if (status == OK)
-        return EXIT_SUCCESS;
-    fprintf(stderr, "frazil %s: %s\n", command->name, err.message);
-    if (status != ERR_INVALID)
-        return status == ERR_CORRUPT ? EXIT_PROBLEMS : EXIT_FAILURE;
-    fprintf(stderr, "Try `frazil help %s`.\n", command->name);
-    return EXIT_USAGE;
+        status = command->run(options, &arena, &err);
+    if (status == OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = FAIL(&err, ERR_IO, "cannot write to standard output");
+    if (status != OK)
+        screen_say(stderr, "frazil %s: %s", command->name, err.message);
+    if (status == ERR_INVALID)
+        fprintf(stderr, "Try `frazil help %s`.\n", command->name);
+    return exit_code_of(command, status);
 }
 
 int main(int argc, char **argv)
 {
     if (argc < 2) {
-        print_usage(stderr);
+        manual_print_overview(stderr);
         return EXIT_USAGE;
     }
     if (text_equal(argv[1], "--version")) {
@@ -103,12 +78,11 @@ int main(int argc, char **argv)
     }
     if (text_equal(argv[1], "help") || asks_for_help(argv[1]))
         return show_help(argv + 2);
-    for (int i = 2; i < argc; i++) {
+    for (int i = 2; i < argc && !text_equal(argv[i], "--"); i++) {
         if (asks_for_help(argv[i]))
             return show_help(argv + 1);
     }
-    const Command *command = find_command(argv + 1);
-    if (command)
-        return run_command(command, argv + (strchr(command->name, ' ') ? 3 : 2));
-    return print_commands(argv[1], stderr) ? EXIT_USAGE : refuse_command(argv + 1);
+    const Command *command = commands_find(argv + 1);
+    return command ? run_command(command, argv + 1 + command_word_count(command))
+                   : refuse_command(argv + 1);
 }

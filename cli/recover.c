@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/screen.h"
 #include "server/db/files.h"
 #include "storage/store/location.h"
 
@@ -28,7 +29,7 @@ typedef struct RecoverOptions {
     {"s3-endpoint", "URL", FLAG_TEXT, MEMBER(server.s3_endpoint), NULL, AS_IN_SERVE},              \
     {"s3-region", "REGION", FLAG_TEXT, MEMBER(server.s3_region), NULL, AS_IN_SERVE},               \
     {"s3-credentials", "SOURCE", FLAG_TEXT, MEMBER(s3_credentials), "environment", AS_IN_SERVE},   \
-    {"dry-run", NULL, FLAG_SWITCH, MEMBER(dry_run), NULL, "Only report what it would do."}
+    DRY_RUN_FLAG(MEMBER(dry_run))
 // clang-format on
 
 static const Flag backup_flags[] = {FILE_OPERAND, DATABASE_FLAGS};
@@ -40,24 +41,22 @@ static const Flag rebuild_flags[] = {
      "Which catalog, where several have used the warehouse."},
 };
 
-static Status backup(const void *opaque, Error *err)
+static Status backup(const void *opaque, Arena *arena, Error *err)
 {
     const RecoverOptions *options = opaque;
-    SCOPED(arena_release) Arena arena = {0};
     const char *database = options->server.catalog_db
                                ? options->server.catalog_db
-                               : location_join(options->server.data_dir, DATABASE_NAME, &arena);
+                               : location_join(options->server.data_dir, DATABASE_NAME, arena);
     TRY(db_file_check_absent(options->file, err));
-    const char *draft = db_file_draft(options->file, &arena);
+    const char *draft = db_file_draft(options->file, arena);
     TRY(db_file_copy(database, draft, err));
     TRY(db_file_install(draft, options->file, err));
     printf("Backed up %s to %s\n", database, options->file);
     return OK;
 }
 
-static Status recover(const RecoverOptions *options, Recovery recovery, Error *err)
+static Status recover(const RecoverOptions *options, Recovery recovery, Arena *arena, Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
     ServerOptions server = options->server;
     Outcomes outcomes = {0};
     server.s3_instance_credentials = text_equal(options->s3_credentials, "instance");
@@ -65,14 +64,13 @@ static Status recover(const RecoverOptions *options, Recovery recovery, Error *e
         return FAIL(err, ERR_INVALID, "--s3-credentials is environment or instance, not \"%s\"",
                     options->s3_credentials);
     recovery.dry_run = options->dry_run;
-    const Status status = server_recover(&server, recovery, &arena, &outcomes, err);
+    const Status status = server_recover(&server, recovery, arena, &outcomes, err);
     TRY(status == ERR_CORRUPT ? ERR_IO : status); // That code would say that the catalog was made.
     size_t open = 0;
     for (size_t i = 0; i < outcomes.count; i++) {
         const Outcome *outcome = &outcomes.items[i];
-        command_print_line(arena_printf(&arena, "%-9s %s%s%s", outcome->verdict, outcome->subject,
-                                        outcome->detail ? ": " : "",
-                                        outcome->detail ? outcome->detail : ""));
+        screen_say(stdout, "%-9s %s%s%s", outcome->verdict, outcome->subject,
+                   outcome->detail ? ": " : "", outcome->detail ? outcome->detail : "");
         open += outcome->needs_attention;
     }
     puts(recovery.dry_run
@@ -82,32 +80,31 @@ static Status recover(const RecoverOptions *options, Recovery recovery, Error *e
     return open ? FAIL(err, ERR_CORRUPT, "lines above that need your attention: %zu", open) : OK;
 }
 
-static Status restore(const void *opaque, Error *err)
+static Status restore(const void *opaque, Arena *arena, Error *err)
 {
     const RecoverOptions *options = opaque;
-    return recover(options, (Recovery){.backup = options->file}, err);
+    return recover(options, (Recovery){.backup = options->file}, arena, err);
 }
 
-static Status rebuild(const void *opaque, Error *err)
+static Status rebuild(const void *opaque, Arena *arena, Error *err)
 {
     const RecoverOptions *options = opaque;
     const char *id = options->catalog_id;
     if (id && (strlen(id) != 16 || strspn(id, "0123456789abcdef") != 16))
         return FAIL(err, ERR_INVALID, "--catalog-id is 16 hex digits, not \"%s\"", id);
     return recover(options, (Recovery){.catalog_id = id ? (int64_t)strtoull(id, NULL, 16) : 0},
-                   err);
+                   arena, err);
 }
-
-#define TAKES(list) (list), COUNT_OF(list), sizeof(RecoverOptions)
 
 const Command recover_commands[] = {
     {"backup", "Copy the catalog database to a new file, also while it is served",
-     "frazil backup /backups/monday.db --data-dir /var/lib/frazil", TAKES(backup_flags), backup},
+     "frazil backup /backups/monday.db --data-dir /var/lib/frazil",
+     TAKES(backup_flags, RecoverOptions), backup},
     {"restore", "Make the catalog from a backup, and catch up with the tables' markers",
      "frazil restore /backups/monday.db --data-dir /var/lib/frazil --warehouse s3://lake/tables",
-     TAKES(restore_flags), restore},
+     TAKES(restore_flags, RecoverOptions), restore},
     {"rebuild", "Make a lost catalog from the tables' markers alone",
      "frazil rebuild --data-dir /var/lib/frazil --warehouse s3://lake/tables --dry-run",
-     TAKES(rebuild_flags), rebuild},
+     TAKES(rebuild_flags, RecoverOptions), rebuild},
     {0},
 };

@@ -244,16 +244,15 @@ static Status serve_until_stopped(const ServeOptions *given, Server *server,
     return front_serve(front, listener, &api, err);
 }
 
-static Status serve(const void *opaque, Error *err)
+static Status serve(const void *opaque, Arena *arena, Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
     const ServeOptions *given = opaque;
     Front front;
     ServerOptions options;
     Listener listener;
-    TRY(front_prepare(&given->front, &arena, &front, err));
-    TRY(server_options(opaque, &arena, &options, err));
-    TRY(open_listener(opaque, &arena, &listener, err));
+    TRY(front_prepare(&given->front, arena, &front, err));
+    TRY(server_options(opaque, arena, &options, err));
+    TRY(open_listener(opaque, arena, &listener, err));
     Server *server = NULL;
     Status status = server_open(&options, &server, err);
     if (status == OK)

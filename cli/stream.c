@@ -1,16 +1,15 @@
 // `frazil stream …`
 #include "base/text.h"
-#include "cli/client.h"
+#include "cli/collection.h"
 
-#include <inttypes.h>
-
-#define STREAMS "/frazil/v1/streams"
+static const Collection streams = {"stream", "/frazil/v1/streams", "streams"};
 
 typedef struct StreamOptions {
     Client client;
     const char *name, *file, *brokers, *topic, *topic_pattern, *source_table, *table, *format, *key;
     const char *op, *dead_letter, *start, *batch_ms, *batch_bytes;
     Strings kafka, registry, options;
+    bool dry_run;
 } StreamOptions;
 
 #define MEMBER(name) offsetof(StreamOptions, name)
@@ -27,10 +26,11 @@ typedef struct StreamOptions {
 
 static const Flag list_flags[] = {CLIENT_FLAGS};
 static const Flag name_flags[] = {NAME_OPERAND, CLIENT_FLAGS};
+static const Flag delete_flags[] = {NAME_OPERAND, DRY_RUN_FLAG(MEMBER(dry_run)), CLIENT_FLAGS};
 static const Flag resume_flags[] = {NAME_OPERAND, START_FLAG, CLIENT_FLAGS};
 static const Flag create_flags[] = {
     NAME_OPERAND,
-    {"brokers", "HOST:PORT,…", FLAG_TEXT, MEMBER(brokers), NULL, "Kafka's bootstrap servers."},
+    {"brokers", "HOST:PORT,...", FLAG_TEXT, MEMBER(brokers), NULL, "Kafka's bootstrap servers."},
     {"topic", "TOPIC", FLAG_TEXT, MEMBER(topic), NULL, "The topic to read."},
     {"topic-pattern", "REGEX", FLAG_TEXT, MEMBER(topic_pattern), NULL,
      "Or all topics whose whole name matches. In --table, $1 to $9 stand for its groups."},
@@ -92,25 +92,24 @@ static Status put_start(json_t *body, const char *text, Arena *arena, Error *err
     return OK;
 }
 
-static Status create(const void *opaque, Error *err)
+static Status create(const void *opaque, Arena *arena, Error *err)
 {
     const StreamOptions *options = opaque;
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *body = json_give(json_object(), &arena);
+    json_t *body = json_give(json_object(), arena);
     if (options->file)
-        TRY(client_read_file(options->file, &arena, &body, err));
+        TRY(client_read_file(options->file, arena, &body, err));
     json_put_text(body, "name", options->name);
     json_put_text(body, "topic", options->topic);
     json_put_text(body, "topic-pattern", options->topic_pattern);
     json_put_text(body, "format", options->format);
     json_put_text(body, "op", options->op);
     if (options->key) {
-        const Strings key = text_split(options->key, ',', &arena);
+        const Strings key = text_split(options->key, ',', arena);
         json_put(body, "key", json_texts(&key));
     }
     Strings brokers = {0};
     if (options->brokers)
-        VEC_PUSH(&arena, brokers, arena_printf(&arena, "bootstrap.servers=%s", options->brokers));
+        VEC_PUSH(arena, brokers, arena_printf(arena, "bootstrap.servers=%s", options->brokers));
     TRY(client_put_pairs(body, "kafka", brokers, err));
     TRY(client_put_pairs(body, "kafka", options->kafka, err));
     TRY(client_put_pairs(body, "schema-registry", options->registry, err));
@@ -120,80 +119,64 @@ static Status create(const void *opaque, Error *err)
     TRY(client_put_table(body, "dead-letter", options->dead_letter, err));
     TRY(client_put_number(body, "batch-ms", options->batch_ms, err));
     TRY(client_put_number(body, "batch-bytes", options->batch_bytes, err));
-    TRY(put_start(body, options->start, &arena, err));
-    return client_show(&options->client, "POST", STREAMS, body, err);
+    TRY(put_start(body, options->start, arena, err));
+    return collection_add(&options->client, &streams, body, arena, err);
 }
 
-static Status list(const void *client, Error *err)
+static Status list(const void *client, Arena *arena, Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *reply, *streams;
-    TRY(client_call(client, "GET", STREAMS, NULL, &arena, &reply, err));
-    TRY(json_need_array(reply, "streams", &streams, err));
-    printf("%-24s %-8s %12s  %s\n", "NAME", "STATE", "LAG", "REASON");
-    for (size_t i = 0; i < json_array_size(streams); i++) {
-        const json_t *stream = json_array_get(streams, i), *status = json_member(stream, "status");
-        const char *name, *state, *reason = "";
-        int64_t lag = -1;
-        TRY(json_need_string(stream, "name", &name, err));
-        TRY(json_need_string(status, "state", &state, err));
-        TRY(json_maybe_string(status, "reason", &reason, err));
-        TRY(json_maybe_int64(status, "lag", &lag, err));
-        char *shown = arena_strdup(&arena, reason); // It may quote a record.
-        for (char *at = shown; *at; at++)
-            *at = (char)((unsigned char)*at < ' ' ? ' ' : *at);
-        printf("%-24s %-8s %12s  %s\n", name, state,
-               lag < 0 ? "?" : arena_printf(&arena, "%" PRId64, lag), shown);
-    }
-    return OK;
+    static const ShownColumn columns[] = {
+        {"NAME", "name"},   {"STATE", "status.state"},   {"LAG", "status.lag"},
+        {"TABLE", "table"}, {"REASON", "status.reason"}, {0}};
+    return collection_list(client, &streams, streams.path, columns, arena, err);
 }
 
-static Status act(const StreamOptions *options, const char *method, const char *pattern, Error *err)
+static Status act(const StreamOptions *options, const char *method, const char *tail, Arena *arena,
+                  Error *err)
 {
-    SCOPED(arena_release) Arena arena = {0};
-    json_t *body = options->start ? json_give(json_object(), &arena) : NULL;
+    json_t *body = options->start ? json_give(json_object(), arena) : NULL;
     if (body)
-        TRY(put_start(body, options->start, &arena, err));
-    return client_show(&options->client, method, client_path(pattern, options->name, &arena), body,
-                       err);
+        TRY(put_start(body, options->start, arena, err));
+    const Member stream = {&options->client, &streams, options->name};
+    return member_show(&stream, method, tail, body, arena, err);
 }
 
-static Status show(const void *options, Error *err)
+static Status show(const void *options, Arena *arena, Error *err)
 {
-    return act(options, "GET", STREAMS "/%s", err);
+    return act(options, "GET", "", arena, err);
 }
 
-static Status pause_it(const void *options, Error *err)
+static Status pause_it(const void *options, Arena *arena, Error *err)
 {
-    return act(options, "POST", STREAMS "/%s/pause", err);
+    return act(options, "POST", "/pause", arena, err);
 }
 
-static Status resume(const void *options, Error *err)
+static Status resume(const void *options, Arena *arena, Error *err)
 {
-    return act(options, "POST", STREAMS "/%s/resume", err);
+    return act(options, "POST", "/resume", arena, err);
 }
 
-static Status delete_it(const void *options, Error *err)
+static Status delete_it(const void *opaque, Arena *arena, Error *err)
 {
-    return act(options, "DELETE", STREAMS "/%s", err);
+    const StreamOptions *options = opaque;
+    return member_delete(&(Member){&options->client, &streams, options->name}, options->dry_run,
+                         arena, err);
 }
-
-#define TAKES(list) (list), COUNT_OF(list), sizeof(StreamOptions)
 
 const Command stream_commands[] = {
     {"stream create", "Feed a table from Kafka, or from another table",
      "frazil stream create orders --brokers localhost:9092 --topic shop.public.orders "
      "--format debezium --table shop.orders",
-     TAKES(create_flags), create},
+     TAKES(create_flags, StreamOptions), create},
     {"stream list", "List the streams, with their state and lag", "frazil stream list",
-     TAKES(list_flags), list},
-    {"stream show", "Show a stream and its status", "frazil stream show orders", TAKES(name_flags),
-     show},
+     TAKES(list_flags, StreamOptions), list},
+    {"stream show", "Show a stream and its status", "frazil stream show orders",
+     TAKES(name_flags, StreamOptions), show},
     {"stream pause", "Stop a stream until it is resumed", "frazil stream pause orders",
-     TAKES(name_flags), pause_it},
+     TAKES(name_flags, StreamOptions), pause_it},
     {"stream resume", "Run a stream that is paused or has failed",
-     "frazil stream resume orders --start 0:1043", TAKES(resume_flags), resume},
+     "frazil stream resume orders --start 0:1043", TAKES(resume_flags, StreamOptions), resume},
     {"stream delete", "Delete a stream, and leave its tables", "frazil stream delete orders",
-     TAKES(name_flags), delete_it},
+     TAKES(delete_flags, StreamOptions), delete_it},
     {0},
 };

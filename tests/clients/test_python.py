@@ -3,11 +3,9 @@
 import datetime
 import subprocess
 import sys
-import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pytest
@@ -16,9 +14,9 @@ from pyiceberg.exceptions import NoSuchTableError
 
 import frazil
 from tests.support.accounts import TOKENS, WITH_AUTH, User
+from tests.support.lossy import Lossy
 from tests.support.minio import free_port
 from tests.support.paths import ROOT
-from tests.support.server import Session
 from tests.support.tables import Subject, eventually
 
 NOON = datetime.datetime(2026, 3, 14, 12, tzinfo=datetime.UTC)
@@ -156,33 +154,9 @@ def test_a_feed_that_follows_outlasts_a_restart(start_server):
         assert ops([waiting.result(60)]) == [("+I", 2)]
 
 
-class Lossy(ThreadingHTTPServer):
-    """Passes requests on, and hangs up in place of the replies to so many writes."""
-
-    def __init__(self, server, losses):
-        proxy, self.losses = self, losses
-
-        class Handler(BaseHTTPRequestHandler):
-            def forward(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                reply = Session(server.url).request(
-                    self.command, self.path, data=body, headers=dict(self.headers)
-                )
-                proxy.losses -= bool(body)
-                if not body or proxy.losses < 0:
-                    self.send_response(reply.status_code)
-                    self.end_headers()
-                    self.wfile.write(reply.content)
-
-            do_GET = do_POST = forward
-
-        super().__init__(("127.0.0.1", 0), Handler)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-
 def test_a_write_whose_reply_is_lost_lands_once(server, namespace):
     with Lossy(server, losses=2) as proxy:
-        catalog = frazil.connect(uri=f"http://127.0.0.1:{proxy.server_port}").catalog
+        catalog = frazil.connect(uri=proxy.url).catalog
         assert (
             frazil.Client(catalog).table((namespace, "t")).upsert(rows(1), key="id").inserted == 1
         )
@@ -193,7 +167,6 @@ def test_a_write_whose_reply_is_lost_lands_once(server, namespace):
             impatient.upsert(rows(2))
         assert caught.value.idempotency_key in one_line(caught)
         assert impatient.upsert(rows(2), idempotency_key=caught.value.idempotency_key).inserted == 1
-        proxy.shutdown()
     assert Subject(server, namespace).status()["snapshots"] == 2
 
 

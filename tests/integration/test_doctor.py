@@ -56,7 +56,7 @@ def test_each_missing_file_is_named(server):
         assert file.name in doctor(engine.subject, 3)
         file.write_bytes(contents)
     doctor(engine.subject, 0)
-    assert "does not exist" in doctor(Subject(server, "no", "such"), 1)
+    assert "no table no.such" in doctor(Subject(server, "no", "such"), 4)
 
 
 def test_a_large_table_is_checked_against_one_listing(server):

@@ -436,15 +436,17 @@ def test_the_command_line(kafka, table, server):
     topic, brokers = kafka.new_topic(), kafka.settings["bootstrap.servers"]
     kafka.send(topic, numbered(0, 3))
     create = f"create cli --brokers {brokers} --topic {topic} --table {'.'.join(table.identifier)}"
-    assert json.loads(frazil(f"{create} --key n --start 0:1 --batch-ms 20"))["key"] == ["n"]
-    assert "already exists" in frazil(create, code=1)
-    eventually(lambda: json.loads(frazil("show cli"))["status"]["records"] == 2)
-    assert json.loads(frazil("pause cli"))["status"]["state"] == "paused"
+    assert json.loads(frazil(f"{create} --key n --start 0:1 --batch-ms 20 --json"))["key"] == ["n"]
+    assert "already exists" in frazil(create, code=7)
+    eventually(lambda: json.loads(frazil("show cli --json"))["status"]["records"] == 2)
+    assert json.loads(frazil("pause cli --json"))["status"]["state"] == "paused"
     assert ["cli", "paused"] in [line.split()[:2] for line in frazil("list").splitlines()]
     frazil("resume cli --start earliest")
     eventually(lambda: numbers(table) == [0, 1, 2])
-    assert frazil("delete cli") == ""
-    assert "Stream does not exist: cli" in frazil("show cli", code=1)
+    assert "did you mean cli?" in frazil("show cly", code=4)
+    assert frazil("delete cli --dry-run").startswith("Would delete stream cli\n")
+    assert frazil("delete cli") == "Deleted stream cli\n"
+    assert "Stream does not exist: cli" in frazil("show cli", code=4)
     assert "NAME is missing" in frazil("show", code=2)
 
 

@@ -15,11 +15,11 @@ def run_examples(folder: Path, port: int) -> None:
         environment = {"PATH": "/usr/bin:/bin"}
         return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
-    load, get, status = (
+    load, get = (
         json.loads(run("bash", "-c", line + " --silent --fail"))
         for line in re.findall(r"^curl .*", text, re.MULTILINE)
     )
-    assert (load["inserted"], get["item"], status["rows"]) == (10, "Ice skates", 10)
+    assert (load["inserted"], get["item"]) == (10, "Ice skates")
     (script,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     printed = run(sys.executable, "-c", script)
     assert "Ice skates" in printed and "Sledge" not in printed
