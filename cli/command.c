@@ -22,8 +22,13 @@ const Flag *command_flag(const Command *command, Bytes name)
     return NULL;
 }
 
-const char *flag_variable(const Flag *flag, Arena *arena)
+const char *flag_variable(const Command *command, const Flag *flag, Arena *arena)
 {
+    // Kafka's and the registry's settings hold secrets, and a dry run does no harm.
+    const Flag *common = command_flag(command, bytes_of(SERVER_FLAG));
+    if (common && flag < common && !text_equal(flag->name, "kafka") &&
+        !text_equal(flag->name, "schema-registry") && !text_equal(flag->name, "dry-run"))
+        return NULL;
     char *name = arena_printf(arena, "FRAZIL_%s", flag->name);
     for (char *at = name; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
@@ -44,9 +49,9 @@ static Status set_flag(const Flag *flag, const char *value, Arena *arena, void *
     return OK;
 }
 
-static Status read_variable(const Flag *flag, Arena *arena, const char **out, Error *err)
+static Status read_variable(const Flag *flag, const char *name, Arena *arena, const char **out,
+                            Error *err)
 {
-    const char *name = flag_variable(flag, arena);
     if (!text_equal(flag->value_name, "FILE"))
         return file_or_variable(name, arena, out, err);
     // Whoever sets FRAZIL_TLS_KEY_FILE means the key's file, and not a file with its path.
@@ -56,14 +61,16 @@ static Status read_variable(const Flag *flag, Arena *arena, const char **out, Er
     return OK;
 }
 
-static Status set_unnamed_flag(const Flag *flag, Arena *arena, void *options, Error *err)
+static Status set_unnamed_flag(const Flag *flag, const char *variable, Arena *arena, void *options,
+                               Error *err)
 {
     if (flag->kind == FLAG_OPERAND)
         return FAIL(err, ERR_INVALID, "%s is missing", flag->value_name);
     if (flag->kind == FLAG_OPERANDS)
         return OK;
-    const char *value;
-    TRY(read_variable(flag, arena, &value, err));
+    const char *value = NULL;
+    if (variable)
+        TRY(read_variable(flag, variable, arena, &value, err));
     if (!value || !*value)
         value = flag->fallback;
     if (!value)
@@ -135,9 +142,14 @@ Status command_parse(const Command *command, char *const *arguments, Arena *aren
         TRY(set_flag(flag, value, arena, options, err));
         named[flag - command->flags] = true;
     }
-    for (size_t i = 0; i < command->flag_count; i++)
-        if (!named[i])
-            TRY(set_unnamed_flag(&command->flags[i], arena, options, err));
+    // A token outranks a credential, but a variable must not outrank a flag.
+    const Flag *credential = command_flag(command, bytes_of("credential"));
+    const bool is_caller_named = credential && named[credential - command->flags];
+    for (size_t i = 0; i < command->flag_count; i++) {
+        const Flag *flag = &command->flags[i];
+        if (!named[i] && !(is_caller_named && text_equal(flag->name, "token")))
+            TRY(set_unnamed_flag(flag, flag_variable(command, flag, arena), arena, options, err));
+    }
     return OK;
 }
 

@@ -45,7 +45,8 @@ extern const Command serve_commands[], health_commands[], table_commands[], row_
     doctor_commands[], manual_commands[], completion_commands[];
 
 bool flag_is_operand(const Flag *flag);
-const char *flag_variable(const Flag *flag, Arena *arena);
+// NULL for a flag that says what one call to a server does, which a stray variable must not change.
+const char *flag_variable(const Command *command, const Flag *flag, Arena *arena);
 const Flag *command_flag(const Command *command, Bytes name); // Not an operand; or NULL.
 
 // Fills zeroed options from the arguments, then the environment (NAME_FILE, then NAME), then the

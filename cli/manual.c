@@ -6,8 +6,9 @@
 
 #define TAGLINE "an Apache Iceberg REST catalog that keeps its tables in shape"
 #define ON_VARIABLES                                                                               \
-    "Each flag has a variable: --ca-file is FRAZIL_CA_FILE. With _FILE added, it names a file "    \
-    "that holds the value."
+    "The common flags, --dry-run, --kafka, --schema-registry and the flags of commands that call " \
+    "no server have variables: --ca-file is FRAZIL_CA_FILE. Put ; between the values of a "        \
+    "repeatable flag. With _FILE added, a variable names a file that holds the value."
 
 static const char *usage_of(const Command *command, Arena *arena)
 {
@@ -26,10 +27,9 @@ static const char *form_of(const Flag *flag, Arena *arena)
 
 static const char *meaning_of(const Flag *flag, Arena *arena)
 {
-    return arena_printf(
-        arena, "%s%s%s%s", flag->help, flag->fallback ? " Default: " : "",
-        flag->fallback ? flag->fallback : "",
-        flag->kind == FLAG_LIST ? " Repeatable; in the variable, put ; between values." : "");
+    return arena_printf(arena, "%s%s%s%s", flag->help, flag->fallback ? " Default: " : "",
+                        flag->fallback ? flag->fallback : "",
+                        flag->kind == FLAG_LIST ? " Repeatable." : "");
 }
 
 // The commands of two words get one line for each first word.
@@ -90,12 +90,16 @@ void manual_print_command(const Command *command, FILE *out)
         const Flag *flag = &command->flags[i];
         if (flag_is_operand(flag))
             continue;
-        fprintf(out, "%s  %s  (%s)\n      %s\n", title, form_of(flag, &scratch),
-                flag_variable(flag, &scratch), meaning_of(flag, &scratch));
+        const char *variable = flag_variable(command, flag, &scratch);
+        fprintf(out, "%s  %s%s\n      %s\n", title, form_of(flag, &scratch),
+                variable ? arena_printf(&scratch, "  (%s)", variable) : "",
+                meaning_of(flag, &scratch));
         title = "";
     }
     if (!*title)
-        fputs("\nA variable's name with _FILE added names a file that holds its value.\n", out);
+        fputs("\nA variable's name with _FILE added names a file that holds its value.\n"
+              "For a repeatable flag, put ; between the values.\n",
+              out);
     fprintf(out, "\nExample:\n  %s\n", command->example);
 }
 

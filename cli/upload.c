@@ -71,6 +71,8 @@ static void show_sent(void *body, size_t size)
 Status upload_send(const Target *target, const char *path, Bytes body, const char *key,
                    Arena *arena, json_t **out, Error *err)
 {
+    if (!key[strspn(key, " \t\v\f")]) // Such a header is not sent, so a resend would land again.
+        return FAIL(err, ERR_INVALID, "--idempotency-key is blank");
     HttpCall call = {
         .method = "POST", .url = path, .body = body, .on_sent = show_sent, .context = &body};
     VEC_PUSH(arena, call.headers, arena_printf(arena, "Idempotency-Key: %s", key));

@@ -289,7 +289,20 @@ def test_an_upload_whose_answer_is_lost_lands_once(frazil):
             frazil(f"append T - --server {proxy.url}", "id\n4\n", code=9),
         )[1]
     frazil(f"append T - --idempotency-key {key}", "id\n4\n")
+    assert "is blank" in frazil("append T - --idempotency-key ' '", "id\n5\n", code=2)
     assert frazil.subject.status()["rows"] == 4
+
+
+def test_a_stray_variable_does_not_change_what_a_command_does(guarded):
+    frazil = Shell(guarded).loaded()
+    stray = {"FRAZIL_IDEMPOTENCY_KEY": frazil.table, "FRAZIL_BRANCH": "x", "FRAZIL_PURGE": "1"}
+    for _ in range(2):
+        frazil("append T -", "id\n3\n", **stray)
+    assert frazil.subject.status()["rows"] == 4
+    assert frazil("drop T", FRAZIL_DRY_RUN="1", **stray).endswith("its files stay\n")
+    frazil(f"describe T --credential {shlex.quote(guarded.credential)}", FRAZIL_TOKEN="stale")
+    assert "FRAZIL_PURGE" not in frazil("help drop")
+    assert re.search("FRAZIL_KAFKA.*FRAZIL_SCHEMA_REGISTRY", frazil("help stream create"), re.S)
 
 
 def test_each_mistake_gets_a_line_that_says_what_to_do(guarded, minio):
@@ -337,7 +350,9 @@ def test_each_commands_example_has_its_own_flags_and_is_in_the_man_page(frazil):
     for name in names:
         usage, example = frazil(f"help {name}").split("\nExample:\n")
         assert f"frazil {name}" in example and example.strip() in page.stdout
-        assert all(f"\n  {flag} " in usage for flag in re.findall(r"--[a-z0-9-]+", example)), name
+        assert set(re.findall(r"--[a-z0-9-]+", example)) <= set(
+            re.findall(r"\n  (--\S+)", usage)
+        ), name
         assert name.split()[0] in manual
         if name.split()[-1] in ("delete", "drop", "clean", "compact", "run", "rollback", "revoke"):
             assert "--dry-run" in usage

@@ -1,6 +1,7 @@
 """The Python package, against a real server."""
 
 import datetime
+import io
 import subprocess
 import sys
 import uuid
@@ -168,6 +169,43 @@ def test_a_write_whose_reply_is_lost_lands_once(server, namespace):
         assert caught.value.idempotency_key in one_line(caught)
         assert impatient.upsert(rows(2), idempotency_key=caught.value.idempotency_key).inserted == 1
     assert Subject(server, namespace).status()["snapshots"] == 2
+
+
+def test_a_refusal_that_says_nothing_of_a_lost_reply_leaves_the_write_in_doubt(
+    server, namespace, monkeypatch
+):
+    catalog = server.catalog()
+    table, send = frazil.Client(catalog).table((namespace, "t")), catalog._session.request
+
+    def lose_the_reply(*words, **options):
+        send(*words, **options).close()
+        monkeypatch.setattr(catalog._session, "request", lambda *_, **__: from_a_proxy)
+        raise requests.ConnectionError
+
+    from_a_proxy = requests.Response()
+    from_a_proxy.status_code, from_a_proxy.raw = 404, io.BytesIO(b"No such service")
+    monkeypatch.setattr(catalog._session, "request", lose_the_reply)
+    with pytest.raises(frazil.OutcomeUnknownError):
+        table.upsert(rows(1), key="id")
+    assert Subject(server, namespace).get(1)
+    with pytest.raises(ValueError, match="idempotency key"):
+        table.upsert(rows(1), idempotency_key=" ")
+
+
+@pytest.mark.parametrize("consumer", [None, "c"])
+def test_a_feed_goes_on_after_an_error(start_server, consumer):
+    server = start_server()
+    table = frazil.Client(server.catalog(), retry_seconds=0).table("shop.orders")
+    table.upsert(rows(1), key="id")
+    table.upsert(rows(2))
+    feed = table.changes(consumer=consumer, max_commits=1)
+    assert ops([next(feed)]) == [("+I", 1)]
+    server.stop()
+    with pytest.raises(frazil.FrazilError):
+        next(feed)
+    server.start()
+    assert ops(feed) == [("+I", 2)]
+    assert ops(table.changes(feed.position, consumer=consumer)) == []
 
 
 def test_an_expired_token_is_renewed(start_server):

@@ -42,10 +42,17 @@ class Changes(Iterator[pa.RecordBatch]):
             self.position = self._join(consumer, branch, start)
         elif start == "current":  # As of now, and not of the first batch that is asked for.
             self.position = self._fetch(io.BytesIO(), wait_ms=0)
+        self._acked, self._ack_key = self.position, str(uuid.uuid4())
         self._batches = self._read()
 
     def __next__(self) -> pa.RecordBatch:
-        return next(self._batches)
+        try:
+            return next(self._batches)
+        except StopIteration:
+            raise
+        except BaseException:
+            self._batches = self._read()  # One that has failed would say that nothing is left.
+            raise
 
     def _join(self, name: str, branch: str | None, start: str) -> str:
         body = {"name": name, "from": start, "branch": branch or "main"}
@@ -75,14 +82,17 @@ class Changes(Iterator[pa.RecordBatch]):
                 yield batch
             self.position = end
 
+    def _ack(self) -> None:
+        if self._consumer and self.position != self._acked:
+            body = {"snapshot-id": self.position, "from": self._acked}
+            self._call("POST", f"{self._consumer}/ack", body=body, idempotency_key=self._ack_key)
+            self._acked, self._ack_key = self.position, str(uuid.uuid4())
+
     def _read(self) -> Iterator[pa.RecordBatch]:
+        self._ack()  # In case the last one failed.
         while True:
             start = self.position
             yield from self._read_step()
-            # The caller has come back for more, and so is done with the step.
-            if self._consumer and self.position != start:
-                body = {"snapshot-id": self.position, "from": start}
-                key = str(uuid.uuid4())
-                self._call("POST", f"{self._consumer}/ack", body=body, idempotency_key=key)
+            self._ack()  # The caller has come back for more, and so is done with the step.
             if not self._follow and (self.position == start or not self._query["max-commits"]):
                 return

@@ -1,6 +1,7 @@
 """Requests to frazil's own routes, over PyIceberg's session and so with its settings."""
 
 import random
+import re
 import shutil
 import time
 from collections.abc import Mapping
@@ -65,6 +66,13 @@ def _refusal(reply: requests.Response) -> errors.RefusedError:
     return kind(error["message"], reply.status_code, error.get("type", ""))
 
 
+def _settles(error: errors.FrazilError) -> bool:
+    """Whether frazil got as far as the idempotency key, and so speaks for earlier tries too."""
+    return (
+        isinstance(error, errors.RefusedError) and bool(error.type) and error.code not in (401, 403)
+    )
+
+
 class Transport:
     def __init__(self, catalog: RestCatalog, retry_seconds: float, timeout_seconds: float) -> None:
         self._catalog = catalog
@@ -87,6 +95,8 @@ class Transport:
 
         A body is Parquet or JSON. With `into`, the reply is asked for as Parquet, and put there.
         """
+        if idempotency_key and not re.fullmatch(r"[!-~][ -~]*", idempotency_key):
+            raise ValueError("An idempotency key is printable ASCII, and starts with no space")
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         options: dict[str, Any] = {"json": body}
         if isinstance(body, memoryview):
@@ -103,8 +113,8 @@ class Transport:
                 is_in_doubt |= failure.may_have_landed
                 deadline = deadline or time.monotonic() + self._retry_seconds
                 cause, gives_up = str(failure), time.monotonic() + pause > deadline
-            except errors.UnauthorizedError as refusal:  # It says nothing of an earlier try.
-                if not (is_in_doubt and idempotency_key):
+            except errors.FrazilError as refusal:
+                if not (is_in_doubt and idempotency_key) or _settles(refusal):
                     raise
                 cause, gives_up = str(refusal), True
             if gives_up and is_in_doubt and idempotency_key:
