@@ -33,7 +33,7 @@ TYPE_AND_TIME = """text => {
 
 def python_client(space: Workspace) -> Iterator[Row]:
     """an upsert of 100,000 rows through the Python package, against a prepared request"""
-    rows, size = space.scaled(1_000_000), space.scaled(100_000)
+    rows, size = space.scaled(2_000_000), space.scaled(100_000)
     ours: list[float] = []
     bare: list[float] = []
     with space.server() as server, Connection(server.port) as connection:

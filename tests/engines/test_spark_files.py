@@ -78,7 +78,8 @@ def test_frazil_works_on_every_type_as_java_writes_it(spark, server, version, la
 def test_row_groups_that_compaction_copies(spark, server, writer):
     """parquet-java's own reader, unlike Iceberg's, also skips pages by their index."""
     count, properties = 30_000, {"write.parquet.bloom-filter-enabled.column.v": "true"}
-    engine = new_table(server, 2, properties | {"write.parquet.page-row-limit": "1000"})
+    properties |= {"write.parquet.page-row-limit": "1000", "frazil.compact.encode-saving": "1"}
+    engine = new_table(server, 2, properties)
     subject, table = engine.subject, name(engine.subject)
     for first in (0, count):
         rows = [{"id": key, "v": f"v{key}"} for key in range(first, first + count)]
