@@ -34,9 +34,12 @@ static const Flag rotate_flags[] = {
     OPERAND(name, "NAME"),
     {"grace-ms", "N", FLAG_TEXT, MEMBER(grace_ms), "0",
      "How long the earlier secrets go on working."},
+    DRY_RUN_FLAG(MEMBER(dry_run)),
     CLIENT_FLAGS,
 };
-static const Flag membership_flags[] = {OPERAND(name, "NAME"), OPERAND(role, "ROLE"), CLIENT_FLAGS};
+static const Flag join_flags[] = {OPERAND(name, "NAME"), OPERAND(role, "ROLE"), CLIENT_FLAGS};
+static const Flag leave_flags[] = {OPERAND(name, "NAME"), OPERAND(role, "ROLE"),
+                                   DRY_RUN_FLAG(MEMBER(dry_run)), CLIENT_FLAGS};
 static const Flag list_grant_flags[] = {HOLDER_FLAGS("Only those of"), CLIENT_FLAGS};
 static const Flag create_grant_flags[] = {
     OPERAND(privilege, "read|write|manage"),
@@ -90,9 +93,20 @@ static Status show_principal(const void *options, Arena *arena, Error *err)
     return call_principal(options, "GET", "", arena, err);
 }
 
+static Status show_what_ends(const AccountOptions *options, Arena *arena, Error *err)
+{
+    const Member principal = named(options, &principals);
+    json_t *reply;
+    TRY(member_call(&principal, "GET", "", NULL, arena, &reply, err));
+    return show_outcome(&options->client, reply, "Would end the tokens of %s, and its secrets: %zu",
+                        options->name, json_array_size(json_member(reply, "secrets")));
+}
+
 static Status rotate(const void *opaque, Arena *arena, Error *err)
 {
     const AccountOptions *options = opaque;
+    if (options->dry_run)
+        return show_what_ends(options, arena, err);
     return call_principal(
         options, "POST", client_query("/rotate", "grace-ms", options->grace_ms, arena), arena, err);
 }
@@ -100,13 +114,8 @@ static Status rotate(const void *opaque, Arena *arena, Error *err)
 static Status revoke(const void *opaque, Arena *arena, Error *err)
 {
     const AccountOptions *options = opaque;
-    if (!options->dry_run)
-        return call_principal(options, "POST", "/revoke", arena, err);
-    const Member principal = named(options, &principals);
-    json_t *reply;
-    TRY(member_call(&principal, "GET", "", NULL, arena, &reply, err));
-    return show_outcome(&options->client, reply, "Would end the tokens of %s, and its secrets: %zu",
-                        options->name, json_array_size(json_member(reply, "secrets")));
+    return options->dry_run ? show_what_ends(options, arena, err)
+                            : call_principal(options, "POST", "/revoke", arena, err);
 }
 
 static Status join(const void *opaque, Arena *arena, Error *err)
@@ -119,8 +128,18 @@ static Status join(const void *opaque, Arena *arena, Error *err)
 static Status leave(const void *opaque, Arena *arena, Error *err)
 {
     const AccountOptions *options = opaque;
-    return call_principal(options, "DELETE", client_path("/roles/%s", options->role, arena), arena,
-                          err);
+    if (!options->dry_run)
+        return call_principal(options, "DELETE", client_path("/roles/%s", options->role, arena),
+                              arena, err);
+    const Member principal = named(options, &principals);
+    json_t *reply;
+    TRY(member_call(&principal, "GET", "", NULL, arena, &reply, err));
+    const json_t *held = json_member(reply, "roles");
+    bool has_role = false;
+    for (size_t i = 0; i < json_array_size(held); i++)
+        has_role |= text_equal(json_string_value(json_array_get(held, i)), options->role);
+    return show_outcome(&options->client, reply, "Would take %s from %s%s", options->role,
+                        options->name, has_role ? "" : ", which does not have it");
 }
 
 static Status delete_from(const Collection *collection, const AccountOptions *options, Arena *arena,
@@ -209,9 +228,9 @@ const Command account_commands[] = {
     {"principal revoke", "End all of a principal's secrets and tokens",
      "frazil principal revoke etl", WITH(delete_flags), revoke},
     {"principal join", "Give a principal a role", "frazil principal join etl loaders",
-     WITH(membership_flags), join},
+     WITH(join_flags), join},
     {"principal leave", "Take a role from a principal", "frazil principal leave etl loaders",
-     WITH(membership_flags), leave},
+     WITH(leave_flags), leave},
     {"principal delete", "Delete a principal, with its grants", "frazil principal delete etl",
      WITH(delete_flags), delete_principal},
     {"role create", "Make a role", "frazil role create loaders", WITH(name_flags), create_role},

@@ -132,6 +132,8 @@ static Status explain_silence(const Client *client, const HttpCall *call, const 
 Status client_send(const Client *client, HttpCall call, Arena *arena, HttpAnswer *out, Error *err)
 {
     const char *server = client->server;
+    if (strchr(server, '@')) // Messages quote the server, and would show a password with it.
+        return FAIL(err, ERR_INVALID, "--server holds a user name: use --credential ID:SECRET");
     const int size = (int)strlen(server) - text_ends_with(server, "/");
     call.url = arena_printf(arena, "%s%.*s%s", strstr(server, "://") ? "" : "http://", size, server,
                             call.url);

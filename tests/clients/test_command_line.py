@@ -261,10 +261,14 @@ def test_principals_roles_and_grants(guarded):
         f"role delete {role}",
         f"principal delete {name}",
         f"principal revoke {name}",
+        f"principal rotate {name}",
     ):
         assert frazil(f"{line} --dry-run").startswith("Would ")
+    leaving = f"principal leave {name} {role}"
+    assert frazil(f"{leaving} --dry-run") == f"Would take {role} from {name}\n"
     frazil("get T 1", **own)
-    frazil(f"principal leave {name} {role}")
+    frazil(leaving)
+    assert "does not have it" in frazil(f"{leaving} --dry-run")
     frazil("get T 1", code=5, **own)
 
     frazil(f"grant create write --principal {name} --namespace {frazil.namespace}")
@@ -310,6 +314,8 @@ def test_each_mistake_gets_a_line_that_says_what_to_do(guarded, minio):
     down = frazil(f"upsert T - --server 127.0.0.1:{free_port()}", "id\n1\n", code=6)
     assert "start the server with `frazil serve`, or name another with --server" in down
     assert "check --server" in frazil(f"list --server {minio.endpoint}", code=1)
+    inside = frazil(f"list --server http://me:hunter2@127.0.0.1:{free_port()}", code=2)
+    assert "use --credential" in inside and "hunter2" not in inside
     assert "give --credential ID:SECRET" in frazil("list", code=5, FRAZIL_CREDENTIAL="")
     assert "check --token" in frazil("list --token nonsense", code=5)
     frazil(f"list --token {User(guarded).token}")
