@@ -62,14 +62,15 @@ def rows(space: Workspace) -> Iterator[Row]:
 
     def measure(count: int) -> Costs:
         costs, schema = Costs(), accounts.SCHEMA.model_copy(update={"identifier_field_ids": []})
-        with space.server() as server, Connection(server.port) as connection:
+        with space.server() as server:
             optional = [f.model_copy(update={"required": False}) for f in schema.fields]
             table = create_table(server, "large", type(schema)(*optional), SERVICES_OFF)
             add_files(table, space.files("scaling", write)[: count // step])
             with table.update_schema(allow_incompatible_changes=True) as change:
                 change.update_column("id", required=True).set_identifier_fields("id")
             batches = accounts.update_batches(space, count, space.scaled(10_000), RUNS)
-            with watch_memory(server) as peak:
+            # Connected only now: the server ends a connection that stays silent for that long.
+            with watch_memory(server) as peak, Connection(server.port) as connection:
                 with timed(costs.whole.setdefault("build the index", [])):
                     job = connection.call("POST", route(table, "services/index?wait=true"))
                 expect_equal(f"the state of {job}", job["state"], "completed")
@@ -81,7 +82,8 @@ def rows(space: Workspace) -> Iterator[Row]:
                     with timed(costs.each.setdefault("look up a key", [])):
                         row = connection.call("GET", route(table, f"rows/{key}"))
                     expect_equal("the key found", row["id"], key)
-            expect_equal("live rows", connection.call("GET", route(table, "status"))["rows"], count)
+                status = connection.call("GET", route(table, "status"))
+            expect_equal("live rows", status["rows"], count)
         costs.heap = peak.anonymous
         return costs
 
