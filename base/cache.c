@@ -30,7 +30,7 @@ struct Cache {
     size_t bucket_count, item_count;
     TAILQ_HEAD(, Item) by_use; // Least recent first.
     struct Passing brief, outsize;
-    size_t size, budget, outsize_count;
+    size_t size, brief_size, budget, outsize_count;
 };
 
 Cache *cache_open(size_t budget)
@@ -90,6 +90,7 @@ static void unlink_key(Cache *cache, Bytes key, uint64_t hash, Item **removed)
         TAILQ_REMOVE(item->list, item, passing);
     cache->outsize_count -= item->list == &cache->outsize;
     cache->size -= item->size;
+    cache->brief_size -= item->list == &cache->brief ? item->size : 0;
     cache->item_count--;
     item->next_in_bucket = *removed;
     *removed = item;
@@ -131,6 +132,8 @@ static const Item *next_to_go(const Cache *cache, const Item *added)
         return outsize;
     if (cache->size + added->size <= cache->budget)
         return NULL;
+    if (cache->brief_size > cache->budget / 2)
+        return brief;
     const Item *oldest = TAILQ_FIRST(&cache->by_use);
     while (oldest && oldest->list == &cache->outsize) // Its going would make no room.
         oldest = TAILQ_NEXT(oldest, by_use);
@@ -184,6 +187,7 @@ void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle
         link_to_bucket(cache, item);
         note_use(cache, item);
         cache->size += item->size;
+        cache->brief_size += item->list == &cache->brief ? item->size : 0;
         cache->item_count++;
         cache->outsize_count += item->list == &cache->outsize;
     }

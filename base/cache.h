@@ -16,5 +16,6 @@ const void *cache_get(Cache *cache, Bytes key, Arena *arena);
 void cache_put(Cache *cache, Bytes key, const void *object);
 // The same for what describes one file, which may soon be replaced with nobody telling the cache.
 // A later put drops it once it has been unused for `idle_ms`, which should be the same for all.
+// Beyond half the budget, such objects push out only each other.
 void cache_put_briefly(Cache *cache, Bytes key, const void *object, int64_t idle_ms);
 void cache_remove(Cache *cache, Bytes key);

@@ -194,6 +194,7 @@ Status draft_store(Draft *draft, Error *err)
     Status status = metadata_save(draft->catalog->storage.store, draft->metadata, err);
     if (status == OK)
         status = store_flush(draft->catalog->storage.store, err);
+    store_forget(draft->catalog->storage.store, draft->metadata->file); // The table cache has it.
     // Whatever became of the files, the pointer has not moved.
     return status == ERR_OUTCOME_UNKNOWN || status == ERR_EXISTS ? ERR_IO : status;
 }

@@ -97,8 +97,10 @@ static Status evolve(Attempt *attempt, const Metadata *metadata, Arena *arena, c
 static Status open_head(const Attempt *attempt, const Catalog *catalog, const Metadata *metadata,
                         Arena *arena, TableView *out, Error *err)
 {
-    return view_open(&catalog->storage, metadata,
-                     metadata_head(metadata, attempt->pendings[0]->branch), arena, out, err);
+    const Storage storage = {store_recalling(catalog->storage.store, arena),
+                             catalog->storage.cache};
+    return view_open(&storage, metadata, metadata_head(metadata, attempt->pendings[0]->branch),
+                     arena, out, err);
 }
 
 static Status make_change(Attempt *attempt, const Output *output, Arena *arena, Error *err)

@@ -302,39 +302,34 @@ static Status record(Txn *txn, const Due *due, Error *err)
         NULL, err);
 }
 
-// Writes some of the markers that are due by then, for subjects after *after, and moves that on;
-// at the end, to NULL.
-static Status mark_batch(Catalog *catalog, int64_t due_ms, const char **after, Arena *arena,
-                         Error *err)
+// Writes the markers of up to BATCH_SIZE rows that read_due() gave.
+static Status mark_batch(Catalog *catalog, const DbValue *const *rows, size_t count, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Batch *batch = ARENA_NEW(&scratch, Batch);
-    DbRows rows;
     batch->catalog = catalog;
-    TRY(db_read(catalog->db,
-                SQL("SELECT uuid, location, change, failures FROM markers"
-                    " WHERE due_ms <= $1 AND uuid || '' > $2 ORDER BY uuid || '' LIMIT $3",
-                    db_int(due_ms), db_text(*after), db_int(BATCH_SIZE)),
-                &scratch, &rows, err)); // The || keeps it to the index of times.
-    *after =
-        rows.count == BATCH_SIZE ? arena_strdup(arena, rows.items[rows.count - 1][0].text) : NULL;
-    if (!rows.count)
-        return OK;
     TRY(scribe_read_lineage(catalog->db, &batch->lineage, err));
-    for (size_t i = 0; i < rows.count; i++) {
-        const DbValue *row = rows.items[i];
-        batch->items[i] = (Due){.subject = row[0].text,
-                                .home = row[1].text,
-                                .change = row[2].integer,
-                                .failures = row[3].integer};
+    for (size_t i = 0; i < count; i++) {
+        batch->items[i] = (Due){.subject = rows[i][0].text,
+                                .home = rows[i][1].text,
+                                .change = rows[i][2].integer,
+                                .failures = rows[i][3].integer};
         arena_tie(&batch->items[i].arena, &scratch);
     }
-    TRY(parallel_for_io(rows.count, mark_one, batch, err));
+    TRY(parallel_for_io(count, mark_one, batch, err));
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));
-    for (size_t i = 0; i < rows.count; i++)
+    for (size_t i = 0; i < count; i++)
         TRY(record(&txn, &batch->items[i], err));
     return txn_commit(&txn, err);
+}
+
+static Status read_due(Db *db, int64_t due_ms, Arena *arena, DbRows *out, Error *err)
+{
+    return db_read(db,
+                   SQL("SELECT uuid, location, change, failures FROM markers WHERE due_ms <= $1",
+                       db_int(due_ms)),
+                   arena, out, err);
 }
 
 static Status is_behind(Source source, const char *uuid, bool *out, Error *err)
@@ -445,12 +440,14 @@ static Status catch_up(Scribe *scribe, bool is_last, Error *err)
     const int64_t started_ms = clock_steady_ms();
     TRY(check_current(scribe, err));
     TRY(take_in(catalog->db, err));
-    for (const char *after = ""; after;) {
+    DbRows due;
+    TRY(read_due(catalog->db, is_last ? NEVER_MS : clock_now_ms(), &scratch, &due, err));
+    for (size_t first = 0; first < due.count; first += BATCH_SIZE) {
         if (!is_last && rest(scribe, 0))
             return OK;
         if (is_last && clock_steady_ms() - started_ms > FLUSH_MS)
             return FAIL(err, ERR_UNAVAILABLE, "some wait for the next start");
-        TRY(mark_batch(catalog, is_last ? NEVER_MS : clock_now_ms(), &after, &scratch, err));
+        TRY(mark_batch(catalog, due.items + first, MIN(BATCH_SIZE, due.count - first), err));
     }
     if (!is_last)
         TRY(dropped_list_spent(catalog->db, &scratch, &spent, err));

@@ -14,7 +14,8 @@
 typedef struct Bin {
     int32_t spec_id;
     bool deletes;
-    size_t small_manifests; // Of this kind, in the parent.
+    size_t small_manifests; // Of this kind, in the parent,
+    int64_t merged_size;    // and the bytes of those that are being merged.
     ContentFiles entries;
     int64_t size;
     size_t entries_each; // Not 0 if it is being regrouped, and so gathers all its entries first.
@@ -166,9 +167,12 @@ static Status carry_manifests(Builder *builder, const FileSet *files, Error *err
         const ManifestFile *listed = &files->list.items[i];
         const Manifest *manifest = files->manifests[i];
         Bin *bin = bin_for(builder, listed->spec_id, listed->holds_deletes);
+        // One full manifest's worth, the newest first, so that no writer pays for a whole table.
         const bool merges =
             is_mergeable(builder, listed) &&
-            (int64_t)bin->small_manifests + 1 >= builder->settings.manifest_merge_min_count;
+            (int64_t)bin->small_manifests + 1 >= builder->settings.manifest_merge_min_count &&
+            listed->size <= builder->settings.manifest_target_size - bin->merged_size;
+        bin->merged_size += merges ? listed->size : 0;
         if (merges || map_has(&builder->regrouped, bytes_of(listed->path)) ||
             loses_a_file(builder, manifest)) {
             TRY(make_room(builder, bin, listed->size, err));

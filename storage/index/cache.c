@@ -19,8 +19,10 @@
 
 typedef struct CachedTable {
     char name[NAME_SIZE + 1]; // First, so that a name can stand for a table in the tree.
-    TAILQ_ENTRY(CachedTable) link;
+    TAILQ_ENTRY(CachedTable) link, loaded_link;
     size_t users;
+    int64_t size;   // Its share of the totals,
+    size_t mapped;  // which is not 0 exactly while it is listed as loaded.
     bool forgotten; // It is in neither the tree nor the list, and its last user removes it.
     TableIndex index;
 } CachedTable;
@@ -37,6 +39,9 @@ struct Indexes {
     pthread_mutex_t mutex;
     void *by_name;                    // A tree for tsearch().
     TAILQ_HEAD(, CachedTable) by_use; // The least recently used first.
+    TAILQ_HEAD(, CachedTable) loaded; // Likewise.
+    int64_t size; // Totals as of each table's last call, so that no call walks all tables.
+    size_t mapped;
 };
 
 Status indexes_open(const char *folder, int64_t budget, Indexes **out, Error *err)
@@ -48,6 +53,7 @@ Status indexes_open(const char *folder, int64_t budget, Indexes **out, Error *er
     indexes->limits = INDEX_LIMITS_DEFAULT;
     pthread_mutex_init(&indexes->mutex, NULL);
     TAILQ_INIT(&indexes->by_use);
+    TAILQ_INIT(&indexes->loaded);
     *out = indexes;
     return OK;
 }
@@ -106,7 +112,7 @@ static bool is_table_name(const char *name)
            name[UUID_TEXT_SIZE] == '.';
 }
 
-// These three need the mutex.
+// These four need the mutex.
 static CachedTable *find_table(const Indexes *indexes, const char *name)
 {
     CachedTable **found = tfind(name, &indexes->by_name, compare_names);
@@ -124,8 +130,21 @@ static CachedTable *add_table(Indexes *indexes, const char *name)
     return table;
 }
 
+static void count_table(Indexes *indexes, CachedTable *table, int64_t size, size_t mapped)
+{
+    if (table->mapped)
+        TAILQ_REMOVE(&indexes->loaded, table, loaded_link);
+    if (mapped)
+        TAILQ_INSERT_TAIL(&indexes->loaded, table, loaded_link);
+    indexes->size += size - table->size;
+    indexes->mapped = indexes->mapped + mapped - table->mapped;
+    table->size = size;
+    table->mapped = mapped;
+}
+
 static void forget_table(Indexes *indexes, CachedTable *table, Arena *arena, CachedTables *unused)
 {
+    count_table(indexes, table, 0, 0);
     tdelete(table, &indexes->by_name, compare_names);
     TAILQ_REMOVE(&indexes->by_use, table, link);
     table->forgotten = true;
@@ -193,33 +212,31 @@ static void survey_folder(Indexes *indexes, Arena *scratch)
     LOCKED(&indexes->mutex);
     for (size_t i = 0; i < found.count; i++)
         if (!find_table(indexes, found.items[i].name))
-            add_table(indexes, found.items[i].name)->index.size = found.items[i].size;
+            count_table(indexes, add_table(indexes, found.items[i].name), found.items[i].size, 0);
 }
 
-// Unmaps idle tables and picks some to delete, until the cache is within its bounds.
-static CachedTables shrink(Indexes *indexes, Arena *arena)
+// Picks idle tables to delete, and unmaps others, until the cache is within its bounds.
+static CachedTables shrink(Indexes *indexes, CachedTable *grown, Arena *arena)
 {
     LOCKED(&indexes->mutex);
-    int64_t size = 0;
-    size_t mapped = 0;
-    for (CachedTable *table = TAILQ_FIRST(&indexes->by_use); table;
-         table = TAILQ_NEXT(table, link)) {
-        size += table->index.size;
-        mapped += table->index.mapped;
-    }
+    if (!grown->forgotten)
+        count_table(indexes, grown, grown->index.size, grown->index.mapped);
     CachedTables evicted = {0};
     for (CachedTable *table = TAILQ_FIRST(&indexes->by_use), *next;
-         table && (size > indexes->budget || mapped > MAPPED_MAX); table = next) {
+         table && indexes->size > indexes->budget; table = next) {
         next = TAILQ_NEXT(table, link);
+        if (!table->users)
+            forget_table(indexes, table, arena, &evicted);
+    }
+    for (CachedTable *table = TAILQ_FIRST(&indexes->loaded), *next;
+         table && indexes->mapped > MAPPED_MAX; table = next) {
+        next = TAILQ_NEXT(table, loaded_link);
         if (table->users)
             continue;
-        mapped -= table->index.mapped;
-        if (size > indexes->budget) {
-            size -= table->index.size;
+        table_unload(&table->index);
+        count_table(indexes, table, table->size, 0);
+        if (!table->size) // There is nothing to remember.
             forget_table(indexes, table, arena, &evicted);
-        } else {
-            table_unload(&table->index);
-        }
     }
     return evicted;
 }
@@ -246,6 +263,8 @@ static CachedTable *start_using(Indexes *indexes, const char *name)
 static bool stop_using(Indexes *indexes, CachedTable *table)
 {
     LOCKED(&indexes->mutex);
+    if (!table->forgotten)
+        count_table(indexes, table, table->index.size, table->index.mapped);
     return --table->users == 0 && table->forgotten;
 }
 
@@ -257,7 +276,7 @@ static void call_end(void *handle)
     if (use->call.grew) {
         if (!atomic_exchange(&indexes->surveyed, true))
             survey_folder(indexes, &scratch);
-        remove_tables(indexes, shrink(indexes, &scratch), &scratch);
+        remove_tables(indexes, shrink(indexes, use->table, &scratch), &scratch);
     }
     if (stop_using(indexes, use->table))
         remove_tables(indexes, (CachedTables){&use->table, 1, 1}, &scratch);

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/buffer.h"
 #include "storage/parquet/format.h"
-#include "storage/store/store.h"
+#include "storage/parquet/reader.h"
 
 typedef struct FetchedRange {
     FileRange range;
@@ -15,6 +15,7 @@ typedef struct Fetcher {
     StoreReader *reader;
     bool is_remote;
     size_t size_max; // The most that a page or an index may take, whatever the file claims.
+    ParquetCache cache;
     Buffer data;
     Buffer ranges; // FetchedRange, ascending.
 } Fetcher;

@@ -3,26 +3,28 @@
 #include "base/compress.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <lz4.h>
 
 #define HEADER_SIZE_GUESS 256
 // A page that claims to be larger than this is believed only if its chunk's total agrees.
 #define PAGE_SIZE_TRUSTED (4 << 20)
+#define CACHED_SIZE_MAX ((size_t)4 << 20)
 
 void pages_free(PageReader *pages)
 {
     window_free(&pages->window);
-    arena_release(&pages->index_arena);
-    page_dictionary_free(&pages->dictionary);
+    arena_release(&pages->chunk_arena);
+    page_dictionary_free(&pages->own_dictionary);
     buffer_free(&pages->decompressed);
 }
 
 void pages_start_chunk(PageReader *pages, const ColumnChunk *chunk, int64_t row_count)
 {
-    arena_release(&pages->index_arena);
+    arena_release(&pages->chunk_arena);
     pages->index = (OffsetIndex){0};
     pages->dictionary_range = (FileRange){0};
-    pages->has_dictionary = false;
+    pages->dictionary = NULL;
     pages->chunk = chunk;
     pages->row_count = row_count;
     pages_rewind(pages);
@@ -46,17 +48,40 @@ static Status fetch_aside(const PageReader *pages, FileRange range, Window *spar
     return OK;
 }
 
-Status pages_load_index(PageReader *pages, Error *err)
+static bool uses_cache(const PageReader *pages)
 {
-    const ColumnChunk *chunk = pages->chunk;
-    if (pages->index.page_count || !chunk->offset_index.size)
-        return OK;
-    SCOPED(window_free) Window spare = {0};
-    Bytes bytes;
-    TRY(fetch_aside(pages, chunk->offset_index, &spare, &bytes, err));
-    TRY(parquet_parse_offset_index(bytes, chunk, pages->row_count, &pages->index_arena,
-                                   &pages->index, err));
-    const int64_t start = parquet_chunk_range(chunk).offset;
+    return pages->is_sparse && pages->fetcher->cache.cache;
+}
+
+// It has all that a part was checked against, since a damaged footer may let chunks share pages.
+static Bytes cache_key(PageReader *pages, const char *part)
+{
+    const Bytes file = pages->fetcher->cache.key;
+    const FileRange range = parquet_chunk_range(pages->chunk);
+    return bytes_of(arena_printf(&pages->chunk_arena,
+                                 "%s %zu %" PRId64 " %" PRId64 " %" PRId64 " %.*s", part,
+                                 pages->leaf->first_leaf, range.offset, range.size,
+                                 pages->row_count, (int)file.size, file.data));
+}
+
+static const void *recall(PageReader *pages, const char *part)
+{
+    return uses_cache(pages)
+               ? cache_get(pages->fetcher->cache.cache, cache_key(pages, part), &pages->chunk_arena)
+               : NULL;
+}
+
+static void remember(PageReader *pages, const char *part, const void *object)
+{
+    const ParquetCache *cache = &pages->fetcher->cache;
+    if (uses_cache(pages) && shared_size(object) <= CACHED_SIZE_MAX)
+        cache_put_briefly(cache->cache, cache_key(pages, part), object, cache->idle_ms);
+}
+
+static void adopt_index(PageReader *pages, const OffsetIndex *index)
+{
+    pages->index = *index;
+    const int64_t start = parquet_chunk_range(pages->chunk).offset;
     pages->dictionary_range = (FileRange){start, pages->index.pages[0].offset - start};
 
     // Counted afresh, since the index need not list empty pages.
@@ -64,6 +89,30 @@ Status pages_load_index(PageReader *pages, Error *err)
     while (seen < pages->index.page_count && pages->index.pages[seen].offset < pages->next_offset)
         seen++;
     pages->pages_seen = seen;
+}
+
+bool pages_recall_index(PageReader *pages)
+{
+    const bool is_missing = !pages->index.page_count && pages->chunk->offset_index.size;
+    const OffsetIndex *index = is_missing ? recall(pages, "offsets") : NULL;
+    if (index)
+        adopt_index(pages, index);
+    return pages->index.page_count > 0;
+}
+
+Status pages_load_index(PageReader *pages, Error *err)
+{
+    const ColumnChunk *chunk = pages->chunk;
+    if (pages_recall_index(pages) || !chunk->offset_index.size)
+        return OK;
+    SCOPED(window_free) Window spare = {0};
+    Bytes bytes;
+    OffsetIndex *index = SHARED_IN(&pages->chunk_arena, OffsetIndex);
+    TRY(fetch_aside(pages, chunk->offset_index, &spare, &bytes, err));
+    TRY(parquet_parse_offset_index(bytes, chunk, pages->row_count, shared_arena(index), index,
+                                   err));
+    remember(pages, "offsets", index);
+    adopt_index(pages, index);
     return OK;
 }
 
@@ -303,7 +352,7 @@ Status pages_open_levels(PageReader *pages, LevelDecoder *out_repetitions,
     return cursor_take(&in, cursor_left(&in), &pages->values, err);
 }
 
-static Status load_dictionary(PageReader *pages, Error *err)
+static Status read_dictionary(const PageReader *pages, PageDictionary *out, Error *err)
 {
     const FileRange range = pages->dictionary_range;
     if (!range.size)
@@ -321,18 +370,39 @@ static Status load_dictionary(PageReader *pages, Error *err)
 
     const Bytes body = bytes_at(page.data + header_size, (size_t)header.compressed_size);
     TRY(check_crc(&header, body, err));
-    TRY(decompress_page(pages, body, header.uncompressed_size, &pages->dictionary.page, err));
-    TRY(page_dictionary_prepare(&pages->dictionary, &pages->leaf->element,
-                                (size_t)header.value_count, err));
-    pages->has_dictionary = true;
+    TRY(decompress_page(pages, body, header.uncompressed_size, &out->page, err));
+    return page_dictionary_prepare(out, &pages->leaf->element, (size_t)header.value_count, err);
+}
+
+static void free_dictionary(void *dictionary)
+{
+    page_dictionary_free(dictionary);
+}
+
+static Status load_dictionary(PageReader *pages, Error *err)
+{
+    if (!uses_cache(pages)) {
+        TRY(read_dictionary(pages, &pages->own_dictionary, err));
+        pages->dictionary = &pages->own_dictionary;
+        return OK;
+    }
+    pages->dictionary = recall(pages, "dictionary");
+    if (pages->dictionary)
+        return OK;
+    PageDictionary *shared = SHARED_IN(&pages->chunk_arena, PageDictionary);
+    arena_defer(shared_arena(shared), free_dictionary, shared);
+    TRY(read_dictionary(pages, shared, err));
+    arena_charge(shared_arena(shared), shared->page.capacity + shared->starts.capacity);
+    remember(pages, "dictionary", shared);
+    pages->dictionary = shared;
     return OK;
 }
 
 Status pages_open_values(PageReader *pages, ValueDecoder *out, Error *err)
 {
-    if (encoding_uses_dictionary(pages->header.encoding) && !pages->has_dictionary)
+    if (encoding_uses_dictionary(pages->header.encoding) && !pages->dictionary)
         TRY_WITH(load_dictionary(pages, err), err, "dictionary");
     TRY(decompress_values(pages, err));
     return value_decoder_open(out, &pages->leaf->element, &pages->header, pages->values,
-                              &pages->dictionary, err);
+                              pages->dictionary ? pages->dictionary : &pages->own_dictionary, err);
 }

@@ -20,12 +20,12 @@ typedef struct PageReader {
     int64_t values_seen; // In the pages so far; meaningless once there is an index.
     size_t pages_seen;
 
-    Arena index_arena;
+    Arena chunk_arena; // Holds the index, and a dictionary that is shared with the cache.
     OffsetIndex index; // No pages until it is loaded.
 
-    FileRange dictionary_range; // With its header. Empty until it is known.
-    bool has_dictionary;        // It is loaded.
-    PageDictionary dictionary;
+    FileRange dictionary_range;       // With its header. Empty until it is known.
+    const PageDictionary *dictionary; // NULL until it is loaded,
+    PageDictionary own_dictionary;    // here unless `is_sparse`.
 
     PageHeader header;
     int64_t body_offset;
@@ -40,6 +40,8 @@ void pages_free(PageReader *pages);
 void pages_start_chunk(PageReader *pages, const ColumnChunk *chunk, int64_t row_count);
 void pages_rewind(PageReader *pages);
 
+// Loads the offset index if the cache has it, and says whether it is loaded.
+bool pages_recall_index(PageReader *pages);
 // Loads the offset index if the chunk has one. Pages are then known to begin with whole rows.
 MUST_USE Status pages_load_index(PageReader *pages, Error *err);
 // The page of the index that holds the row, counted from 0.

@@ -37,9 +37,9 @@ struct ParquetReader {
     size_t leaf_count;
     int64_t window_size;
 
-    int64_t row;           // The next one, in the file.
-    const RowGroup *group; // Where the leaves are, or NULL.
-    bool has_sought, has_just_entered;
+    int64_t row;                  // The next one, in the file.
+    const RowGroup *group;        // Where the leaves are, or NULL.
+    bool has_sought, needs_pages; // The next row is likely to be in none that the leaves hold.
     int64_t round_end;
 
     size_t row_size; // Expected of the current round's rows.
@@ -90,12 +90,18 @@ Status parquet_reader_open(Store *store, const ParquetFile *file, const Projecti
     return OK;
 }
 
+void parquet_use_cache(ParquetReader *reader, ParquetCache cache)
+{
+    reader->fetcher.cache = cache;
+}
+
 Status parquet_seek(ParquetReader *reader, int64_t row, Error *err)
 {
     const ParquetFile *file = reader->file;
     if (row < 0 || row > file->row_count)
         return FAIL(err, ERR_INVALID, "%s: there is no row %" PRId64 " among its %" PRId64,
                     file->location, row, file->row_count);
+    reader->needs_pages |= reader->fetcher.is_remote && imaxabs(row - reader->row) >= SPARSE_ROWS;
     reader->row = reader->round_end = row;
     reader->has_sought = true;
     return OK;
@@ -151,7 +157,8 @@ static void add_ranges(const ParquetReader *reader, const RowGroup *group, int64
         const ColumnChunk *chunk = chunk_of(reader, group, i);
         if (chunk->compressed_size <= size_max)
             VEC_PUSH(arena, *ranges, parquet_chunk_range(chunk));
-        if (reader->has_sought)
+        PageReader *pages = &reader->leaves[i].pages;
+        if (reader->has_sought && !(pages->chunk == chunk && pages_recall_index(pages)))
             VEC_PUSH(arena, *ranges, chunk->offset_index);
     }
 }
@@ -185,16 +192,16 @@ Status parquet_prefetch(ParquetReader *reader, Error *err)
 static Status enter_group(ParquetReader *reader, bool is_sparse, Error *err)
 {
     const RowGroup *group = reader->group;
+    for (size_t i = 0; i < reader->leaf_count; i++)
+        reader->leaves[i].pages.is_sparse = is_sparse;
     if (!group || reader->row < group->first_row || reader->row >= group_end(group)) {
         group = reader->group = find_group(reader->file, reader->row);
-        reader->has_just_entered = true;
+        reader->needs_pages = true;
         for (size_t i = 0; i < reader->leaf_count; i++)
             leaf_start_group(&reader->leaves[i], group);
         if (reader->fetcher.is_remote && !is_prefetched(reader, group))
             TRY(prefetch(reader, group, is_sparse, err));
     }
-    for (size_t i = 0; i < reader->leaf_count; i++)
-        reader->leaves[i].pages.is_sparse = is_sparse;
     return OK;
 }
 
@@ -254,10 +261,14 @@ static Status read_round(ParquetReader *reader, size_t max_rows, Column *batch, 
     // The first row read from a group costs a page of every column, however few rows follow it.
     const size_t work_size =
         MAX(rows,
-            reader->has_just_entered ? (size_t)MIN(reader->group->row_count, PAGE_ROWS_USUAL) : 0) *
+            reader->needs_pages ? (size_t)MIN(reader->group->row_count, PAGE_ROWS_USUAL) : 0) *
         reader->row_size;
-    reader->has_just_entered = false;
-    TRY(run_tasks(reader, reader->leaf_count, stage_leaf, work_size, err));
+    // A remote lookup is a round trip for each column, and little else.
+    const bool waits = reader->needs_pages && reader->fetcher.is_remote && reader->leaf_count > 1 &&
+                       reader->leaves[0].pages.is_sparse && !is_prefetched(reader, reader->group);
+    reader->needs_pages = false;
+    TRY(waits ? parallel_for_io(reader->leaf_count, stage_leaf, reader, err)
+              : run_tasks(reader, reader->leaf_count, stage_leaf, work_size, err));
     for (size_t i = 0; i < reader->leaf_count; i++)
         rows = MIN(rows, reader->leaves[i].rows_staged);
     for (size_t i = 0; i < reader->leaf_count; i++)

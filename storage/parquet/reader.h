@@ -4,6 +4,7 @@
 // A damaged file is ERR_CORRUPT; an encrypted one, or a column that cannot be read faithfully as
 // the asked type, is ERR_UNSUPPORTED. Every error names the file.
 #pragma once
+#include "base/cache.h"
 #include "storage/column/projection.h"
 #include "storage/store/store.h"
 
@@ -35,6 +36,15 @@ typedef struct ParquetReader ParquetReader; // Belongs to one thread at a time.
 MUST_USE Status parquet_reader_open(Store *store, const ParquetFile *file,
                                     const Projection *projection, Arena *arena, ParquetReader **out,
                                     Error *err);
+
+// Where lookups keep what all rows of a column chunk share: its offset index and its dictionary.
+typedef struct ParquetCache {
+    Cache *cache; // Or NULL.
+    Bytes key;    // Stands for the file.
+    int64_t idle_ms;
+} ParquetCache;
+
+void parquet_use_cache(ParquetReader *reader, ParquetCache cache); // Borrows its parts.
 
 // On a remote store, fetches now what reading from row 0 would fetch first.
 MUST_USE Status parquet_prefetch(ParquetReader *reader, Error *err);

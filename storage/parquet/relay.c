@@ -96,7 +96,7 @@ static Status check_range(LeafReader *leaf, const uint8_t *values, size_t count,
 static Status learn_entries(RelayedColumn *column, Error *err)
 {
     static atomic_uint_fast64_t serials;
-    PageDictionary *dictionary = &column->leaf->pages.dictionary;
+    PageDictionary *dictionary = &column->leaf->pages.own_dictionary;
     buffer_reserve(&dictionary->page, PLAIN_SLACK);
     column->entries = (PlainEntries){.data = dictionary->page.data,
                                      .starts = (const void *)dictionary->starts.data,

@@ -22,11 +22,9 @@ Type type_with_lineage(const Type *type, Arena *arena)
     return type_with_fields(type, lineage, COUNT_OF(lineage), arena);
 }
 
-static Status open_footer(const TableView *view, const ContentFile *file, Arena *arena,
+static Status open_footer(const TableView *view, const ContentFile *file, Bytes key, Arena *arena,
                           const ParquetFile **out, Error *err)
 {
-    const Bytes key = bytes_of(arena_printf(arena, "footer %s %" PRId64 " %s", view->metadata->uuid,
-                                            file->size, file->path));
     *out = cache_get(view->storage.cache, key, arena);
     if (*out)
         return OK;
@@ -78,12 +76,16 @@ Status file_scan_open(const TableView *view, const ContentFile *file, const Type
         return avro_rows_open(view->storage.store, avro, projection, arena, &out->avro, err);
     }
 
-    TRY(open_footer(view, file, arena, &out->parquet, err));
+    const Bytes key = bytes_of(arena_printf(arena, "parquet %s %" PRId64 " %s",
+                                            view->metadata->uuid, file->size, file->path));
+    TRY(open_footer(view, file, key, arena, &out->parquet, err));
     if (parquet_row_count(out->parquet) != file->record_count)
         return FAIL(err, ERR_CORRUPT, "%s holds %" PRId64 " rows, but its manifest says %" PRId64,
                     file->path, parquet_row_count(out->parquet), file->record_count);
-    return parquet_reader_open(view->storage.store, out->parquet, projection, arena, &out->reader,
-                               err);
+    TRY(parquet_reader_open(view->storage.store, out->parquet, projection, arena, &out->reader,
+                            err));
+    parquet_use_cache(out->reader, (ParquetCache){view->storage.cache, key, FILE_CACHE_IDLE_MS});
+    return OK;
 }
 
 Status file_scan_seek(FileScan *scan, int64_t position, Error *err)

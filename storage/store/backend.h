@@ -15,12 +15,15 @@ typedef struct StorePath {
 struct StoreReader {
     StoreBackend *backend;
     const char *location;
+    const Buffer *recalled; // All of the object, or NULL.
 };
 
 struct StoreWriter {
     StoreBackend *backend;
     const char *location;
-    bool ended; // Finished, or failed: with bytes missing, it must never be published.
+    bool ended;          // Finished, or failed: with bytes missing, it must never be published.
+    struct Store *store; // With `copy`, unless that is not to be remembered.
+    Buffer *copy;
 };
 
 typedef struct StoreOperations {

@@ -1,6 +1,7 @@
 // Holds every location to the roots, and hands it to the back end for its scheme.
 #include "storage/store/store.h"
 
+#include "base/cache.h"
 #include "base/metrics.h"
 #include "base/text.h"
 #include "storage/store/batch.h"
@@ -11,6 +12,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define RECENT_BYTES_MAX ((size_t)16 << 20)
+#define RECENT_OBJECT_BYTES_MAX ((size_t)2 << 20)
+
 LABELLED_COUNTER(calls, "frazil_store_calls_total", "Calls to the object store, local or remote.");
 COUNTER(bytes_read, "frazil_store_read_bytes_total", "Bytes read from the object store.");
 COUNTER(bytes_written, "frazil_store_written_bytes_total", "Bytes written to the object store.");
@@ -20,9 +24,10 @@ struct Store {
     Strings roots;
     StoreBackend *local, *s3; // `s3` is NULL without an S3 root.
     StoreS3Address s3_address;
-    Batch *batch; // In a batching handle, which borrows the rest.
-    Store *whole; // In any handle.
-    bool is_confined;
+    Cache *recent; // With `s3`: a Buffer for a location as it was spelled.
+    Batch *batch;  // In a batching handle, which borrows the rest.
+    Store *whole;  // In any handle.
+    bool recalls, is_confined;
     Strings reach; // Of a confined handle.
 };
 
@@ -65,6 +70,8 @@ static Status configure(Store *store, const StoreOptions *options, Error *err)
         if (!store->s3 && is_s3(store->roots.items[i]))
             TRY(s3_open(options, &store->s3, &store->s3_address, err));
     }
+    if (store->s3)
+        store->recent = cache_open(RECENT_BYTES_MAX);
     return OK;
 }
 
@@ -94,6 +101,7 @@ void store_close(Store *store)
     store->local->operations->close(store->local);
     if (store->s3)
         store->s3->operations->close(store->s3);
+    cache_close(store->recent);
     arena_release(&store->arena);
     free(store);
 }
@@ -221,12 +229,30 @@ Status store_stat(Store *store, const char *location, Arena *arena, ObjectInfo *
     return OK;
 }
 
+Store *store_recalling(Store *store, Arena *arena)
+{
+    Store *handle = new_handle(store, arena);
+    handle->recalls = store->recent != NULL;
+    return handle;
+}
+
+static const Buffer *recall(const Store *store, const char *location, Arena *arena)
+{
+    return store->recalls ? cache_get(store->recent, bytes_of(location), arena) : NULL;
+}
+
 Status store_get(Store *store, const char *location, Arena *arena, Bytes *out, Error *err)
 {
     if (store->batch && batch_get(store->batch, location, arena, out))
         return OK;
     Route to;
     TRY(route_object(store, location, arena, &to, err));
+    SCOPED(arena_release) Arena scratch = {0};
+    const Buffer *recalled = recall(store, location, &scratch);
+    if (recalled && arena_check(arena, 1, recalled->size, err) == OK) {
+        *out = arena_copy(arena, buffer_bytes(recalled));
+        return OK;
+    }
     TRY_WITH(counted("get", to.operations->get(to.backend, to.path, arena, out, err)), err,
              "reading %s", location);
     counter_add(&bytes_read, (int64_t)out->size);
@@ -240,7 +266,8 @@ Status store_reader_open(Store *store, const char *location, Arena *arena, Store
     TRY(route_object(store, location, arena, &to, err));
     TRY_WITH(to.operations->reader_open(to.backend, to.path, arena, out, err), err, "reading %s",
              location);
-    **out = (StoreReader){.backend = to.backend, .location = arena_strdup(arena, location)};
+    **out =
+        (StoreReader){to.backend, arena_strdup(arena, location), recall(store, location, arena)};
     return OK;
 }
 
@@ -249,6 +276,10 @@ Status store_read(StoreReader *reader, int64_t offset, size_t size, uint8_t *out
     if (offset < 0 || size > (uint64_t)(INT64_MAX - offset))
         return FAIL(err, ERR_CORRUPT, "reading %s: no object has %zu bytes at %" PRId64,
                     reader->location, size, offset);
+    if (size && reader->recalled && (size_t)offset + size <= reader->recalled->size) {
+        memcpy(out, reader->recalled->data + offset, size);
+        return OK;
+    }
     if (size)
         TRY_WITH(counted("read", reader->backend->operations->read(reader, offset, size, out, err)),
                  err, "reading %zu bytes at %" PRId64 " of %s", size, offset, reader->location);
@@ -291,11 +322,18 @@ void store_forget(Store *store, const char *location)
 {
     if (store->batch)
         batch_remove(store->batch, location);
+    if (store->recent)
+        cache_remove(store->recent, bytes_of(location));
 }
 
 Status store_flush(Store *store, Error *err)
 {
     return store->batch ? batch_flush(store->batch, store, err) : OK;
+}
+
+static void free_copy(void *copy)
+{
+    buffer_free(copy);
 }
 
 Status store_writer_open(Store *store, const char *location, Arena *arena, StoreWriter **out,
@@ -306,6 +344,11 @@ Status store_writer_open(Store *store, const char *location, Arena *arena, Store
     TRY_WITH(to.operations->writer_open(to.backend, to.path, arena, out, err), err, "writing %s",
              location);
     **out = (StoreWriter){.backend = to.backend, .location = arena_strdup(arena, location)};
+    if (store->batch && to.backend == store->s3) {
+        Buffer *copy = (*out)->copy = SHARED_IN(arena, Buffer);
+        arena_defer(shared_arena(copy), free_copy, copy);
+        (*out)->store = store;
+    }
     return OK;
 }
 
@@ -324,6 +367,10 @@ Status store_write(StoreWriter *writer, Bytes bytes, Error *err)
     TRY_WITH(writer->backend->operations->write(writer, bytes, err), err, "writing %s",
              writer->location);
     counter_add(&bytes_written, (int64_t)bytes.size);
+    if (writer->copy && bytes.size > RECENT_OBJECT_BYTES_MAX - writer->copy->size)
+        writer->copy = NULL;
+    if (writer->copy)
+        buffer_append_bytes(writer->copy, bytes);
     writer->ended = false;
     return OK;
 }
@@ -333,6 +380,10 @@ Status store_writer_finish(StoreWriter *writer, Error *err)
     TRY(begin_step(writer, err));
     TRY_WITH(counted("write", writer->backend->operations->writer_finish(writer, err)), err,
              "writing %s", writer->location);
+    if (writer->copy) {
+        arena_charge(shared_arena(writer->copy), writer->copy->capacity);
+        cache_put(writer->store->recent, bytes_of(writer->location), writer->copy);
+    }
     return OK;
 }
 
@@ -356,6 +407,7 @@ Status store_delete(Store *store, const char *within, const char *const *locatio
     for (size_t i = 0; i < count; i++) {
         if (!location_contains(within, locations[i]))
             return FAIL(err, ERR_FORBIDDEN, "%s is outside %s", locations[i], within);
+        store_forget(store, locations[i]);
         // Always from the folder's own root: a deeper root may be a link out of the folder.
         paths[i] = (StorePath){to.path.root, location_canonical(locations[i], &scratch)};
         if (to.operations->check_links)

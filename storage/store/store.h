@@ -76,8 +76,12 @@ MUST_USE Status store_create(Store *store, const char *location, Bytes body, Err
 // fails as store_create() does. Through any other handle it is store_create().
 Store *store_batching(Store *store, Arena *arena);
 MUST_USE Status store_create_soon(Store *store, const char *location, Bytes body, Error *err);
-void store_forget(Store *store, const char *location); // If it is only kept, it is never written.
 MUST_USE Status store_flush(Store *store, Error *err);
+// The last small objects that batching handles wrote to S3 stay in memory, since the next write to
+// a table reads them. This handle, which lives in `arena`, takes them from there; no other does.
+Store *store_recalling(Store *store, Arena *arena);
+// Drops an object from memory. If it was only kept, it is never written.
+void store_forget(Store *store, const char *location);
 
 // As store_create(), but streamed, in bounded memory. Releasing `arena` abandons an unfinished
 // object.

@@ -1,6 +1,7 @@
 """Rows by their keys, and a table's status, whoever wrote the table."""
 
 import datetime
+import hashlib
 import shutil
 import uuid
 from decimal import Decimal
@@ -12,7 +13,7 @@ import pytest
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.judges import attach_duckdb
 from tests.support.rest import field, refused, set_ref, struct, update
-from tests.support.tables import eventually, lines
+from tests.support.tables import Subject, eventually, lines
 
 
 def assert_found(engine, rows, **view):
@@ -52,6 +53,21 @@ def test_a_composite_key_takes_its_parts_in_the_order_of_their_ids(server):
     refused(server.http.get(f"{path}/rows/{u}"), 400, "/{u}/{day}/{price}/{n}/{region}")
     refused(server.http.get(f"{path}/rows/{u}/monday/1/1/a"), 400, "key column day")
     refused(server.http.post(f"{path}/lookup", json=[row, row | {"s": None}]), 400, "s")
+
+
+def test_a_warm_lookup_on_s3_fetches_one_page_a_column(start_fake_s3_server, fake_s3):
+    def row(key):
+        digest = hashlib.sha256(b"%d" % key).hexdigest()
+        return {"id": key, "noise": digest, "kind": f"kind {key % 7}", "day": key % 365}
+
+    server = start_fake_s3_server("--table-default", "frazil.services.enabled=false")
+    subject = Subject(server, server.new_namespace())
+    subject.write([row(key) for key in range(60_000)], create=True, key="id")
+    assert subject.get(1) == row(1)
+    for key in (59_999, 30_000, 2):
+        before = len(fake_s3.requests)
+        assert subject.get(key) == row(key)
+        assert sum("Range" in each.headers for each in fake_s3.requests[before:]) == 4
 
 
 def test_lookups_take_csv_and_give_locations(server):

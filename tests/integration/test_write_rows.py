@@ -385,6 +385,38 @@ def test_manifests_are_merged_as_they_accumulate(server):
     assert_rows(subject, [{"id": i, "v": "x"} for i in range(14)])
 
 
+def test_an_upsert_on_s3_does_not_fetch_what_the_last_ones_wrote(start_fake_s3_server, fake_s3):
+    subject = Subject.create(start_fake_s3_server(), properties=MANUAL)
+    subject.write([{"id": i, "v": "first"} for i in range(9)])
+    before = len(fake_s3.requests)
+    for i in range(4):
+        assert subject.write([{"id": i, "v": "x"}, {"id": 8, "v": f"{i}"}])["updated"] == 2
+    fetched = [each.path for each in fake_s3.requests[before:] if each.method == "GET"]
+    assert not [path for path in fetched if path.endswith((".avro", ".parquet"))]
+    assert [row["v"] for row in subject.lookup([{"id": i} for i in (3, 4, 8)])] == [
+        "x",
+        "first",
+        "3",
+    ]
+
+
+def test_one_write_merges_one_manifests_worth(server):
+    subject = Subject.create(server, properties=MANUAL)
+    for i in range(12):
+        subject.write([{"id": i, "v": "x"}])
+    table = subject.load()
+    size = max(each.manifest_length for each in table.current_snapshot().manifests(table.io))
+    subject.set_properties(
+        {
+            "commit.manifest.min-count-to-merge": "4",
+            "commit.manifest.target-size-bytes": str(size * 4 + size // 2),
+        }
+    )
+    subject.write([{"id": 12, "v": "x"}])
+    assert subject.status()["manifests"] == 9
+    assert_rows(subject, [{"id": i, "v": "x"} for i in range(13)])
+
+
 def test_rows_add_no_column_with_the_name_of_a_metadata_column(server, namespace):
     missing, there = Subject(server, namespace), Subject.create(server)
     names = "_file _pos _deleted _spec_id _partition _row_id _last_updated_sequence_number"

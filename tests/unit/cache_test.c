@@ -61,12 +61,28 @@ TEST(an_outsize_item_outlasts_a_budget_of_newer_ones)
     cache_close(cache);
 }
 
+TEST(a_flood_of_brief_items_takes_about_half_the_budget)
+{
+    SCOPED(arena_release) Arena arena = {0};
+    Cache *cache = cache_open(100000);
+    put_sized(cache, "lasting", 30000);
+    for (int i = 0; i < 50; i++) {
+        int *object = SHARED_IN(&arena, int);
+        arena_charge(shared_arena(object), 10000);
+        cache_put_briefly(cache, bytes_of(arena_printf(&arena, "%d", i)), object, HOUR_MS);
+    }
+    assert_true(has(cache, "lasting") && has(cache, "49") && has(cache, "45"));
+    assert_false(has(cache, "40"));
+    cache_close(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_put_drops_only_the_brief_items_that_went_unused),
         cmocka_unit_test(outsize_items_and_the_others_leave_each_other_alone),
         cmocka_unit_test(an_outsize_item_outlasts_a_budget_of_newer_ones),
+        cmocka_unit_test(a_flood_of_brief_items_takes_about_half_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
