@@ -68,6 +68,11 @@ void cache_close(Cache *cache)
     free(cache);
 }
 
+size_t cache_budget(const Cache *cache)
+{
+    return cache->budget;
+}
+
 static Item **find_link(const Cache *cache, Bytes key, uint64_t hash)
 {
     Item **link = &cache->buckets[hash & (cache->bucket_count - 1)];

@@ -10,6 +10,8 @@ typedef struct Cache Cache;
 Cache *cache_open(size_t budget);
 void cache_close(Cache *cache); // Accepts NULL.
 
+size_t cache_budget(const Cache *cache);
+
 // The object, held by `arena`, or NULL.
 const void *cache_get(Cache *cache, Bytes key, Arena *arena);
 // Adds or replaces. Copies the key, and takes a reference of its own to the object.

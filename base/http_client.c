@@ -173,6 +173,13 @@ static void set_connection(const HttpClient *client, CURL *handle, const HttpCal
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, call->unverified ? 0L : 2L);
     if (client->ca_file)
         curl_easy_setopt(handle, CURLOPT_CAINFO, client->ca_file);
+    // With a folder as well, curl would trust more than `ca_file`, and would parse the bundle anew
+    // for every connection.
+    const char *bundle = client->ca_file;
+    if (!bundle)
+        curl_easy_getinfo(handle, CURLINFO_CAINFO, &bundle);
+    if (bundle)
+        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
 }
 
 // curl only reads the list, so its nodes can live in the arena.

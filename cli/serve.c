@@ -49,6 +49,8 @@ static const Flag flags[] = {
     {"sts-endpoint", "URL", FLAG_TEXT, MEMBER(server.vending.endpoint), NULL,
      "Default: the S3 endpoint, or else AWS's STS in the region"},
     {"sts-seconds", "N", FLAG_TEXT, MEMBER(sts_seconds), "3600", "How long those keys last."},
+    {"sts-allow-kms", NULL, FLAG_SWITCH, MEMBER(server.vending.allows_kms), NULL,
+     "Let those keys use KMS through S3, for buckets with SSE-KMS."},
     {"remote-signing", NULL, FLAG_SWITCH, MEMBER(server.remote_signing), NULL,
      "Sign engines' requests to S3, each within one table. Needs authentication."},
     {"sign-for-lax-store", NULL, FLAG_SWITCH, MEMBER(server.sign_for_lax_store), NULL,

@@ -1,6 +1,7 @@
 #include "server/auth/vending.h"
 
 #include "base/metrics.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "storage/store/aws_config.h"
@@ -14,7 +15,9 @@
 #define CACHE_BYTES ((size_t)16 << 20)
 #define ANSWER_BYTES_MAX ((size_t)64 << 10)
 #define SESSION_NAME_BYTES_MAX 64
-#define ATTEMPTS 2
+#define ATTEMPTS 3
+#define BACKOFF_MS 200
+#define LAST_USE_MS (5 * MINUTE_MS) // Of old keys, before they expire, while STS gives no new ones.
 
 COUNTER(sts_calls, "frazil_sts_calls_total", "Requests to STS for credentials to vend.");
 
@@ -24,6 +27,7 @@ struct Vending {
     const char *role_arn, *partition;
     const char *url, *host, *path;
     int64_t lifetime_seconds;
+    bool allows_kms;
     HttpClient *http;
     Cache *known; // By the request's form, which holds the policy.
 };
@@ -61,6 +65,7 @@ Status vending_open(Store *store, const VendingOptions *options, Vending **out, 
     vending->s3 = store_s3_client(store);
     vending->role_arn = options->role_arn ? arena_strdup(&vending->arena, options->role_arn) : NULL;
     vending->lifetime_seconds = options->lifetime_seconds;
+    vending->allows_kms = options->allows_kms;
     vending->http = http_client_open(aws_variable("AWS_CA_BUNDLE"));
     vending->known = cache_open(CACHE_BYTES);
     const Status status = set_endpoint(vending, options->endpoint, err);
@@ -120,6 +125,16 @@ static void allow_listing(const Vending *vending, Strings folders, Arena *arena,
     }
 }
 
+// For buckets that encrypt with a key of their owner's. Only S3 can make use of it.
+static json_t *using_kms(bool writes)
+{
+    json_t *actions = json_pack("[s]", "kms:Decrypt");
+    if (writes)
+        json_array_append_new(actions, json_string("kms:GenerateDataKey"));
+    return json_pack("{sssosss{s{ss}}}", "Effect", "Allow", "Action", actions, "Resource", "*",
+                     "Condition", "StringLike", "kms:ViaService", "s3.*");
+}
+
 static Bytes policy_of(const Vending *vending, const Scope *scope, Arena *arena)
 {
     json_t *statements = json_pack("[{ssssso}]", "Effect", "Allow", "Action", "s3:GetObject",
@@ -133,6 +148,8 @@ static Bytes policy_of(const Vending *vending, const Scope *scope, Arena *arena)
             spared, json_give(objects_in(vending, scope->writable, "*/" SERVERS_FOLDER), arena));
         json_array_append_new(statements, writing("Deny", spared));
     }
+    if (vending->allows_kms)
+        json_array_append_new(statements, using_kms(scope->writable.count));
     Buffer text = {0};
     json_write(
         &text,
@@ -194,13 +211,18 @@ static const Xml *child_named(const Xml *parent, const char *name)
     return child;
 }
 
+static const char *error_code(const HttpAnswer *answer, Arena *arena)
+{
+    return xml_text(child_named(xml_parse(answer->body, arena), "Error"), "Code");
+}
+
 static Status read_answer(const HttpAnswer *answer, Vended *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Xml *root = xml_parse(answer->body, &scratch);
     if (answer->status != 200) // Its message may quote the request, and so our key.
         return FAIL(err, ERR_UNAVAILABLE, "STS answered %d %.100s", answer->status,
-                    xml_text(child_named(root, "Error"), "Code"));
+                    error_code(answer, &scratch));
     const Xml *given = child_named(child_named(root, "AssumeRoleResult"), "Credentials");
     Arena *arena = shared_arena(out);
     out->keys = (AwsKeys){arena_strdup(arena, xml_text(given, "AccessKeyId")),
@@ -220,8 +242,11 @@ static Status assume_role(Vending *vending, Bytes form, Vended *out, Error *err)
     for (int attempt = 1;; attempt++) {
         HttpAnswer answer;
         const Status status = send_form(vending, form, &scratch, &answer, err);
-        if (attempt == ATTEMPTS || (status == OK && answer.status < 500))
+        const bool may_pass = status != OK || answer.status >= 500 || answer.status == 429 ||
+                              text_starts_with(error_code(&answer, &scratch), "Throttling");
+        if (attempt == ATTEMPTS || !may_pass)
             return status == OK ? read_answer(&answer, out, err) : ERR_UNAVAILABLE;
+        clock_sleep_ms(random_id() % (BACKOFF_MS << (attempt - 1)));
     }
 }
 
@@ -235,7 +260,10 @@ Status vending_get(Vending *vending, const char *principal, const Scope *scope, 
     if (known && clock_now_ms() < known->renew_ms)
         return OK;
     Vended *fresh = SHARED_IN(arena, Vended);
-    TRY_WITH(assume_role(vending, form, fresh, err), err, "No storage credentials could be had");
+    const Status status = assume_role(vending, form, fresh, err);
+    if (status != OK && known && clock_now_ms() < known->expires_ms - LAST_USE_MS)
+        return OK;
+    TRY_WITH(status, err, "No storage credentials could be had");
     cache_put(vending->known, form, fresh);
     *out = fresh;
     return OK;

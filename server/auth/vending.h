@@ -9,6 +9,7 @@ typedef struct VendingOptions {
     const char *role_arn; // NULL will do for MinIO.
     const char *endpoint; // NULL: the store's own, or else AWS's for its region.
     int64_t lifetime_seconds;
+    bool allows_kms;
 } VendingOptions;
 
 typedef struct Vending Vending;
@@ -22,7 +23,7 @@ void vending_close(Vending *vending); // Accepts NULL.
 typedef struct Vended {
     AwsKeys keys;
     int64_t expires_ms;
-    int64_t renew_ms; // Half-way there: from then on they are no longer handed out.
+    int64_t renew_ms; // Half-way there: from then on they are handed out only if STS fails.
 } Vended;
 
 // For a scope that is not empty. The store's own logs will show the principal's name. *out is held

@@ -7,9 +7,11 @@
 #include <lz4.h>
 
 #define HEADER_SIZE_GUESS 256
-// A page that claims to be larger than this is believed only if its chunk's total agrees.
+// A page that claims to be larger than this is believed only if its chunk's total agrees, and its
+// codec can expand so far. zstd can go furthest, but for Brotli, which has no such bound.
 #define PAGE_SIZE_TRUSTED (4 << 20)
-#define CACHED_SIZE_MAX ((size_t)4 << 20)
+#define EXPANSION_MAX 32768
+#define CACHED_SHARE 32 // No dictionary takes more than one part in so many of the cache.
 
 void pages_free(PageReader *pages)
 {
@@ -74,7 +76,7 @@ static const void *recall(PageReader *pages, const char *part)
 static void remember(PageReader *pages, const char *part, const void *object)
 {
     const ParquetCache *cache = &pages->fetcher->cache;
-    if (uses_cache(pages) && shared_size(object) <= CACHED_SIZE_MAX)
+    if (uses_cache(pages) && shared_size(object) <= cache_budget(cache->cache) / CACHED_SHARE)
         cache_put_briefly(cache->cache, cache_key(pages, part), object, cache->idle_ms);
 }
 
@@ -273,6 +275,9 @@ static Status decompress_page(const PageReader *pages, Bytes input, int32_t clai
     TRY(codec_of(pages->chunk->compression, &codec, err));
     if (claimed > PAGE_SIZE_TRUSTED && claimed > pages->chunk->uncompressed_size)
         return FAIL(err, ERR_CORRUPT, "a page claims %zu bytes, more than its column chunk", size);
+    if (claimed > PAGE_SIZE_TRUSTED && codec != CODEC_BROTLI && size / EXPANSION_MAX > input.size)
+        return FAIL(err, ERR_CORRUPT, "a page claims %zu bytes, more than its %zu can hold", size,
+                    input.size);
     if (size > pages->fetcher->size_max)
         return FAIL(err, ERR_TOO_LARGE, "a page takes %zu bytes, and the limit is %zu", size,
                     pages->fetcher->size_max);

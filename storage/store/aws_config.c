@@ -15,7 +15,8 @@
 #define INSTANCE_ENDPOINT "http://169.254.169.254"
 #define TEXT_BYTES_MAX ((size_t)1 << 20)
 #define REFRESH_AHEAD_MS (5 * MINUTE_MS)
-#define REREAD_MS MINUTE_MS // Keys in files are rotated by other programs.
+#define REST_MS (2 * SECOND_MS) // After a role gave no keys, or ones that have expired.
+#define REREAD_MS MINUTE_MS     // Keys in files are rotated by other programs.
 
 const char *aws_variable(const char *name)
 {
@@ -159,7 +160,8 @@ static Status parse_lease(const char *text, Arena *arena, Lease *out, Error *err
         return FAIL(err, ERR_IO, "the answer is not a set of keys");
     // Short-lived keys, and old ones served again, are used for half the time that they have left.
     const int64_t left_ms = out->expires_ms - clock_now_ms();
-    out->refresh_ms = out->expires_ms - MIN(REFRESH_AHEAD_MS, left_ms / 2);
+    out->refresh_ms = left_ms > 0 ? out->expires_ms - MIN(REFRESH_AHEAD_MS, left_ms / 2)
+                                  : clock_now_ms() + REST_MS;
     return OK;
 }
 
@@ -208,6 +210,9 @@ struct AwsKeyring {
     pthread_mutex_t mutex; // Held while refreshing, so that one thread asks for all.
     Arena arena;           // Holds the lease.
     Lease lease;
+    int64_t rest_ms; // Until then, on the steady clock, the last failure stands.
+    Status failure;
+    Error cause;
 };
 
 static Status fixed_keys(Arena *arena, AwsKeys *out, Error *err)
@@ -260,6 +265,9 @@ static Status refresh(AwsKeyring *keyring, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Lease fresh;
+    const int64_t started_ms = clock_steady_ms();
+    if (started_ms < keyring->rest_ms)
+        return FAIL(err, keyring->failure, "%s", keyring->cause.message);
     const Status status = find_lease(keyring, &scratch, &fresh, err);
     if (status == OK) {
         arena_release(&keyring->arena);
@@ -268,8 +276,14 @@ static Status refresh(AwsKeyring *keyring, Error *err)
         return OK;
     }
     const int64_t now_ms = clock_now_ms();
-    if (keyring->lease.expires_ms <= now_ms)
+    if (keyring->lease.expires_ms <= now_ms) {
+        // Or else each thread that waits for the mutex would sit through a time-out of its own.
+        if (clock_steady_ms() - started_ms > SECOND_MS)
+            keyring->rest_ms = clock_steady_ms() + REST_MS;
+        keyring->failure = status;
+        keyring->cause = *err;
         return status;
+    }
     // The old keys still work, so ask again later.
     keyring->lease.refresh_ms = now_ms + MIN(REREAD_MS, (keyring->lease.expires_ms - now_ms) / 2);
     return OK;

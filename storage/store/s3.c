@@ -321,7 +321,8 @@ static Status complete_upload(S3Writer *writer, Error *err)
                                .query = writer->upload,
                                .header = ONLY_IF_NEW,
                                .body = buffer_bytes(&body),
-                               .result = "CompleteMultipartUploadResult"};
+                               .result = "CompleteMultipartUploadResult",
+                               .completes = true};
     TRY(publish(writer, &request, err));
     writer->upload = NULL;
     return OK;

@@ -145,6 +145,9 @@ static const Fault faults[] = {
     {"RequestTimeout", 0, ERR_UNAVAILABLE, false},
     {"ConditionalRequestConflict", 0, ERR_UNAVAILABLE, false},
     {"IncompleteBody", 0, ERR_UNAVAILABLE, false},
+    {"XAmzContentSHA256Mismatch", 0, ERR_UNAVAILABLE, false},
+    {"Throttling", 0, ERR_UNAVAILABLE, false},
+    {"ThrottlingException", 0, ERR_UNAVAILABLE, false},
     {"BadDigest", 0, ERR_UNAVAILABLE, false},
     {"OperationAborted", 0, ERR_UNAVAILABLE, false},
     {"InternalError", 0, ERR_UNAVAILABLE, true},
@@ -152,6 +155,7 @@ static const Fault faults[] = {
     {"PreconditionFailed", 0, ERR_EXISTS, false},
     {"AccessDenied", 0, ERR_FORBIDDEN, false},
     {"ExpiredToken", 0, ERR_FORBIDDEN, false},
+    {"TokenRefreshRequired", 0, ERR_FORBIDDEN, false},
     {"KeyTooLongError", 0, ERR_INVALID, false},
     {"XMinioInvalidObjectName", 0, ERR_INVALID, false},
     {"NoSuchBucket", 0, ERR_IO, false},
@@ -255,6 +259,8 @@ static HttpCall signed_call(const S3Client *client, const S3Request *request, co
     };
     if (request->hurried)
         call.timeouts.total_ms = MIN(call.timeouts.total_ms, HURRIED_MS);
+    if (request->completes) // S3 sends a space now and then, which curl would take for a stall.
+        call.timeouts.stall_ms = MIN(call.timeouts.stall_ms * 10, call.timeouts.total_ms);
     VEC_PUSH(arena, call.headers, arena_printf(arena, "host: %s", url.host));
     if (request->header)
         VEC_PUSH(arena, call.headers, request->header);
@@ -283,6 +289,11 @@ static Status attempt(S3Client *client, const S3Request *request, int64_t skew_m
     const int answered = status == OK ? 1 : 0;
     reply->in_doubt |= reply->http.deliveries > answered;
     TRY(status);
+    // The answer to a HEAD has no code to say that a token has expired.
+    if (reply->http.status == 400 && keys.token && text_equal(request->method, "HEAD")) {
+        reply->code = "ExpiredToken";
+        return FAIL(err, ERR_FORBIDDEN, "S3 answered 400, as it does when a token has expired");
+    }
     return read_answer(request, &keys, arena, reply, err);
 }
 
@@ -290,7 +301,8 @@ static Status attempt(S3Client *client, const S3Request *request, int64_t skew_m
 // by the Date header, since the answer to a HEAD has no code.
 static bool mend_signing(S3Client *client, const S3Reply *reply, int64_t used_skew_ms)
 {
-    if (text_equal(reply->code, "ExpiredToken")) {
+    if (text_equal(reply->code, "ExpiredToken") ||
+        text_equal(reply->code, "TokenRefreshRequired")) {
         aws_keyring_doubt(client->keyring);
         return true;
     }
@@ -319,7 +331,9 @@ Status s3_client_call(S3Client *client, const S3Request *request, Arena *arena, 
             has_mended = true;
             continue;
         }
-        if (status != ERR_UNAVAILABLE)
+        // After such a conflict, S3 takes only a new upload.
+        if (status != ERR_UNAVAILABLE ||
+            (request->completes && text_equal(out->code, "ConditionalRequestConflict")))
             return status;
         if (made == attempts || clock_steady_ms() > deadline_ms) {
             error_prefix(err, "gave up at attempt %d", made);

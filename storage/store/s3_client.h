@@ -35,7 +35,8 @@ typedef struct S3Request {
     const char *result; // The root element that the answer must have, or NULL if it is not XML.
     size_t answer_max;  // For a GET of an object, with `into` as HttpCall has them.
     uint8_t *into;
-    bool hurried; // Somebody is waiting who would rather hear of a failure.
+    bool completes; // A multipart upload.
+    bool hurried;   // Somebody is waiting who would rather hear of a failure.
 } S3Request;
 
 // `http.status`, `code` and `in_doubt` are set after a failure too.

@@ -159,6 +159,12 @@ def test_keys_are_refreshed_early_and_kept_while_the_role_is_down(open_with, s3,
     assert signer(store, s3)[0] != "role-1"
 
 
+def test_keys_past_their_time_are_not_asked_for_at_every_request(open_with, s3, role):
+    role.lifetime = timedelta(minutes=-1)
+    store = open_with(roles=True)
+    assert len({signer(store, s3)[0] for _ in range(20)}) < 10
+
+
 def test_keys_never_reach_an_error(open_with, s3, role):
     store = open_with(roles=True)
     for key in ("role-1", "role-secret", "role-token"):

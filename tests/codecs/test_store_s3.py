@@ -141,6 +141,7 @@ def test_an_upload_survives_faults(store, s3, faults):
         ({"part": [HANG_UP] * 6 * ATTEMPTS}, "UNAVAILABLE"),
         ({"part": [error(403, "AccessDenied")]}, "FORBIDDEN"),
         ({"complete": [error(200, "AccessDenied")]}, "FORBIDDEN"),
+        ({"complete": [error(409, "ConditionalRequestConflict")]}, "UNAVAILABLE"),
         ({"complete": [error(200, "InternalError")] * ATTEMPTS}, "OUTCOME_UNKNOWN"),
     ],
 )
@@ -239,7 +240,12 @@ def test_headers_that_end_early_are_not_an_empty_object(store, s3):
 
 
 @pytest.mark.parametrize(
-    "fault", [error(200, "InternalError"), error(400, "IncompleteBody"), error(400, "BadDigest")]
+    "fault",
+    [error(200, "InternalError")]
+    + [
+        error(400, c)
+        for c in ("IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch", "Throttling")
+    ],
 )
 def test_a_put_that_broke_on_the_way_is_sent_again(store, s3, fault):
     s3.faults["put"] = [fault]
@@ -264,6 +270,10 @@ def test_keys_that_expired_early_are_read_again(open_store, s3, tmp_path):
     s3.faults["get"] = [error(400, "ExpiredToken")]
     assert store.get("s3://b/f") == b"data"
     assert s3.requests[-1].headers["x-amz-security-token"] == "new"
+    token.write_text("newer")
+    s3.faults["head"] = [Answer(400)]
+    store("stat", "s3://b/f")
+    assert s3.requests[-1].headers["x-amz-security-token"] == "newer"
     s3.faults["get"] = [error(400, "ExpiredToken")] * 2
     with fails("FORBIDDEN", "ExpiredToken"):
         store.get("s3://b/f")

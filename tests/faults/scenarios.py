@@ -355,6 +355,19 @@ class Compact(Service):
         assert len(self.engine.files()) == 1 and not self.engine.delete_files()
 
 
+class RewriteManifests(Service):
+    """No data file is small enough to be rewritten."""
+
+    name = "compact"
+
+    def make(self, server: Server) -> Engine:
+        settings = {"write.target-file-size-bytes": "1", "frazil.manifests.min-count": "2"}
+        return two_files(server, properties=settings)
+
+    def check_done(self, server: Server) -> None:
+        assert len(self.engine.files()) == 2 and self.tables[0].status()["manifests"] == 1
+
+
 class Cluster(Service):
     name = "cluster"
 
@@ -693,6 +706,7 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "upsert-v2": lambda: Upsert(2),
     "upsert-v3": lambda: Upsert(3),
     "upsert-copy-on-write": lambda: Upsert(2, COPY_ON_WRITE),
+    "upsert-merging": lambda: Upsert(2, {"commit.manifest.min-count-to-merge": "2"}),
     "crowd": Crowd,
     "keyed-sum": KeyedSum,
     "tombstone": Tombstone,
@@ -704,6 +718,7 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "deletes": ConvertDeletes,
     "compact-v2": lambda: Compact(2),
     "compact-v3": lambda: Compact(3),
+    "manifests": RewriteManifests,
     "cluster": Cluster,
     "retention": Retention,
     "clean": Clean,

@@ -59,4 +59,5 @@ def test_every_fault(name, tmp_path):
     print(f"{name}: {fired} of {len(faults)} faults fired")
     if failures:
         raise ExceptionGroup(name, failures)
-    assert fired > 10  # The others were calls of background work, which came at another time.
+    # The others were calls of background work, which came at another time.
+    assert fired > len(faults) / 2

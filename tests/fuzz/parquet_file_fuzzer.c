@@ -13,12 +13,13 @@
 #define RELAYED MEMORY_ROOT "/relayed.parquet"
 #define REWRITTEN MEMORY_ROOT "/rewritten.parquet"
 
-static Status read_from(Store *store, const ParquetFile *file, const Projection *projection,
+static Status read_with(Storage storage, const ParquetFile *file, const Projection *projection,
                         int64_t first, Arena *arena, Column **out, Error *err)
 {
     ParquetReader *reader;
     Column *rows = *out = column_in(arena, projection->type);
-    TRY_FILE(parquet_reader_open(store, file, projection, arena, &reader, err));
+    TRY_FILE(parquet_reader_open(storage.store, file, projection, arena, &reader, err));
+    parquet_use_cache(reader, (ParquetCache){storage.cache, bytes_of(LOCATION), INT32_MAX});
     if (first) { // As lookups do, from one row back to another.
         size_t count;
         TRY_FILE(parquet_seek(reader, parquet_row_count(file) - 1, err));
@@ -35,6 +36,24 @@ static Status read_from(Store *store, const ParquetFile *file, const Projection 
     return OK;
 }
 
+static Status read_all(Store *store, const ParquetFile *file, const Projection *projection,
+                       Arena *arena, Column **out, Error *err)
+{
+    return read_with((Storage){store, NULL}, file, projection, 0, arena, out, err);
+}
+
+// A lookup finds the same whether or not another has filled the cache.
+static void look_up(Storage storage, const ParquetFile *file, const Projection *projection,
+                    Arena *arena, Error *err)
+{
+    const int64_t first = parquet_row_count(file) * 2 / 3;
+    Column *cold, *warm;
+    if (read_with(storage, file, projection, first, arena, &cold, err) == OK &&
+        status_among(read_with(storage, file, projection, first, arena, &warm, err),
+                     1U << ERR_TOO_LARGE, "reading again", err) == OK)
+        must_equal(rows_as_json(cold, arena), rows_as_json(warm, arena));
+}
+
 static void must_hold(Store *store, const char *location, int64_t size, const Column *rows,
                       Arena *arena, Error *err)
 {
@@ -43,7 +62,7 @@ static void must_hold(Store *store, const char *location, int64_t size, const Co
     projection->type = rows->type;
     Column *found;
     MUST(parquet_open(store, location, size, arena, &file, err));
-    if (status_among(read_from(store, file, projection, 0, arena, &found, err), 1U << ERR_TOO_LARGE,
+    if (status_among(read_all(store, file, projection, arena, &found, err), 1U << ERR_TOO_LARGE,
                      location, err) == OK)
         must_equal(rows_as_json(rows, arena), rows_as_json(found, arena));
 }
@@ -111,7 +130,7 @@ static Status relay_file(Store *store, const ParquetFile *file, const Projection
     Column *rest;
     ParquetWriter *writer;
     const ParquetOptions options = {.page_size = 100, .page_rows = 50, .dictionary_size = 200};
-    TRY(read_from(store, file, others, 0, arena, &rest, err));
+    TRY(read_all(store, file, others, arena, &rest, err));
     TRY(parquet_writer_open(store, RELAYED, projection->type, &options, arena, &writer, err));
     for (size_t i = 0; i < parquet_group_count(file); i++) {
         if (!parquet_group(file, i).row_count)
@@ -130,7 +149,7 @@ static Status compact(Store *store, const ParquetFile *file, const Projection *p
     Column *rows;
     const bool is_copied = copy(store, file, projection->type, arena, &copied, err) == OK;
     const bool is_relayed = relay_file(store, file, projection, arena, &relayed, err) == OK;
-    TRY(read_from(store, file, projection, 0, arena, &rows, err));
+    TRY(read_all(store, file, projection, arena, &rows, err));
     if (is_copied)
         must_hold(store, COPY, copied.size, rows, arena, err);
     if (is_relayed)
@@ -180,7 +199,8 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
         buffer_append_text(&whole, "PAR1");
     }
     const Bytes bytes = buffer_move(&whole, arena);
-    Store *store = memory_storage(bytes.size % 2, arena).store;
+    const Storage storage = memory_storage(bytes.size % 2, arena);
+    Store *store = storage.store;
     memory_put(store, LOCATION, bytes);
 
     const ParquetFile *file;
@@ -190,12 +210,11 @@ Status fuzz(const Input *input, Arena *arena, Error *err)
     const int64_t row_count = parquet_row_count(file);
     Column *rows;
     if (row_count > FUZZ_ROWS_MAX)
-        return read_from(store, file, projection, 0, arena, &rows, err);
+        return read_all(store, file, projection, arena, &rows, err);
 
-    if (read_from(store, file, projection, row_count * 2 / 3, arena, &rows, err) == OK)
-        rows_as_json(rows, arena);
+    look_up(storage, file, projection, arena, err);
     if (!projection->by_name)
         return compact(store, file, projection, arena, err);
-    TRY(read_from(store, file, projection, 0, arena, &rows, err));
+    TRY(read_all(store, file, projection, arena, &rows, err));
     return send_as_body(bytes, arena, err);
 }

@@ -218,9 +218,12 @@ def test_no_location_becomes_a_pattern(vending, minio):
 
 
 def test_sts_is_asked_again_only_for_new_keys_and_may_fail(start_server, fake_s3):
-    state = {"seconds": 3600, "fails": False}
+    state = {"seconds": 3600, "fails": False, "throttles": 0}
 
     def respond(request):
+        if state["throttles"]:
+            state["throttles"] -= 1
+            return Answer(400, b"<R><Error><Code>Throttling</Code></Error></R>")
         if state["fails"]:
             quoted = request.headers["Authorization"]
             text = f"<R><Error><Code>Denied</Code><Message>{quoted}</Message></Error></R>"
@@ -234,7 +237,7 @@ def test_sts_is_asked_again_only_for_new_keys_and_may_fail(start_server, fake_s3
     with FakeServer(respond) as sts:
         role = "arn:aws:iam::123456789012:role/lake"
         flags = ["--vend-credentials", "--sts-endpoint", sts.endpoint, "--sts-role-arn", role]
-        flags += ["--sts-seconds", "900", "--warehouse", "s3://b/w"]
+        flags += ["--sts-allow-kms", "--sts-seconds", "900", "--warehouse", "s3://b/w"]
         server = start_server(*WITH_AUTH, *flags, env=fake_s3.env)
         table = RawTable(server.http, server.new_namespace()).create()
         table.load()
@@ -249,6 +252,11 @@ def test_sts_is_asked_again_only_for_new_keys_and_may_fail(start_server, fake_s3
         assert (form["RoleArn"], form["DurationSeconds"]) == (role, "900")
         assert form["RoleSessionName"] == "frazil-admin"
         assert "/sts/aws4_request" in request.headers["Authorization"]
+        kms = json.loads(form["Policy"])["Statement"][-1]
+        assert kms["Action"] == ["kms:Decrypt", "kms:GenerateDataKey"] and kms["Condition"]
+
+        state["throttles"] = 2
+        ok(User(server).may("read").http.get(f"{table.path}/credentials"))
 
         state["seconds"] = 1
         http = User(server).may("read").http

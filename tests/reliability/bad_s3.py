@@ -10,6 +10,7 @@ from dataclasses import replace
 from urllib.parse import urlparse
 
 from tests.support.fake_s3 import Answer, FakeServer, Request, error
+from tests.support.minio import S3Server
 from tests.support.server import WAIT_SECONDS
 
 OWN_HEADERS = ("connection", "date", "transfer-encoding")
@@ -34,7 +35,7 @@ class BadS3(FakeServer):
         "fail_within_200",
     )
 
-    def __init__(self, endpoint: str, seed: int) -> None:
+    def __init__(self, upstream: S3Server, seed: int) -> None:
         super().__init__(self._respond)
         self.share = 0.0
         self.stall_seconds = 0.2
@@ -42,7 +43,9 @@ class BadS3(FakeServer):
         self.struck: Counter[str] = Counter()
         self.refuses_keys = False  # Whether a bulk delete fails for its first key.
         self.refused_keys: set[str] = set()
-        self._upstream = urlparse(endpoint).netloc
+        self.deleted_keys: set[str] = set()  # The others of those requests.
+        self._upstream = urlparse(upstream.endpoint).netloc
+        self._client = upstream.client()
         self._random = random.Random(seed)
         self._lock = threading.Lock()
 
@@ -100,7 +103,10 @@ class BadS3(FakeServer):
         return error(500 if is_read else 200, "InternalError")
 
     def _refuse_a_key(self, request: Request) -> Answer:
-        key = re.findall(r"<Key>(.*?)</Key>", request.body.decode())[0]
+        key, *others = re.findall(r"<Key>(.*?)</Key>", request.body.decode())
+        for other in others:
+            self._client.delete_object(Bucket=request.path.strip("/"), Key=other)
+        self.deleted_keys.update(others)
         self.refused_keys.add(key)
         entry = f"<Error><Key>{key}</Key><Code>AccessDenied</Code></Error>"
         return Answer(body=f"<DeleteResult>{entry}</DeleteResult>".encode())

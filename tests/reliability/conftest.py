@@ -10,9 +10,10 @@ from tests.reliability.shim import Shim, build_shim
 
 
 @pytest.fixture
-def seed() -> int:
+def seed(request: pytest.FixtureRequest) -> int:
     """It fixes what is sent and which faults strike, though not how threads interleave."""
-    chosen = int(os.environ.get("FRAZIL_SEED") or secrets.randbits(32))
+    usual = secrets.randbits(32) if request.node.get_closest_marker("full") else 1
+    chosen = int(os.environ.get("FRAZIL_SEED") or usual)
     print(f"FRAZIL_SEED={chosen}")
     return chosen
 

@@ -8,6 +8,7 @@ small, and their services run all the while.
 import itertools
 import json
 import random
+import re
 import secrets
 import threading
 import time
@@ -25,9 +26,11 @@ from pyiceberg.io import load_file_io
 from tests.reliability.history import History, Operation, Outcome, Register, Rows, token_in
 from tests.support import duck
 from tests.support.handmade_tables import Engine
+from tests.support.minio import S3Server
 from tests.support.rest import Json, RawTable, identifier, ok
-from tests.support.server import WAIT_SECONDS, Session
-from tests.support.tables import Subject, ndjson
+from tests.support.server import WAIT_SECONDS, Server, Session
+from tests.support.soundness import assert_files_exist, await_jobs
+from tests.support.tables import MANUAL, Subject, ndjson
 
 VERSIONS = {"left": 2, "right": 3, "two": 2, "three": 3}
 KEYS = 16  # In a register.
@@ -49,6 +52,8 @@ BUSY_SERVICES = {
     "write.metadata.previous-versions-max": "5",
 }
 CALM = (200, 202, 204, 409, 410)  # 410: the snapshot that an engine had loaded has expired.
+# A job may lose to writers, or be held up for longer than the grace period.
+FAIR_FAILURES = re.compile("kept replacing|No such file|NoSuchKey")
 NO_REPLY = 0  # Stands for a code where the connection broke.
 TROUBLED = (*CALM, 500, 503, NO_REPLY)
 # Nothing keeps the files of an expired snapshot for a read that outlasts the grace period.
@@ -177,6 +182,24 @@ class Load:
         before = {kind: self.count(kind) for kind in (*WRITES, "lookup", "service")}
         for done in range(count):  # One at a time, so that only a standstill runs out of time.
             self.wait_until(lambda n=done: all(self.count(k) - before[k] > n for k in before))
+
+    def jobs(self, url: str, **filters: str) -> list[Json]:
+        """Those of its own tables; none while the server cannot say."""
+        with Session(url) as http:
+            reply = http.get("/frazil/v1/jobs", params=filters)
+        jobs = reply.json()["jobs"] if reply.ok else []
+        return [job for job in jobs if job["namespace"] == [self.namespace]]
+
+    def await_services(self, url: str) -> None:
+        """Waits until files have been rewritten and snapshots have expired under the load."""
+        deadline = time.monotonic() + 2 * WAIT_SECONDS
+        for service, count in [("compact", "rewritten-data-files"), ("clean", "expired-snapshots")]:
+            while not any(
+                job["result"].get(count)
+                for job in self.jobs(url, service=service, state="completed")
+            ):
+                assert not self.halted.wait(0.2), "a worker failed"
+                assert time.monotonic() < deadline, f"no job of {service} has done anything"
 
     def summary(self) -> str:
         counts = (f"{n} {kind} {outcome.value}" for (kind, outcome), n in self.counts.items())
@@ -330,6 +353,22 @@ class Load:
                     self._look_up(client, op, register, {})
         self.history.check()
         self.written.clear()
+
+    def check_jobs(self, url: str) -> None:
+        """For a load with no fault."""
+        errors = [job["error"] for job in self.jobs(url, state="failed")]
+        assert not [error for error in errors if not FAIR_FAILURES.search(error)]
+
+    def check_files(self, server: Server, minio: S3Server | None = None) -> None:
+        """Last of all: stops the services, and checks all that the tables still name."""
+        tables = [Subject(server, self.namespace, table) for table in VERSIONS]
+        for table in tables:
+            table.set_properties(MANUAL)
+        await_jobs(server)
+        for table in tables:
+            assert_files_exist(table, minio)
+            (report,) = ok(server.http.post(f"{table.path}/doctor"))["tables"]
+            assert report["passed"], report
 
     def _scan(self, client: Client, op: Operation, table: str) -> list[tuple[int, str]]:
         """Services go on, so files may be missed as long as the table has moved on since."""

@@ -23,7 +23,7 @@ def lake(start_server, minio, shim, seed):
         "s3.secret-access-key": minio.secret_key,
     }
     bucket = f"s3://{minio.new_bucket()}"
-    with BadS3(minio.endpoint, seed) as proxy:
+    with BadS3(minio, seed) as proxy:
         flags = ["--warehouse", f"{bucket}/w", "--s3-endpoint", proxy.endpoint]
         server = start_server(*flags, env=minio.env | shim.env, client_properties=storage)
         yield SimpleNamespace(server=server, proxy=proxy, storage=storage, bucket=bucket)
@@ -31,18 +31,20 @@ def lake(start_server, minio, shim, seed):
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.full)])
-def test_the_load_loses_nothing(lake, seed, count):
+def test_the_load_loses_nothing(lake, minio, seed, count):
     server, proxy = lake.server, lake.proxy
     load = Load(server.url, seed, storage=lake.storage)
     proxy.share = 0.2
     with load.running([server.url], TROUBLED):
         load.advance(count)
         load.wait_until(lambda: all(proxy.struck[fault] >= count for fault in proxy.FAULTS))
+        load.await_services(server.url)
     proxy.share = 0
     server.kill()  # Or its caches could hide a file that never landed.
     server.port = 0
     server.start()
     load.check(server.url)
+    load.check_files(server, minio)
     print(load.summary(), proxy.struck)
 
 
@@ -63,7 +65,7 @@ def test_an_upload_in_parts_when_every_first_attempt_fails(lake, seed, faults):
 
 def test_keys_that_a_bulk_delete_missed_are_deleted_later(lake, minio):
     table = Subject.create(lake.server, properties=MANUAL | NO_HISTORY)
-    for value in "ab":
+    for value in "xyab":
         table.write([{"id": 1, "v": value}], op="overwrite-table")
     lake.proxy.refuses_keys = True
 
@@ -75,6 +77,7 @@ def test_keys_that_a_bulk_delete_missed_are_deleted_later(lake, minio):
     missed = {f"{lake.bucket}/{key}" for key in lake.proxy.refused_keys if "/markers/" not in key}
     location = table.metadata()["location"]
     assert missed and missed <= listed_files(location, minio)
+    assert lake.proxy.deleted_keys, "no bulk delete failed only in part"
     lake.proxy.refuses_keys = False
     eventually(lambda: table.run("clean") and not missed & listed_files(location, minio))
     assert table.load().scan().to_arrow().to_pylist() == [{"id": 1, "v": "b"}]

@@ -39,6 +39,8 @@ def test_kill_9_loses_nothing(start_server, shim, seed, rounds):
         load.check(server.url)
     with load.running([server.url]):
         load.advance()
+        load.await_services(server.url)
     load.check(server.url)
+    load.check_files(server)
     print(load.summary())
     assert rounds < 20 or load.count(outcome=Outcome.UNKNOWN), "no crash cut a write short"

@@ -12,5 +12,8 @@ def test_two_servers_act_as_one(start_server, seed, count):
     load = Load(first.url, seed)
     with load.running([first.url, second.url]):
         load.advance(count)
+        load.await_services(first.url)
     load.check(second.url)
+    load.check_jobs(first.url)
+    load.check_files(second)
     print(load.summary())

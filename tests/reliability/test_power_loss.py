@@ -53,12 +53,28 @@ def write_into_new_folders(server):
     return snapshots
 
 
+def change_only_the_database(server):
+    """Returns the names that it gave, which are also the ids of the requests."""
+    table = Subject.create(server, properties=KEEP_FILES)
+    source = {"namespace": [table.identifier[0]], "name": table.identifier[1]}
+    names = [f"watched_{kind}_name" for kind in ("namespace", "consumer", "table")]
+    requests = [
+        ("/v1/namespaces", {"namespace": [names[0]]}),
+        (f"{table.path}/consumers", {"name": names[1]}),
+        ("/v1/tables/rename", {"source": source, "destination": source | {"name": names[2]}}),
+    ]
+    for name, (path, body) in zip(names, requests, strict=True):
+        assert server.http.post(path, json=body, headers={"X-Request-Id": name}).ok
+    return names
+
+
 @pytest.mark.parametrize("count", [3, pytest.param(40, marks=pytest.mark.full)])
 def test_all_is_synced_before_it_is_acknowledged(start_server, tmp_path, seed, count):
     trace = tmp_path / "trace"
     # LeakSanitizer cannot stop a process that is already traced.
     server = start_server(launcher=strace(trace), env=with_asan_option("detect_leaks=0"))
     snapshots = write_into_new_folders(server)
+    names = change_only_the_database(server)
     load = Load(server.url, seed, KEEP_FILES)
     with load.running([server.url]):
         load.advance(count)
@@ -82,6 +98,8 @@ def test_all_is_synced_before_it_is_acknowledged(start_server, tmp_path, seed, c
         for snapshot in metadata["snapshots"]:
             first_with.setdefault(snapshot["snapshot-id"], name)
     vouches = {token: [first_with[i] for i in ids] for token, ids in snapshots.items()}
+    vouches |= {name: [name] for name in names}
+    needs |= dict.fromkeys(names, ())
     for op in load.history.operations:
         if op.outcome is Outcome.ACKNOWLEDGED:
             vouches[op.token] = [local_path(location).name for _, location in op.pointers.values()]

@@ -28,7 +28,8 @@ UNFINISHED = " <unfinished ...>"
 TOKEN = re.compile(r'(\w+)<([\\x0-9a-f]*)>|"([\\x0-9a-f]*)"')
 RESULT = re.compile(r"\) += (-?\d+)")
 SUCCESS = re.compile(rb"HTTP/1\.1 2\d\d .*?\r\nX-Request-Id: (\S+)\r\n", re.DOTALL)
-METADATA = re.compile(rb"\d+-[0-9a-f-]{36}(?:\.gz)?\.metadata\.json")
+# A metadata file, or a name that a test gives to something else that it wants watched.
+METADATA = re.compile(rb"\d+-[0-9a-f-]{36}(?:\.gz)?\.metadata\.json|watched_[a-z]+_name")
 FRAME_HEADER_BYTES, LOG_HEADER_BYTES = 24, 32
 
 
