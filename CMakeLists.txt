@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(frazil VERSION 0.1.0 LANGUAGES C)
+project(frazil VERSION 0.2.0 LANGUAGES C)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -32,7 +32,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libmicrohttpd gnutls libcurl>=7.85 jansson sqlite3 libcrypto libxxhash expat yajl
+                  libmicrohttpd gnutls libcurl>=7.85 jansson sqlite3 libpq libcrypto libxxhash expat yajl
                   rdkafka libzstd zlib snappy liblz4 libbrotlidec libbrotlienc)
 # Debian's CRoaring and libcsv have no pkg-config file.
 find_library(ROARING_LIBRARY roaring REQUIRED)

@@ -30,6 +30,8 @@
 #define T "/frazil" I
 #define F "/frazil/v1"
 
+#define PROBE_COUNT 3 // They come first.
+
 static const Route routes[] = {
     {"GET",    "/healthz",                    get_health,            NO_BODY,       OPEN},
     {"GET",    "/readyz",                     get_readiness,         NO_BODY,       OPEN},
@@ -140,4 +142,9 @@ static const Route routes[] = {
 Routes api_routes(void)
 {
     return (Routes){routes, COUNT_OF(routes)};
+}
+
+Routes api_probe_routes(void)
+{
+    return (Routes){routes, PROBE_COUNT};
 }

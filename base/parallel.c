@@ -66,6 +66,8 @@ size_t parallel_core_count(void)
 
 void parallel_enter_background(void)
 {
+    if (is_background)
+        return;
     const id_t thread = (id_t)gettid();
     setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + BACKGROUND_NICENESS);
     is_background = true;

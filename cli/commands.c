@@ -4,9 +4,9 @@
 
 static const struct {
     const char *title;
-    const Command *families[3];
+    const Command *families[4];
 } sections[] = {
-    {"The server", {serve_commands, health_commands}},
+    {"The server", {serve_commands, worker_commands, health_commands}},
     {"Tables", {table_commands}},
     {"Rows", {row_commands}},
     {"History", {history_commands}},

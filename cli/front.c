@@ -90,16 +90,20 @@ Status front_serve(const Front *front, const Listener *listener, Api *api, Error
 {
     SCOPED(arena_release) Arena scratch = {0};
     HttpOptions options = front->http;
-    options.socket = listener->socket;
     options.routes = api->routes;
     options.hooks = gate_hooks();
     options.spool_folder = api->server->spool_dir;
     options.context = api;
-    HttpServer *http;
-    TRY(http_start(&options, &http, err));
-    log_always(arena_printf(&scratch, "frazil %s is listening on %s://%s with its warehouse at %s",
-                            FRAZIL_VERSION, options.tls ? "https" : "http", listener->address,
-                            api->server->catalog.warehouse),
+    HttpServer *http = NULL;
+    const char *doing = "working";
+    if (listener) {
+        options.socket = listener->socket;
+        TRY(http_start(&options, &http, err));
+        doing = arena_printf(&scratch, "listening on %s://%s", options.tls ? "https" : "http",
+                             listener->address);
+    }
+    log_always(arena_printf(&scratch, "frazil %s is %s with its warehouse at %s", FRAZIL_VERSION,
+                            doing, api->server->catalog.warehouse),
                NULL);
     for (int received; sigwait(&front->signals, &received) == 0 && received == SIGHUP;)
         renew_certificate(options.tls);
@@ -107,6 +111,7 @@ Status front_serve(const Front *front, const Listener *listener, Api *api, Error
     signal(SIGHUP, SIG_IGN);
     pthread_sigmask(SIG_UNBLOCK, &front->signals,
                     NULL); // A second signal ends the process at once.
-    http_stop(http);
+    if (http)
+        http_stop(http);
     return OK;
 }

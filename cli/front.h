@@ -24,5 +24,5 @@ typedef struct Front {
 // Fails with ERR_INVALID.
 MUST_USE Status front_prepare(const FrontOptions *options, Arena *arena, Front *out, Error *err);
 
-// Serves until SIGTERM or SIGINT.
+// Serves until SIGTERM or SIGINT. With no listener, it only waits.
 MUST_USE Status front_serve(const Front *front, const Listener *listener, Api *api, Error *err);

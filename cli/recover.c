@@ -1,4 +1,5 @@
-// `frazil backup`, `restore` and `rebuild`, which work on files and need no running server.
+// `frazil backup`, `restore`, `rebuild` and `migrate`, which work on files and need no running
+// server.
 #include "server/recover.h"
 
 #include "base/text.h"
@@ -8,10 +9,11 @@
 #include "storage/store/location.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef struct RecoverOptions {
     ServerOptions server;
-    const char *file, *s3_credentials, *catalog_id;
+    const char *file, *s3_credentials, *catalog_id, *to;
     bool dry_run;
 } RecoverOptions;
 
@@ -22,7 +24,7 @@ typedef struct RecoverOptions {
 #define FILE_OPERAND {"file", "FILE", FLAG_OPERAND, MEMBER(file), NULL, NULL}
 #define DATABASE_FLAGS                                                                             \
     {"data-dir", "DIR", FLAG_TEXT, MEMBER(server.data_dir), "./frazil-data", AS_IN_SERVE},         \
-    {"catalog-db", "FILE", FLAG_TEXT, MEMBER(server.catalog_db), NULL, AS_IN_SERVE}
+    {"catalog-db", "URL", FLAG_TEXT, MEMBER(server.catalog_db), NULL, AS_IN_SERVE}
 #define STORE_FLAGS                                                                                \
     {"warehouse", "URL", FLAG_TEXT, MEMBER(server.warehouse), NULL, AS_IN_SERVE},                  \
     {"allow-location", "URL", FLAG_LIST, MEMBER(server.allowed_locations), NULL, AS_IN_SERVE},     \
@@ -41,17 +43,44 @@ static const Flag rebuild_flags[] = {
      "Which catalog, where several have used the warehouse."},
 };
 
+static const Flag migrate_flags[] = {
+    DATABASE_FLAGS,
+    {"to", "URL", FLAG_TEXT, MEMBER(to), NULL, "An empty PostgreSQL database."},
+};
+
+static const char *database_of(const RecoverOptions *options, Arena *arena)
+{
+    return options->server.catalog_db
+               ? options->server.catalog_db
+               : location_join(options->server.data_dir, DATABASE_NAME, arena);
+}
+
+static Status migrate(const void *opaque, Arena *arena, Error *err)
+{
+    const RecoverOptions *options = opaque;
+    const char *file = database_of(options, arena);
+    if (!options->to || !db_is_postgres(options->to) || db_is_postgres(file))
+        return FAIL(err, ERR_INVALID,
+                    "it moves a SQLite file, from --data-dir or --catalog-db, to the postgresql:// "
+                    "URL in --to");
+    if (access(file, F_OK) != 0)
+        return FAIL(err, ERR_NOT_FOUND, "there is no catalog at %s", file);
+    TRY(db_file_install(file, options->to, err));
+    printf("The catalog is in PostgreSQL. Start the servers with that --catalog-db, and the same "
+           "--warehouse.\n%s is now a backup, and will not be served.\n",
+           file);
+    return OK;
+}
+
 static Status backup(const void *opaque, Arena *arena, Error *err)
 {
     const RecoverOptions *options = opaque;
-    const char *database = options->server.catalog_db
-                               ? options->server.catalog_db
-                               : location_join(options->server.data_dir, DATABASE_NAME, arena);
+    const char *database = database_of(options, arena);
     TRY(db_file_check_absent(options->file, err));
     const char *draft = db_file_draft(options->file, arena);
     TRY(db_file_copy(database, draft, err));
     TRY(db_file_install(draft, options->file, err));
-    printf("Backed up %s to %s\n", database, options->file);
+    printf("Backed up %s to %s\n", db_address_shown(database), options->file);
     return OK;
 }
 
@@ -106,5 +135,8 @@ const Command recover_commands[] = {
     {"rebuild", "Make a lost catalog from the tables' markers alone",
      "frazil rebuild --data-dir /var/lib/frazil --warehouse s3://lake/tables --dry-run",
      TAKES(rebuild_flags, RecoverOptions), rebuild},
+    {"migrate", "Move the catalog, whole, from SQLite to PostgreSQL, while no server runs",
+     "frazil migrate --data-dir /var/lib/frazil --to postgresql://frazil@db/frazil",
+     TAKES(migrate_flags, RecoverOptions), migrate},
     {0},
 };

@@ -1,47 +1,20 @@
 // `frazil serve`: runs the server until SIGTERM or SIGINT.
-#include "cli/command.h"
+#include "cli/settings.h"
 
-#include "api/api.h"
 #include "api/routes.h"
 #include "base/text.h"
-#include "base/windows.h"
-#include "cli/front.h"
-#include "storage/iceberg/settings.h"
 
 #include <unistd.h>
-
-typedef struct ServeOptions {
-    ServerOptions server;
-    FrontOptions front;
-    const char *listen, *s3_credentials, *index_cache_mb, *workers, *job_memory, *commit_queue;
-    const char *marker_delay_ms, *memory_cache_mb;
-    Strings table_defaults;
-    const char *token_seconds, *audit_days, *sts_seconds;
-    Strings allowed_hosts;
-    bool no_auth, generate_root;
-} ServeOptions;
-
-#define MEMBER(name) offsetof(ServeOptions, name)
 
 static const Flag flags[] = {
     {"listen", "HOST:PORT", FLAG_TEXT, MEMBER(listen), USUAL_LISTEN,
      "Where to serve HTTP. Port 0 picks a free one."},
-    {"data-dir", "DIR", FLAG_TEXT, MEMBER(server.data_dir), "./frazil-data",
-     "Holds catalog.db, and cache/, which may be deleted while the server is down."},
-    {"catalog-db", "FILE", FLAG_TEXT, MEMBER(server.catalog_db), NULL,
-     "The SQLite file, which servers may share. Default: catalog.db in the data directory"},
-    {"warehouse", "URL", FLAG_TEXT, MEMBER(server.warehouse), NULL,
-     "Where new tables go: a path, file:// or s3://. Default: warehouse/ in the data directory"},
+    STORAGE_FLAGS,
+    SERVICE_FLAGS,
+    {"no-services", NULL, FLAG_SWITCH, MEMBER(server.job_limits.is_off), NULL,
+     "Run no jobs and no streams: other servers do, or `frazil worker`."},
     {"warehouse-name", "NAME", FLAG_TEXT, MEMBER(server.warehouse_name), "frazil",
      "What clients may call the warehouse."},
-    {"allow-location", "URL", FLAG_LIST, MEMBER(server.allowed_locations), NULL,
-     "Another root that tables may live under."},
-    {"s3-endpoint", "URL", FLAG_TEXT, MEMBER(server.s3_endpoint), NULL,
-     "An S3 service other than AWS's. Clients are told of it."},
-    {"s3-region", "REGION", FLAG_TEXT, MEMBER(server.s3_region), NULL,
-     "Default: from the usual AWS variables and files"},
-    {"s3-credentials", "SOURCE", FLAG_TEXT, MEMBER(s3_credentials), "environment",
-     "`environment`: the usual AWS variables and files; `instance`: also the machine's role."},
     {"vend-credentials", NULL, FLAG_SWITCH, MEMBER(server.vending.is_on), NULL,
      "Give engines temporary S3 keys for one table, from STS. Needs authentication."},
     {"sts-role-arn", "ARN", FLAG_TEXT, MEMBER(server.vending.role_arn), NULL,
@@ -55,22 +28,8 @@ static const Flag flags[] = {
      "Sign engines' requests to S3, each within one table. Needs authentication."},
     {"sign-for-lax-store", NULL, FLAG_SWITCH, MEMBER(server.sign_for_lax_store), NULL,
      "Sign even if the store accepts unsigned headers, by which a writer can reach any table."},
-    {"table-default", "KEY=VALUE", FLAG_LIST, MEMBER(table_defaults), NULL,
-     "A property for new tables."},
-    {"index-cache-mb", "N", FLAG_TEXT, MEMBER(index_cache_mb), "8192",
-     "How much record index to keep in cache/. Tables in use may pass it."},
-    {"memory-cache-mb", "N", FLAG_TEXT, MEMBER(memory_cache_mb), "128",
-     "How much metadata, and how many manifests, footers and deletes, to keep in memory."},
     {"commit-queue", "N", FLAG_TEXT, MEMBER(commit_queue), "256",
      "Commits that may be in line for one table. Any more get 503 and Retry-After."},
-    {"marker-delay-ms", "N", FLAG_TEXT, MEMBER(marker_delay_ms), "2000",
-     "How long changes gather before their markers, from which a catalog is rebuilt, are written."},
-    {"workers", "N", FLAG_TEXT, MEMBER(workers), NULL,
-     "Jobs that services run at once. Default: 2 more than half the cores, from 3 to 6"},
-    {"job-memory", "SIZE", FLAG_TEXT, MEMBER(job_memory), NULL,
-     "What jobs that rewrite files share, such as 512MB or 2GB. Default: 256MB for each"},
-    {"service-window", "TIMES", FLAG_TEXT, MEMBER(server.service_window), "always",
-     "When scheduled rewrites and orphan sweeps may start, in UTC, such as 22:00-06:00."},
     {"root-credential", "ID:SECRET", FLAG_TEXT, MEMBER(server.auth.root_credential), NULL,
      "Turns authentication on. Whoever has it may do everything."},
     {"generate-root", NULL, FLAG_SWITCH, MEMBER(generate_root), NULL,
@@ -102,53 +61,10 @@ static const Flag flags[] = {
      "Connections at once. Any more get 503."},
     {"client-seconds", "N", FLAG_TEXT, MEMBER(front.client_seconds), "30",
      "A client's time for its headers. A body and a reply get as long, and a second for each KB."},
-    {"log-format", "FORMAT", FLAG_TEXT, MEMBER(front.log_format), "text", "`text` or `json`."},
-    {"log-level", "LEVEL", FLAG_TEXT, MEMBER(front.log_level), "info",
-     "The least to log: `info`, `warning` or `error`."},
+    LOG_FLAGS,
     {"access-log", NULL, FLAG_SWITCH, MEMBER(front.access_log), NULL,
      "Log a line for each request, whatever the level."},
 };
-
-static Status add_table_default(const char *pair, Arena *arena, Properties *defaults, Error *err)
-{
-    const char *equals = strchr(pair, '=');
-    if (!equals || equals == pair || !utf8_valid(bytes_of(pair)))
-        return FAIL(err, ERR_INVALID, "expected KEY=VALUE, not \"%s\"", pair);
-    const char *key = arena_string(arena, bytes_at(pair, (size_t)(equals - pair)));
-    TRY(settings_check(key, equals + 1, err));
-    properties_set(defaults, key, equals + 1, arena);
-    int32_t version;
-    return new_table_format_version(defaults, &version, err);
-}
-
-// A bare number counts megabytes.
-static Status parse_memory(const char *text, size_t *out, Error *err)
-{
-    static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
-    const size_t digits = strspn(text, "0123456789");
-    int64_t number;
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (text_is_word(bytes_of(text + digits), units[i]) &&
-            text_to_int64(bytes_at(text, digits), &number) && number > 0 && number <= INT32_MAX) {
-            *out = (size_t)number << (*units[i] == 'G' ? 30 : 20);
-            return OK;
-        }
-    }
-    return FAIL(err, ERR_INVALID, "--job-memory is a size such as 512MB or 2GB, not \"%s\"", text);
-}
-
-static Status job_options(const ServeOptions *options, JobLimits *out, Error *err)
-{
-    int64_t workers = 0;
-    if (options->workers && (!text_to_int64(bytes_of(options->workers), &workers) || workers < 1 ||
-                             workers > WORKERS_MAX))
-        return FAIL(err, ERR_INVALID, "--workers is a number from 1 to %d, not \"%s\"", WORKERS_MAX,
-                    options->workers);
-    out->workers = (size_t)workers;
-    TRY_WITH(windows_next(options->server.service_window, 0, &(int64_t){0}, err), err,
-             "--service-window");
-    return options->job_memory ? parse_memory(options->job_memory, &out->memory, err) : OK;
-}
 
 static bool authenticates(const ServeOptions *options)
 {
@@ -173,36 +89,17 @@ static Status auth_options(const ServeOptions *options, AuthOptions *out, Error 
 static Status server_options(const ServeOptions *options, Arena *arena, ServerOptions *out,
                              Error *err)
 {
-    *out = options->server;
-    out->s3_instance_credentials = text_equal(options->s3_credentials, "instance");
-    if (!out->s3_instance_credentials && !text_equal(options->s3_credentials, "environment"))
-        return FAIL(err, ERR_INVALID, "--s3-credentials is environment or instance, not \"%s\"",
-                    options->s3_credentials);
-    int64_t megabytes;
-    if (!text_to_int64(bytes_of(options->index_cache_mb), &megabytes) || megabytes < 0 ||
-        megabytes > INT32_MAX)
-        return FAIL(err, ERR_INVALID, "--index-cache-mb is a whole number, not \"%s\"",
-                    options->index_cache_mb);
-    out->index_cache_size = megabytes << 20;
-    TRY(flag_number("memory-cache-mb", options->memory_cache_mb, 1, INT32_MAX, &megabytes, err));
-    out->memory_cache_size = (size_t)megabytes << 20;
+    TRY(settings_for_server(options, arena, out, err));
     int64_t line_max;
     if (!text_to_int64(bytes_of(options->commit_queue), &line_max) || line_max < 1)
         return FAIL(err, ERR_INVALID, "--commit-queue is a number from 1 up, not \"%s\"",
                     options->commit_queue);
     out->commit_queue = (size_t)line_max;
-    TRY(flag_number("marker-delay-ms", options->marker_delay_ms, 10, HOUR_MS, &out->marker_delay_ms,
-                    err));
-    TRY(job_options(options, &out->job_limits, err));
     TRY(auth_options(options, &out->auth, err));
     TRY(flag_number("sts-seconds", options->sts_seconds, 900, 43200, &out->vending.lifetime_seconds,
                     err));
     if ((out->vending.role_arn || out->vending.endpoint) && !out->vending.is_on)
         return FAIL(err, ERR_INVALID, "--sts-role-arn and --sts-endpoint need --vend-credentials");
-    for (size_t i = 0; i < options->table_defaults.count; i++)
-        TRY_WITH(
-            add_table_default(options->table_defaults.items[i], arena, &out->table_defaults, err),
-            err, "--table-default");
     return OK;
 }
 

@@ -1,6 +1,7 @@
 #include "server/recover.h"
 
 #include "server/db/files.h"
+#include "storage/store/location.h"
 
 static Status recover(Server *server, Recovery recovery, Arena *arena, Outcomes *out, Error *err)
 {
@@ -8,7 +9,10 @@ static Status recover(Server *server, Recovery recovery, Arena *arena, Outcomes 
     Catalog *catalog = &server->catalog;
     if (!recovery.dry_run)
         TRY(db_file_check_absent(server->database, err));
-    const char *draft = db_file_draft(server->database, &scratch);
+    const char *draft = db_file_draft(db_is_postgres(server->database)
+                                          ? location_join(server->data_dir, DATABASE_NAME, &scratch)
+                                          : server->database,
+                                      &scratch);
     if (recovery.backup)
         TRY(db_file_copy(recovery.backup, draft, err));
     TRY(db_open(draft, &catalog->db, err));

@@ -62,8 +62,13 @@ static Status find_database(Server *server, const char *given, Error *err)
 {
     Arena *arena = &server->arena;
     const char *folder = server->data_dir;
+    if (given && db_is_postgres(given)) {
+        server->database = arena_strdup(arena, given);
+        return OK;
+    }
     if (given && strstr(given, "://")) // It may hold a password, so it is not quoted.
-        return FAIL(err, ERR_INVALID, "--catalog-db is the path of a SQLite file, not a URL");
+        return FAIL(err, ERR_INVALID,
+                    "--catalog-db is the path of a SQLite file, or a postgresql:// URL");
     if (given)
         TRY(absolute_folder(dirname(arena_strdup(arena, given)), arena, &folder, err));
     server->database =
@@ -82,10 +87,11 @@ static Status open_storage(Server *server, const ServerOptions *options, Error *
     TRY(data_dir_lock(lock, arena, err));
     TRY(find_database(server, options->catalog_db, err));
     VEC_PUSH(arena, catalog->reserved, lock);
-    VEC_PUSH(arena, catalog->reserved, server->database);
+    if (!db_is_postgres(server->database))
+        VEC_PUSH(arena, catalog->reserved, server->database);
     VEC_PUSH(arena, catalog->reserved, server->cache_dir);
     catalog->table_defaults = properties_copy(&options->table_defaults, arena);
-    catalog->confines = options->auth.is_on;
+    catalog->confines = options->auth.is_on || options->confines;
     catalog->storage.cache =
         cache_open(options->memory_cache_size ? options->memory_cache_size : CACHE_BYTES);
     TRY(open_store(server, options, err));
@@ -106,22 +112,50 @@ static Status open_delegation(Server *server, const ServerOptions *options, Erro
                                   : OK;
 }
 
+// A process that starts on the same data directory knows that the last one has ended.
+static const char *holder_name(Server *server)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    return arena_printf(&server->arena, "%s:%s", host, server->data_dir);
+}
+
+static Status open_workshop(Server *server, const ServerOptions *options, bool has_peers,
+                            Error *err)
+{
+    Db *db = server->catalog.db;
+    Workshop *workshop = &server->workshop;
+    *workshop = (Workshop){.catalog = &server->catalog,
+                           .spill_folder = server->spool_dir,
+                           .window = arena_strdup(&server->arena, options->service_window),
+                           .spark = options->spark};
+    const char *folder = location_join(server->cache_dir, "index", &server->arena);
+    const bool runs_jobs = !options->job_limits.is_off;
+    // The cache was deleted, so every table has an index to rebuild. A worker's is often new.
+    if (runs_jobs && !options->is_worker && access(folder, F_OK) != 0)
+        TRY(schedule_wake_all(db, err));
+    if (runs_jobs)
+        TRY(schedule_follow_window(db, workshop->window, err));
+    TRY(leases_open(db, holder_name(server), options->lease_ms, &workshop->leases, err));
+    TRY(loads_open(db, has_peers, &workshop->loads, err));
+    return indexes_open(folder, options->index_cache_size, &workshop->indexes, err);
+}
+
 static Status open_services(Server *server, const ServerOptions *options, Error *err)
 {
-    const char *folder = location_join(server->cache_dir, "index", &server->arena);
-    if (access(folder, F_OK) != 0) // The cache was deleted, so every table has an index to rebuild.
-        TRY(schedule_wake_all(server->catalog.db, err));
-    server->workshop.window = arena_strdup(&server->arena, options->service_window);
-    TRY(schedule_follow_window(server->catalog.db, server->workshop.window, err));
-    server->workshop.spill_folder = server->spool_dir;
-    server->workshop.catalog = &server->catalog;
-    TRY(indexes_open(folder, options->index_cache_size, &server->workshop.indexes, err));
-    server->coordinator = server->workshop.coordinator =
-        coordinator_open(&server->catalog, server->workshop.indexes, options->commit_queue);
+    Workshop *workshop = &server->workshop;
+    const bool has_peers =
+        db_is_postgres(server->database) || options->job_limits.is_off || options->is_worker;
+    TRY(open_workshop(server, options, has_peers, err));
+    server->coordinator = workshop->coordinator =
+        coordinator_open(&server->catalog, workshop->indexes, options->commit_queue);
     reclaim_subscribe(server->coordinator);
-    server->ingest = ingest_open(server->coordinator, server->workshop.indexes, server->spool_dir);
-    TRY(streams_open(&server->catalog, server->ingest, server->spool_dir, &server->streams, err));
-    return jobs_open(&server->workshop, options->job_limits, &server->jobs, err);
+    server->ingest = ingest_open(server->coordinator, workshop->indexes, server->spool_dir);
+    TRY(jobs_open(workshop, options->job_limits, &server->jobs, err));
+    TRY(streams_open((StreamHost){&server->catalog, server->ingest, server->spool_dir,
+                                  workshop->leases, options->job_limits.is_off},
+                     &server->streams, err));
+    return has_peers ? tending_open(workshop, &server->tending, err) : OK;
 }
 
 static Status open_parts(Server *server, const ServerOptions *options, Error *err)
@@ -167,7 +201,10 @@ void server_close(Server *server)
         return;
     streams_close(server->streams);
     ingest_close(server->ingest);
+    tending_close(server->tending);
     jobs_close(server->jobs);
+    loads_close(server->workshop.loads);
+    leases_close(server->workshop.leases);
     scribe_close(server->scribe);
     indexes_close(server->workshop.indexes);
     coordinator_close(server->coordinator);

@@ -5,6 +5,7 @@
 #include "server/auth/vending.h"
 #include "server/ingest/streams.h"
 #include "server/jobs/jobs.h"
+#include "server/jobs/tending.h"
 #include "server/recovery/scribe.h"
 #include "server/timeline/watch.h"
 
@@ -13,7 +14,7 @@
 // Relative paths are taken from the working directory.
 typedef struct ServerOptions {
     const char *data_dir;
-    const char *catalog_db; // NULL: catalog.db in the data directory.
+    const char *catalog_db; // A file or a URL. NULL: catalog.db in the data directory.
     const char *warehouse;  // NULL: warehouse/ in the data directory.
     const char *warehouse_name;
     Strings allowed_locations;
@@ -24,7 +25,11 @@ typedef struct ServerOptions {
     size_t memory_cache_size; // 0: 128 MB.
     size_t commit_queue;      // Requests that may be in line for one table.
     int64_t marker_delay_ms;
-    JobLimits job_limits;
+    JobLimits job_limits; // When those are off, so are streams.
+    int64_t lease_ms;
+    SparkOptions spark;         // Borrowed.
+    bool is_worker;             // It has no API, and others share its database.
+    bool confines;              // As in Catalog. Authentication implies it.
     const char *service_window; // As base/windows.h reads it.
     AuthOptions auth;
     VendingOptions vending; // This and the next need authentication.
@@ -35,7 +40,7 @@ typedef struct Server {
     Arena arena;
     const char *data_dir;  // An absolute path,
     const char *cache_dir; // and the one in it for files that can be made again.
-    const char *database;  // The catalog's file.
+    const char *database;  // The catalog's file, or its URL.
     const char *spool_dir; // In the cache, for request bodies and spills.
     const char *warehouse_name;
     pthread_mutex_t publishing; // The catalog's.
@@ -49,6 +54,7 @@ typedef struct Server {
     Coordinator *coordinator;
     Workshop workshop; // With the record index.
     Jobs *jobs;
+    Tending *tending; // Or NULL.
     Ingest *ingest;
     Streams *streams;
     Turns *keyed_requests; // By Idempotency-Key, so that a duplicate waits for the first.

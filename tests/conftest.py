@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import pytest
@@ -12,6 +12,7 @@ from tests.support.accounts import WITH_AUTH
 from tests.support.delegation import signing, vending  # noqa: F401
 from tests.support.fake_s3 import FakeS3
 from tests.support.minio import S3Server, minio  # noqa: F401 (importing registers the fixture)
+from tests.support.postgres import running_postgres
 from tests.support.server import Server
 
 # Left to their defaults, clients would look beyond this machine.
@@ -22,10 +23,13 @@ os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
     parser.addoption("--engines", action="store_true", help="also run the tests marked `engines`")
+    parser.addoption("--postgres", action="store_true", help="keep catalogs in PostgreSQL")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:
+        if item.get_closest_marker("sqlite") and config.getoption("postgres"):
+            item.add_marker(pytest.mark.skip(reason="it is about the SQLite file"))
         for name in ("full", "engines"):
             if item.get_closest_marker(name) and not config.getoption(name):
                 item.add_marker(pytest.mark.skip(reason=f"runs only with --{name}"))
@@ -34,6 +38,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 def pytest_make_parametrize_id(val: object, argname: str) -> str | None:
     """Workers must agree on ids, and compressed bytes may hold the time."""
     return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chosen_database(pytestconfig: pytest.Config) -> Iterator[None]:
+    with running_postgres() if pytestconfig.getoption("postgres") else nullcontext() as cluster:
+        Server.cluster = cluster
+        yield
 
 
 @pytest.fixture(scope="session")

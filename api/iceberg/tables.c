@@ -207,7 +207,7 @@ Status load_table(Request *request, Error *err)
     Table table;
     TRY(api_table_name(request, &name, err));
     TRY(load_readable_table(request, &name, &table, err));
-    *workshop_load_time(&api_server(request)->workshop, table.metadata->uuid) = clock_now_ms();
+    loads_note(api_server(request)->workshop.loads, table.metadata->uuid);
     reply_wanted(request, table.metadata, wanted);
     return OK;
 }

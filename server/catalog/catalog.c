@@ -4,6 +4,14 @@
 
 #include <assert.h>
 
+Catalog *catalog_fenced(const Catalog *catalog, Fence fence, Arena *arena)
+{
+    Catalog *handle = ARENA_NEW(arena, Catalog);
+    *handle = *catalog;
+    handle->db = db_fenced(catalog->db, fence, arena);
+    return handle;
+}
+
 void catalog_subscribe(Catalog *catalog, CatalogListener listener)
 {
     assert(catalog->listener_count < COUNT_OF(catalog->listeners));

@@ -89,6 +89,9 @@ static inline Catalog catalog_with_rider(const Catalog *catalog, const Rider *ri
     return handle;
 }
 
+// One whose database is fenced (db_fenced()). It lives in `arena`.
+Catalog *catalog_fenced(const Catalog *catalog, Fence fence, Arena *arena);
+
 // Only before the catalog is shared between threads.
 void catalog_subscribe(Catalog *catalog, CatalogListener listener);
 

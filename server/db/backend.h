@@ -5,16 +5,20 @@
 #define DB_WAIT_MS 10000 // The longest wait for a connection, and then for another server's lock.
 
 typedef struct DbBackend {
-    Status (*connect)(const char *address, void **out, Error *err);
+    Status (*connect)(const char *address, void **out, Error *err); // Borrows the address.
     void (*disconnect)(void *connection);
     // Adds any rows to *rows, in `arena`; both may be NULL. So may `changed`.
     Status (*run)(void *connection, Statement statement, Arena *arena, DbRows *rows,
                   int64_t *changed, Error *err);
-    Status (*begin)(void *connection, Error *err);  // Shuts out the writers of every server.
+    // Runs a statement of a migration. NULL where `run` will do.
+    Status (*define)(void *connection, const char *sql, Error *err);
+    // Shuts out the writers of every server, or else only reads, and sees one moment.
+    Status (*begin)(void *connection, bool only_reads, Error *err);
     Status (*commit)(void *connection, Error *err); // Fails as txn_commit() does.
     void (*end)(void *connection); // Follows each begin; undoes what is uncommitted.
-    // Checks a database, and copies one moment of it to a new file. Gives its schema's version.
-    Status (*copy)(const char *address, const char *file, int64_t *out_version, Error *err);
 } DbBackend;
 
-extern const DbBackend sqlite_backend;
+extern const DbBackend sqlite_backend, postgres_backend;
+
+// Checks a SQLite file, and copies one moment of it to a new one. Gives its schema's version.
+MUST_USE Status sqlite_copy(const char *path, const char *file, int64_t *out_version, Error *err);

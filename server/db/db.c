@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/text.h"
 #include "server/db/backend.h"
 #include "server/db/migrations.h"
 
@@ -21,16 +22,19 @@ typedef struct Pool {
 
 struct Db {
     const DbBackend *backend;
-    Arena arena;
+    Arena arena; // Holds the rest, unless this is a fenced handle.
     const char *address;
-    Pool readers, writer; // Apart, so that no reader queues behind a commit.
+    Pool *readers, *writer; // Apart, so that no reader queues behind a commit.
+    Fence fence;
 };
 
-static void pool_init(Pool *pool, size_t limit)
+static Pool *pool_new(size_t limit, Arena *arena)
 {
+    Pool *pool = ARENA_NEW(arena, Pool);
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->returned, NULL);
     pool->limit = limit;
+    return pool;
 }
 
 static void pool_close(const Db *db, Pool *pool)
@@ -80,9 +84,9 @@ Status db_read(Db *db, Statement query, Arena *arena, DbRows *out, Error *err)
 {
     void *connection;
     *out = (DbRows){0};
-    TRY(pool_take(db, &db->readers, &connection, err));
+    TRY(pool_take(db, db->readers, &connection, err));
     const Status status = db->backend->run(connection, query, arena, out, NULL, err);
-    pool_return(&db->readers, connection);
+    pool_return(db->readers, connection);
     return status;
 }
 
@@ -94,15 +98,41 @@ Status db_write(Db *db, Statement statement, int64_t *out_changed, Error *err)
     return txn_commit(&txn, err);
 }
 
-Status txn_begin(Db *db, Txn *out, Error *err)
+static Status begin(Db *db, bool only_reads, Txn *out, Error *err)
 {
     void *connection;
-    TRY(pool_take(db, &db->writer, &connection, err));
+    TRY(pool_take(db, db->writer, &connection, err));
     *out = (Txn){.db = db, .connection = connection};
-    const Status status = db->backend->begin(connection, err);
+    Status status = db->backend->begin(connection, only_reads, err);
+    if (status == OK && db->fence.check)
+        status = db->fence.check(db->fence.context, out, err);
     if (status != OK)
         txn_end(out);
     return status;
+}
+
+Status txn_begin(Db *db, Txn *out, Error *err)
+{
+    return begin(db, false, out, err);
+}
+
+Status txn_begin_reading(Db *db, Txn *out, Error *err)
+{
+    return begin(db, true, out, err);
+}
+
+Db *db_fenced(Db *db, Fence fence, Arena *arena)
+{
+    Db *handle = ARENA_NEW(arena, Db);
+    *handle = *db;
+    handle->fence = fence;
+    return handle;
+}
+
+Status db_check_fence(Db *db, Error *err)
+{
+    SCOPED(txn_end) Txn txn = {0};
+    return db->fence.check ? txn_begin_reading(db, &txn, err) : OK;
 }
 
 Status txn_query(Txn *txn, Statement query, Arena *arena, DbRows *out, Error *err)
@@ -131,8 +161,14 @@ void txn_end(Txn *txn)
     if (!txn->connection)
         return;
     txn->db->backend->end(txn->connection);
-    pool_return(&txn->db->writer, txn->connection);
+    pool_return(txn->db->writer, txn->connection);
     txn->connection = NULL;
+}
+
+static Status define(Txn *txn, const char *sql, Error *err)
+{
+    return txn->db->backend->define ? txn->db->backend->define(txn->connection, sql, err)
+                                    : txn_execute(txn, SQL_PLAIN(sql), NULL, err);
 }
 
 static Status read_version(Txn *txn, int64_t *out, Error *err)
@@ -168,8 +204,7 @@ static Status migrate(Db *db, const Migration *migrations, size_t count, Error *
     TRY(migrations_check_version(version, count, err));
     for (size_t at = (size_t)version; at < count; at++) {
         for (size_t i = 0; i < migrations[at].count; i++)
-            TRY_WITH(txn_execute(&txn, SQL_PLAIN(migrations[at].statements[i]), NULL, err), err,
-                     "migration %zu", at + 1);
+            TRY_WITH(define(&txn, migrations[at].statements[i], err), err, "migration %zu", at + 1);
         TRY(txn_execute(&txn,
                         SQL("INSERT INTO schema_versions VALUES ($1)", db_int((int64_t)at + 1)),
                         NULL, err));
@@ -177,35 +212,51 @@ static Status migrate(Db *db, const Migration *migrations, size_t count, Error *
     return txn_commit(&txn, err);
 }
 
-Status db_open_with(const char *path, const Migration *migrations, size_t count, Db **out,
-                    Error *err)
+bool db_is_postgres(const char *address)
+{
+    return text_starts_with(address, "postgresql://") || text_starts_with(address, "postgres://");
+}
+
+const char *db_address_shown(const char *address)
+{
+    return db_is_postgres(address) ? "the PostgreSQL database" : address;
+}
+
+Db *db_attach(const char *address)
 {
     Db *db = heap_alloc(1, sizeof *db);
-    db->backend = &sqlite_backend;
-    db->address = arena_strdup(&db->arena, path);
-    pool_init(&db->readers, READERS_MAX);
-    pool_init(&db->writer, 1);
+    db->backend = db_is_postgres(address) ? &postgres_backend : &sqlite_backend;
+    db->address = arena_strdup(&db->arena, address);
+    db->readers = pool_new(READERS_MAX, &db->arena);
+    db->writer = pool_new(1, &db->arena);
+    return db;
+}
+
+Status db_open_with(const char *address, const Migration *migrations, size_t count, Db **out,
+                    Error *err)
+{
+    Db *db = db_attach(address);
     const Status status = migrate(db, migrations, count, err);
     if (status != OK) {
         db_close(db);
-        error_prefix(err, "opening %s", path);
+        error_prefix(err, "opening %s", db_address_shown(address));
         return status;
     }
     *out = db;
     return OK;
 }
 
-Status db_open(const char *path, Db **out, Error *err)
+Status db_open(const char *address, Db **out, Error *err)
 {
-    return db_open_with(path, catalog_migrations, catalog_migration_count, out, err);
+    return db_open_with(address, catalog_migrations, catalog_migration_count, out, err);
 }
 
 void db_close(Db *db)
 {
     if (!db)
         return;
-    pool_close(db, &db->readers);
-    pool_close(db, &db->writer);
+    pool_close(db, db->readers);
+    pool_close(db, db->writer);
     arena_release(&db->arena);
     free(db);
 }

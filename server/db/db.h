@@ -40,9 +40,15 @@ typedef struct Statement {
 
 typedef VEC(const DbValue *) DbRows; // rows.items[row][column]
 
-// Opens or creates the SQLite file, and migrates it. One from a newer version is ERR_UNSUPPORTED.
-MUST_USE Status db_open(const char *path, Db **out, Error *err);
-void db_close(Db *db); // Accepts NULL.
+// An address is a postgresql:// URL, or else the path of a SQLite file.
+bool db_is_postgres(const char *address);
+const char *db_address_shown(const char *address); // A URL may hold a password.
+
+// Opens the database, or creates the file, and migrates it. One from a newer version is
+// ERR_UNSUPPORTED.
+MUST_USE Status db_open(const char *address, Db **out, Error *err);
+Db *db_attach(const char *address); // Neither connects yet nor migrates.
+void db_close(Db *db);              // Accepts NULL.
 
 // Runs one query outside a transaction, waiting for no writer. *out lives in `arena`.
 MUST_USE Status db_read(Db *db, Statement query, Arena *arena, DbRows *out, Error *err);
@@ -58,9 +64,23 @@ typedef struct Txn {
 } Txn;
 
 MUST_USE Status txn_begin(Db *db, Txn *out, Error *err); // ERR_UNAVAILABLE if it stays locked.
+// One that sees one moment, holds up no other server, and is never committed.
+MUST_USE Status txn_begin_reading(Db *db, Txn *out, Error *err);
 MUST_USE Status txn_query(Txn *txn, Statement query, Arena *arena, DbRows *out, Error *err);
 MUST_USE Status txn_execute(Txn *txn, Statement statement, int64_t *out_changed, Error *err);
 // OK means durable. After ERR_OUTCOME_UNKNOWN the transaction may have landed; after any other
 // failure it has not. Either way it has ended.
 MUST_USE Status txn_commit(Txn *txn, Error *err);
 void txn_end(Txn *txn); // Rolls back unless committed.
+
+// Says whether somebody may still write, as a holder of a lease must ask.
+typedef struct Fence {
+    Status (*check)(void *context, Txn *txn, Error *err); // NULL: always.
+    void *context;
+} Fence;
+
+// A handle on the same database, each of whose write transactions begins with the check. It lives
+// in `arena`, and is not closed.
+Db *db_fenced(Db *db, Fence fence, Arena *arena);
+// The handle's check alone, for those who are about to do what no transaction covers.
+MUST_USE Status db_check_fence(Db *db, Error *err);

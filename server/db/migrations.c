@@ -281,9 +281,30 @@ static const char *const first_schema[] = {
     "CREATE INDEX jobs_by_state ON jobs (state, service, requested, id)",
     "CREATE INDEX jobs_by_table ON jobs (uuid, service, id)",
 };
+
+static const char *const for_several_machines[] = {
+    // server/db; leases.h explains the columns.
+    "CREATE TABLE leases ("
+    "  token BIGINT PRIMARY KEY,"
+    "  subject TEXT NOT NULL UNIQUE,"
+    "  holder TEXT NOT NULL,"
+    "  period_ms BIGINT NOT NULL,"
+    "  beats BIGINT NOT NULL," // Counts its renewals.
+    "  note TEXT)",
+
+    // server/jobs
+    "ALTER TABLE jobs ADD COLUMN lease BIGINT NOT NULL DEFAULT 0", // The token of its attempt.
+    "CREATE TABLE delegated (" // Snapshots in which Spark did a job.
+    "  ref BIGINT NOT NULL,"
+    "  uuid TEXT NOT NULL,"
+    "  snapshot_id BIGINT NOT NULL,"
+    "  ordering BIGINT NOT NULL," // The fingerprint of the order that it sorted by; -1: none.
+    "  PRIMARY KEY (ref, uuid, snapshot_id))",
+};
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
 const Migration catalog_migrations[] = {
     {first_schema, COUNT_OF(first_schema)},
+    {for_several_machines, COUNT_OF(for_several_machines)},
 };
 const size_t catalog_migration_count = COUNT_OF(catalog_migrations);

@@ -14,5 +14,5 @@ extern const size_t catalog_migration_count;
 MUST_USE Status migrations_check_version(int64_t version, size_t count, Error *err);
 
 // db_open() with other steps than the catalog's.
-MUST_USE Status db_open_with(const char *path, const Migration *migrations, size_t count, Db **out,
-                             Error *err);
+MUST_USE Status db_open_with(const char *address, const Migration *migrations, size_t count,
+                             Db **out, Error *err);

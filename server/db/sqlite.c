@@ -159,10 +159,11 @@ static Status sqlite_run(void *opaque, Statement statement, Arena *arena, DbRows
     return OK;
 }
 
-static Status sqlite_begin(void *opaque, Error *err)
+static Status sqlite_begin(void *opaque, bool only_reads, Error *err)
 {
     Connection *connection = opaque;
-    TRY(sqlite_run(connection, SQL_PLAIN("BEGIN IMMEDIATE"), NULL, NULL, NULL, err));
+    TRY(sqlite_run(connection, SQL_PLAIN(only_reads ? "BEGIN" : "BEGIN IMMEDIATE"), NULL, NULL,
+                   NULL, err));
     connection->in_transaction = true;
     return OK;
 }
@@ -218,7 +219,7 @@ static Status label_copy(const char *file, Error *err)
     return status;
 }
 
-static Status sqlite_copy(const char *path, const char *file, int64_t *out_version, Error *err)
+Status sqlite_copy(const char *path, const char *file, int64_t *out_version, Error *err)
 {
     if (access(path, R_OK) != 0)
         return FAIL(err, ERR_IO, "%s", strerror(errno));
@@ -238,5 +239,4 @@ const DbBackend sqlite_backend = {
     .begin = sqlite_begin,
     .commit = sqlite_commit,
     .end = sqlite_end,
-    .copy = sqlite_copy,
 };

@@ -159,6 +159,7 @@ Status ingest_write(Ingest *ingest, const RowWrite *write, Arena *arena, const c
                            .idempotency_key = write->idempotency_key,
                            .fingerprint = write->fingerprint,
                            .progress = write->progress,
+                           .fence = write->fence,
                            .err = err,
                            .arena = arena};
         const Status status = try_write(ingest, write, &pending, err);

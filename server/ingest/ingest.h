@@ -31,6 +31,7 @@ typedef struct RowWrite {
     // A stream's, or NULL. It lands in the rows' snapshot, and is checked in the table's turn: if
     // the table is not where it starts from, the write is ERR_CONFLICT.
     const Progress *progress;
+    Fence fence; // Checked in the transaction that moves the pointer.
     // May be NULL. Called once the rows are staged, and before they can land.
     Status (*before_landing)(void *context, Error *err);
     void *context;

@@ -33,8 +33,8 @@ typedef struct Attempt {
 
 static bool goes_alone(const Pending *pending)
 {
-    return pending->updates || pending->progress || pending->staged.truncation.is_given ||
-           write_op_overwrites(pending->staged.op) ||
+    return pending->updates || pending->progress || pending->fence.check ||
+           pending->staged.truncation.is_given || write_op_overwrites(pending->staged.op) ||
            sorter_size(pending->staged.sorter) > GROUP_BYTES_MAX;
 }
 
@@ -261,6 +261,12 @@ static Status apply(void *context, Draft *draft, Error *err)
     return OK;
 }
 
+static Status record(void *context, Txn *txn, Error *err)
+{
+    const Fence *fence = &((const Attempt *)context)->pendings[0]->fence;
+    return fence->check ? fence->check(fence->context, txn, err) : OK;
+}
+
 static Status try_to_land(Attempt *attempt, bool may_make_first, Error *err)
 {
     const Pending *first = attempt->pendings[0];
@@ -270,9 +276,8 @@ static Status try_to_land(Attempt *attempt, bool may_make_first, Error *err)
     if (status == ERR_OUTCOME_UNKNOWN) // A file may exist, but nothing will point at it.
         status = ERR_IO;
     if (status == OK)
-        status = commit_propose(coordinator, first->ref, uuid,
-                                (Proposal){.apply = apply, .context = attempt}, attempt->arena,
-                                NULL, err);
+        status = commit_propose(coordinator, first->ref, uuid, (Proposal){apply, record, attempt},
+                                attempt->arena, NULL, err);
     if (status != OK && status != ERR_OUTCOME_UNKNOWN)
         reclaim_discard(coordinator_catalog(coordinator)->db, uuid, attempt->written);
     return status;

@@ -12,6 +12,7 @@ typedef struct Pending {
     const Metadata *unevolved;
     const char *idempotency_key, *fingerprint;
     const Progress *progress; // Or NULL.
+    Fence fence;
 
     // The outcome.
     bool is_settled;

@@ -71,6 +71,17 @@ Status stream_log_remove(Db *db, const char *name, Error *err)
     return removed ? OK : missing(name, err);
 }
 
+Status stream_log_check(Txn *txn, const char *name, int64_t version, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(txn_query(txn,
+                  SQL("SELECT 1 FROM streams WHERE name = $1 AND version = $2", db_text(name),
+                      db_int(version)),
+                  &scratch, &rows, err));
+    return rows.count ? OK : FAIL(err, ERR_CONFLICT, "the stream has changed");
+}
+
 Status stream_log_update(Db *db, StreamRow *row, bool had_start, bool restarts, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};

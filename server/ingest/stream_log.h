@@ -24,6 +24,9 @@ MUST_USE Status stream_log_list(Db *db, Arena *arena, StreamRows *out, Error *er
 MUST_USE Status stream_log_get(Db *db, const char *name, Arena *arena, StreamRow *out, Error *err);
 MUST_USE Status stream_log_remove(Db *db, const char *name, Error *err);
 
+// ERR_CONFLICT unless the stream still has this version.
+MUST_USE Status stream_log_check(Txn *txn, const char *name, int64_t version, Error *err);
+
 // Stores what may change of a row, and gives it a new version if it `restarts`. It is ERR_CONFLICT
 // if the stored one has changed since it was read.
 MUST_USE Status stream_log_update(Db *db, StreamRow *row, bool had_start, bool restarts,

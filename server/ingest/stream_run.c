@@ -8,6 +8,7 @@
 #include "storage/write/constraints.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define FIRST_PAUSE_MS 100
@@ -50,13 +51,55 @@ void run_show_waiting(Run *run, const Error *reason)
     report->is_waiting = reason != NULL;
 }
 
-RunReport run_report(Run *run, Arena *arena)
+static json_t *report_to_json(const RunReport *report, Arena *arena)
+{
+    json_t *json = json_give(json_object(), arena);
+    json_put_text(json, "reason", report->is_waiting ? report->reason.message : NULL);
+    if (report->committed_ms)
+        json_put_int(json, "committed-ms", report->committed_ms);
+    json_put_int(json, "records", report->records);
+    json_put_int(json, "dead-letters", report->dead_letters);
+    json_put(json, "lag", json_null());
+    if (report->position)
+        json_object_update(json, json_give(json_deep_copy(report->position), arena));
+    return json;
+}
+
+json_t *run_report(Run *run, Arena *arena)
 {
     LOCKED(&run->mutex);
-    RunReport report = run->report;
-    if (report.position)
-        report.position = json_give(json_deep_copy(report.position), arena);
-    return report;
+    return report_to_json(&run->report, arena);
+}
+
+static const char *lease_subject(const StreamRow *row, Arena *arena)
+{
+    return arena_printf(arena, "stream %s %" PRIx64, row->name, (uint64_t)row->version);
+}
+
+Status run_report_from_afar(const StreamHost *host, const StreamRow *row, Arena *arena,
+                            json_t **out, Error *err)
+{
+    const char *note;
+    TRY(lease_read_note(host->leases, lease_subject(row, arena), arena, &note, err));
+    if (note)
+        return json_parse(bytes_of(note), arena, out, err);
+    *out = report_to_json(&(RunReport){0}, arena);
+    return OK;
+}
+
+static const char *note_report(void *run, Arena *arena)
+{
+    Buffer text = {0};
+    json_write(&text, run_report(run, arena));
+    return (const char *)buffer_move(&text, arena).data;
+}
+
+static Status check_current(void *context, Txn *txn, Error *err)
+{
+    const Run *run = context;
+    const Status status = lease_fence(txn, run->lease.token, err);
+    TRY(status == ERR_CANCELLED ? ERR_CONFLICT : status);
+    return stream_log_check(txn, run->spec.name, run->version, err);
 }
 
 Status run_load_offsets(Run *run, const TableName *name, Arena *arena, const json_t **out,
@@ -158,7 +201,10 @@ static Status write_dead_letters(void *context, Error *err)
     if (!run->dead_letters->count)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
-    RowWrite write = {.name = run->spec.dead_letter, .branch = MAIN_BRANCH, .create = true};
+    RowWrite write = {.name = run->spec.dead_letter,
+                      .branch = MAIN_BRANCH,
+                      .create = true,
+                      .fence = {check_current, run}};
     for (size_t i = 0; i < LETTER_KEY_COUNT; i++)
         VEC_PUSH(&scratch, write.key, letter_fields[i].name);
     const char *reply;
@@ -198,6 +244,7 @@ Status run_write(Run *run, const RunWrite *given, Arena *arena, size_t *out_culp
                       .key = given->key,
                       .source = given->source,
                       .progress = given->progress,
+                      .fence = {check_current, run},
                       .before_landing = write_dead_letters,
                       .context = run};
     Status status;
@@ -281,6 +328,7 @@ static void *work(void *context)
 
 static void run_free(Run *run)
 {
+    lease_release(run->host->leases, &run->lease);
     json_decref(run->report.position);
     pthread_cond_destroy(&run->wake);
     pthread_mutex_destroy(&run->mutex);
@@ -288,16 +336,32 @@ static void run_free(Run *run)
     free(run);
 }
 
+static void stop_on_loss(void *run)
+{
+    run_ask_to_stop(run);
+}
+
+static const StreamHost *fenced_host(Run *run, const StreamHost *host)
+{
+    StreamHost *own = ARENA_NEW(&run->arena, StreamHost);
+    *own = *host;
+    own->catalog = catalog_fenced(host->catalog, (Fence){check_current, run}, &run->arena);
+    return own;
+}
+
 Status run_start(const StreamHost *host, const StreamRow *row, Run **out, Error *err)
 {
     Run *run = *out = heap_alloc(1, sizeof *run);
-    run->host = host;
+    run->host = fenced_host(run, host);
+    run->lease = (Lease){.lost = stop_on_loss, .describe = note_report, .context = run};
     run->version = row->version;
     run->dead_letters = column_in(&run->arena, &letter_type);
     pthread_mutex_init(&run->mutex, NULL);
     pthread_cond_init(&run->wake, NULL);
     const json_t *definition = json_give(json_deep_copy(row->definition), &run->arena);
     Status status = stream_spec_read(definition, &run->arena, &run->spec, err);
+    if (status == OK)
+        status = lease_acquire(host->leases, lease_subject(row, &run->arena), &run->lease, err);
     if (status == OK && (errno = pthread_create(&run->thread, NULL, work, run)))
         status = FAIL(err, ERR_UNAVAILABLE, "cannot start a thread: %s", strerror(errno));
     if (status != OK)

@@ -6,16 +6,11 @@
 // 2. After any failure, reading starts again from what the tables have.
 // 3. A bad record is in the dead-letter table before an offset passes it. That table is keyed by
 //    the record's place, so a second try leaves one row.
+// 4. A run holds a lease on one version of the stream, and writes only while both last.
 #pragma once
-#include "server/ingest/ingest.h"
 #include "server/ingest/stream_log.h"
 #include "server/ingest/stream_spec.h"
-
-typedef struct StreamHost {
-    Catalog *catalog;
-    Ingest *ingest;
-    const char *spill_folder;
-} StreamHost;
+#include "server/ingest/streams.h"
 
 // What a run shows of itself.
 typedef struct RunReport {
@@ -26,7 +21,8 @@ typedef struct RunReport {
 } RunReport;
 
 typedef struct Run {
-    const StreamHost *host;
+    const StreamHost *host; // Its own, whose catalog's database is fenced.
+    Lease lease;
     Arena arena;
     StreamSpec spec;
     int64_t version;
@@ -42,10 +38,15 @@ typedef struct Run {
     Column *dead_letters; // Not yet written.
 } Run;
 
+// ERR_CONFLICT if another process runs it.
 MUST_USE Status run_start(const StreamHost *host, const StreamRow *row, Run **out, Error *err);
 void run_ask_to_stop(Run *run);
 void run_close(Run *run); // Waits for the thread.
-RunReport run_report(Run *run, Arena *arena);
+// A report as a JSON object, held by `arena`: the run's, or with no run the last one of whichever
+// process has the stream.
+json_t *run_report(Run *run, Arena *arena);
+MUST_USE Status run_report_from_afar(const StreamHost *host, const StreamRow *row, Arena *arena,
+                                     json_t **out, Error *err);
 
 // The kinds of source. Each reads until it is asked to stop, or fails.
 MUST_USE Status kafka_stream_read(Run *run, StreamRow *row, Arena *arena, Error *err);

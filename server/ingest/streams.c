@@ -6,23 +6,20 @@
 #include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "base/ticker.h"
 #include "server/ingest/kafka_client.h"
 #include "server/ingest/stream_run.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define LOOK_MS (10 * SECOND_MS) // For what another server has changed.
 #define TRIES_MAX 10
 
 struct Streams {
     StreamHost host;
     pthread_mutex_t changing; // Held while runs start and stop, which may be slow.
-    pthread_cond_t wake;
-    bool must_stop, has_thread;
-    pthread_t thread;
-    pthread_mutex_t mutex; // Also needed to change these, and enough to read them.
+    Ticker *ticker;           // Looks for what other processes have changed or left.
+    pthread_mutex_t mutex;    // Also needed to change these, and enough to read them.
     Run *runs[2 * STREAMS_MAX];
     size_t count;
 };
@@ -63,6 +60,8 @@ static void stop_all_but(Streams *streams, StreamRows rows)
 // Makes the runs agree with the database.
 static Status reconcile(Streams *streams, Error *err)
 {
+    if (streams->host.runs_none)
+        return OK;
     LOCKED(&streams->changing);
     SCOPED(arena_release) Arena scratch = {0};
     StreamRows rows;
@@ -72,10 +71,11 @@ static Status reconcile(Streams *streams, Error *err)
         Run *run;
         if (find_run(streams, &rows.items[i]))
             continue;
-        if (run_start(&streams->host, &rows.items[i], &run, err) != OK) {
+        const Status status = run_start(&streams->host, &rows.items[i], &run, err);
+        if (status != OK && status != ERR_CONFLICT)
             log_error("stream %s cannot start: %s", rows.items[i].name, err->message);
+        if (status != OK)
             continue;
-        }
         pthread_mutex_lock(&streams->mutex);
         streams->runs[streams->count++] = run;
         pthread_mutex_unlock(&streams->mutex);
@@ -83,35 +83,23 @@ static Status reconcile(Streams *streams, Error *err)
     return OK;
 }
 
-static bool wait_for_next_look(Streams *streams)
+static void supervise(void *streams)
 {
-    LOCKED(&streams->changing);
-    if (!streams->must_stop)
-        clock_wait_ms(&streams->wake, &streams->changing, LOOK_MS);
-    return !streams->must_stop;
+    Error err;
+    if (reconcile(streams, &err) != OK)
+        log_warning("cannot list the streams: %s", err.message);
 }
 
-static void *supervise(void *context)
-{
-    for (Error err; wait_for_next_look(context);) {
-        if (reconcile(context, &err) != OK)
-            log_warning("cannot list the streams: %s", err.message);
-    }
-    return NULL;
-}
-
-Status streams_open(Catalog *catalog, Ingest *ingest, const char *spill_folder, Streams **out,
-                    Error *err)
+Status streams_open(StreamHost host, Streams **out, Error *err)
 {
     Streams *streams = *out = heap_alloc(1, sizeof *streams);
-    streams->host = (StreamHost){catalog, ingest, spill_folder};
+    streams->host = host;
     pthread_mutex_init(&streams->changing, NULL);
     pthread_mutex_init(&streams->mutex, NULL);
-    pthread_cond_init(&streams->wake, NULL);
     Status status = reconcile(streams, err);
-    if (status == OK && (errno = pthread_create(&streams->thread, NULL, supervise, streams)))
-        status = FAIL(err, ERR_UNAVAILABLE, "cannot start a thread: %s", strerror(errno));
-    streams->has_thread = status == OK;
+    if (status == OK)
+        status =
+            ticker_start(leases_beat_ms(host.leases), supervise, streams, &streams->ticker, err);
     if (status != OK) {
         streams_close(streams);
         *out = NULL;
@@ -123,14 +111,8 @@ void streams_close(Streams *streams)
 {
     if (!streams)
         return;
-    pthread_mutex_lock(&streams->changing);
-    streams->must_stop = true;
-    pthread_cond_signal(&streams->wake);
-    pthread_mutex_unlock(&streams->changing);
-    if (streams->has_thread)
-        pthread_join(streams->thread, NULL);
+    ticker_stop(streams->ticker);
     stop_all_but(streams, (StreamRows){0});
-    pthread_cond_destroy(&streams->wake);
     pthread_mutex_destroy(&streams->mutex);
     pthread_mutex_destroy(&streams->changing);
     free(streams);
@@ -244,35 +226,36 @@ Status streams_resume(Streams *streams, const char *name, const json_t *start, E
     return set_state(streams, name, "running", start, err);
 }
 
-static json_t *describe(Streams *streams, const StreamRow *row, Arena *arena)
+static json_t *report_from_here(Streams *streams, const StreamRow *row, Arena *arena)
 {
     LOCKED(&streams->mutex);
     Run *run = find_run(streams, row);
-    const RunReport report = run ? run_report(run, arena) : (RunReport){0};
-    const bool waits = report.is_waiting && text_equal(row->state, "running");
-    json_t *shown = stream_definition_shown(row->definition), *status = json_object();
+    return run ? run_report(run, arena) : NULL;
+}
+
+static Status describe(Streams *streams, const StreamRow *row, Arena *arena, json_t **out,
+                       Error *err)
+{
+    json_t *report = report_from_here(streams, row, arena);
+    if (!report)
+        TRY(run_report_from_afar(&streams->host, row, arena, &report, err));
+    const bool waits = json_member(report, "reason") && text_equal(row->state, "running");
+    json_t *status = json_object();
     json_put_text(status, "state", waits ? "waiting" : row->state);
-    json_put_text(status, "reason",
-                  row->error          ? row->error
-                  : report.is_waiting ? report.reason.message
-                                      : NULL);
     json_put_int(status, "created-ms", row->created_ms);
-    if (report.committed_ms)
-        json_put_int(status, "committed-ms", report.committed_ms);
-    json_put_int(status, "records", report.records);
-    json_put_int(status, "dead-letters", report.dead_letters);
-    json_put(status, "lag", json_null());
-    json_object_update(status, report.position);
-    json_put(shown, "status", status);
-    return shown;
+    json_object_update(status, report);
+    if (row->error)
+        json_put_text(status, "reason", row->error);
+    *out = json_give(stream_definition_shown(row->definition), arena);
+    json_put(*out, "status", status);
+    return OK;
 }
 
 Status streams_show(Streams *streams, const char *name, Arena *arena, json_t **out, Error *err)
 {
     StreamRow row;
     TRY(stream_log_get(streams->host.catalog->db, name, arena, &row, err));
-    *out = json_give(describe(streams, &row, arena), arena);
-    return OK;
+    return describe(streams, &row, arena, out, err);
 }
 
 Status streams_list(Streams *streams, Arena *arena, json_t **out, Error *err)
@@ -280,8 +263,11 @@ Status streams_list(Streams *streams, Arena *arena, json_t **out, Error *err)
     StreamRows rows;
     TRY(stream_log_list(streams->host.catalog->db, arena, &rows, err));
     *out = json_give(json_array(), arena);
-    for (size_t i = 0; i < rows.count; i++)
-        json_array_append_new(*out, describe(streams, &rows.items[i], arena));
+    for (size_t i = 0; i < rows.count; i++) {
+        json_t *one;
+        TRY(describe(streams, &rows.items[i], arena, &one, err));
+        json_array_append(*out, one);
+    }
     return OK;
 }
 

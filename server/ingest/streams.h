@@ -1,21 +1,29 @@
 // Streams feed tables from Kafka or from other tables; stream_run.h says how each record takes
-// effect once. The database says which there are, and every server runs them all. Threads may share
-// a Streams. A stream that does not exist is ERR_NOT_FOUND.
+// effect once. The database says which there are, and leases which process runs each. Threads may
+// share a Streams. A stream that does not exist is ERR_NOT_FOUND.
 #pragma once
+#include "server/db/leases.h"
 #include "server/ingest/ingest.h"
 
 #define STREAMS_MAX 256
 
 typedef struct Streams Streams;
 
-// Borrows its arguments, and starts the streams that there are.
-MUST_USE Status streams_open(Catalog *catalog, Ingest *ingest, const char *spill_folder,
-                             Streams **out, Error *err);
+typedef struct StreamHost {
+    Catalog *catalog;
+    Ingest *ingest;
+    const char *spill_folder;
+    Leases *leases;
+    bool runs_none; // Other processes run the streams, and this one only manages them.
+} StreamHost;
+
+// Borrows the host's parts, and starts the streams that nobody runs.
+MUST_USE Status streams_open(StreamHost host, Streams **out, Error *err);
 void streams_close(Streams *streams); // Accepts NULL.
 
 // `definition` is as docs/streams.md describes it. A name that is taken is ERR_EXISTS.
 MUST_USE Status streams_create(Streams *streams, const json_t *definition, Error *err);
-// Once these two return, this server lands nothing more of the stream. Its offsets stay in its
+// Once these two return, nothing more of the stream lands. Its offsets stay in its
 // tables, so a new stream of the same name goes on from there.
 MUST_USE Status streams_delete(Streams *streams, const char *name, Error *err);
 MUST_USE Status streams_pause(Streams *streams, const char *name, Error *err);

@@ -6,8 +6,10 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     (void)look;
     *out = (Verdict){.run_ms = NEVER_MS, .reason = NO_ORDERING};
     CompactPolicy policy;
+    const Status status = subject_policy(subject, COMPACT_SCHEDULED, true, &policy, err);
+    TRY(status == ERR_IO || status == ERR_UNAVAILABLE ? status : OK);
     // Only a change to the table or its policy can mend this, and that brings another look.
-    if (subject_policy(subject, COMPACT_SCHEDULED, true, &policy, err) != OK)
+    if (status != OK)
         out->reason = arena_strdup(subject->arena, err->message);
     if (!policy.ordering)
         return OK;

@@ -8,13 +8,14 @@
 #define RECHECK_MAX_MS SECOND_MS // While waiting, in case the table's properties change.
 
 // When the loads of a table with this activity stop counting; 0 if they do not count.
-static int64_t loads_settle_ms(Workshop *workshop, const char *uuid, const Activity *activity,
-                               int64_t load_quiet_ms)
+static Status find_settling(const Subject *subject, const Activity *activity, int64_t *out_ms,
+                            Error *err)
 {
-    const int64_t loaded_ms = *workshop_load_time(workshop, uuid);
-    return loaded_ms && clock_now_ms() - activity->rewrite_ms < REWRITE_MEMORY_MS
-               ? clock_after(loaded_ms, load_quiet_ms)
-               : 0;
+    int64_t loaded_ms = 0;
+    if (clock_now_ms() - activity->rewrite_ms < REWRITE_MEMORY_MS)
+        TRY(loads_last(subject->workshop->loads, subject->table.metadata->uuid, &loaded_ms, err));
+    *out_ms = loaded_ms ? clock_after(loaded_ms, subject->settings.compact_load_quiet_ms) : 0;
+    return OK;
 }
 
 Status deferral_quiet_time(const Subject *subject, int64_t *out_ms, Error *err)
@@ -25,8 +26,8 @@ Status deferral_quiet_time(const Subject *subject, int64_t *out_ms, Error *err)
                           &activity, err));
     const int64_t commit_ms =
         activity.commit_ms || !table->adopted ? activity.commit_ms : table->created_ms;
-    const int64_t loads_ms = loads_settle_ms(subject->workshop, table->metadata->uuid, &activity,
-                                             subject->settings.compact_load_quiet_ms);
+    int64_t loads_ms;
+    TRY(find_settling(subject, &activity, &loads_ms, err));
     *out_ms = commit_ms ? clock_after(commit_ms, subject->settings.compact_quiet_ms) : 0;
     *out_ms = MAX(*out_ms, loads_ms);
     return OK;
@@ -90,9 +91,9 @@ static Status check_may_ride(const Run *run, const Draft *draft, Error *err)
     TRY(subject_load(run->workshop, run->job.table.ref, run->job.uuid, draft->arena, &subject,
                      err));
     TRY(timeline_activity(draft->catalog->db, run->job.table.ref, run->job.uuid, &activity, err));
-    if (!subject_has_services(&subject) ||
-        (!rewrote && loads_settle_ms(run->workshop, run->job.uuid, &activity,
-                                     subject.settings.compact_load_quiet_ms) > clock_now_ms()))
+    int64_t loads_ms;
+    TRY(find_settling(&subject, &activity, &loads_ms, err));
+    if (!subject_has_services(&subject) || (!rewrote && loads_ms > clock_now_ms()))
         return FAIL(err, ERR_CONFLICT, "another engine may be rewriting rows");
     return OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "server/jobs/deferral.h"
+#include "server/jobs/delegation.h"
 #include "storage/iceberg/cluster_by.h"
 #include "storage/services/compact.h"
 #include "storage/services/manifest_plan.h"
@@ -46,6 +47,7 @@ Status subject_policy(const Subject *subject, CompactGoal goal, bool clusters, C
                       Error *err)
 {
     *out = (CompactPolicy){.settings = &subject->settings, .goal = goal, .clusters = clusters};
+    TRY(delegation_load(subject, &out->delegated, err));
     const char *by = properties_get(&subject->properties, CLUSTER_BY_PROPERTY);
     const Status status =
         ordering_of(subject->table.metadata, by, subject->arena, &out->ordering, err);
@@ -150,14 +152,16 @@ static Status make_plan(Instalments *all, Error *err)
     all->plan =
         plan_for(&bench->view, policy, may_finish_burst(history.last_ended, &policy), arena);
 
+    json_put_text(run->result, "note", all->plan.obstacle);
+    run_add_count(run, "rewritten-data-files", 0);
+    tally_add_skipped(all->tally, run, &all->plan.skipped);
+    TRY(delegation_run(run, bench, policy.ordering, &all->plan, err));
+
     all->next_group = 0;
     all->is_outdated = false;
     for (size_t i = 0; i < all->plan.groups.count; i++)
         all->total_size += all->plan.groups.items[i].size;
     run_report_progress(run, (int64_t)all->done_size, (int64_t)MIN(all->total_size, 0x1p62));
-    json_put_text(run->result, "note", all->plan.obstacle);
-    run_add_count(run, "rewritten-data-files", 0);
-    tally_add_skipped(all->tally, run, &all->plan.skipped);
     return OK;
 }
 

@@ -16,13 +16,20 @@
 #define PRESENT(column)                                                                            \
     " COALESCE((SELECT e." column                                                                  \
     " FROM entries e WHERE e.uuid = jobs.uuid AND e.ref = jobs.ref), " column "),"
-#define SELECT_JOBS                                                                                \
-    "SELECT id, ref," PRESENT("namespace")                                                         \
-        PRESENT("name") " uuid, service, branch, is_full, dry_run, requested, reason,"             \
-                        " metadata_file, state, attempt, failures, deadline_ms, created_ms, "      \
-                        "started_ms, ended_ms,"                                                    \
-                        " result, error, done, total FROM jobs"
+// clang-format off
+#define SELECT_JOB_COLUMNS \
+    "SELECT id, ref," PRESENT("namespace") PRESENT("name") " uuid, service, branch, is_full," \
+    " dry_run, requested, reason, metadata_file, state, attempt, failures, deadline_ms," \
+    " created_ms, started_ms, ended_ms, result, error, done, total"
+// clang-format on
+#define SELECT_JOBS SELECT_JOB_COLUMNS ", 0 FROM jobs"
 #define IS_OPEN "state IN ('queued', 'running', 'waiting')"
+#define HAS_LEASE "EXISTS (SELECT 1 FROM leases WHERE token = jobs.lease)"
+// A dry run does not wait for a job that only waits.
+#define MUST_WAIT                                                                                  \
+    "EXISTS (SELECT 1 FROM jobs o WHERE o.state IN ('running', 'waiting')"                         \
+    " AND o.service = jobs.service AND o.uuid || '' = jobs.uuid AND o.ref = jobs.ref"              \
+    " AND (o.state = 'running' OR jobs.dry_run = 0))" // The || keeps it to the index of states.
 
 static const char *const states[] = {"queued",    "running", "waiting",
                                      "completed", "failed",  "cancelled"};
@@ -56,7 +63,8 @@ static Job job_from_row(const DbValue *row)
                .result = row[19].text,
                .error = row[20].text,
                .done = row[21].integer,
-               .total = row[22].integer};
+               .total = row[22].integer,
+               .must_wait = row[23].integer};
     while (job.state < JOB_CANCELLED && !text_equal(states[job.state], row[12].text))
         job.state++;
     return job;
@@ -72,10 +80,25 @@ static Status read_jobs(Db *db, Statement query, Arena *arena, JobList *out, Err
     return OK;
 }
 
+static Status check_none_open(Txn *txn, const Job *job, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(txn_query(
+        txn,
+        SQL("SELECT 1 FROM (SELECT state FROM jobs WHERE uuid = $1 AND service = $2"
+            " AND ref = $3 AND dry_run = 0 ORDER BY id DESC LIMIT 1) newest WHERE " IS_OPEN,
+            db_text(job->uuid), db_text(job->service), db_int(job->table.ref)),
+        &scratch, &rows, err));
+    return rows.count ? FAIL(err, ERR_CONFLICT, "the table has such a job already") : OK;
+}
+
 Status job_log_add(Db *db, Job *job, Error *err)
 {
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(db, &txn, err));
+    if (!job->requested)
+        TRY(check_none_open(&txn, job, err));
     TRY(counter_next(&txn, "jobs", &job->id, err));
     job->state = JOB_QUEUED;
     job->created_ms = clock_now_ms();
@@ -122,8 +145,9 @@ Status job_log_list(Db *db, JobFilter filter, Arena *arena, JobList *out, Error 
 Status job_log_queued(Db *db, const char *service, Arena *arena, JobList *out, Error *err)
 {
     return read_jobs(db,
-                     SQL(SELECT_JOBS " WHERE state = 'queued' AND service = $1"
-                                     " ORDER BY requested DESC, id LIMIT 64",
+                     SQL(SELECT_JOB_COLUMNS ", CASE WHEN " MUST_WAIT " THEN 1 ELSE 0 END"
+                                            " FROM jobs WHERE state = 'queued' AND service = $1"
+                                            " ORDER BY requested DESC, id LIMIT 64",
                          db_text(service)),
                      arena, out, err);
 }
@@ -148,29 +172,44 @@ Status job_log_history(Db *db, int64_t ref, const char *uuid, const char *servic
     return OK;
 }
 
-Status job_log_start(Db *db, Job *job, Error *err)
+Status job_log_start(Db *db, Leases *leases, Job *job, Lease *lease, Error *err)
 {
+    SCOPED(arena_release) Arena scratch = {0};
+    SCOPED(txn_end) Txn txn = {0};
     int64_t changed;
     job->started_ms = clock_now_ms();
     job->state = JOB_RUNNING;
     job->attempt++;
-    TRY(db_write(db,
-                 SQL("UPDATE jobs SET state = 'running', attempt = $2, started_ms = $3, done = 0"
-                     " WHERE id = $1 AND state = 'queued' AND attempt = $2 - 1",
-                     db_int(job->id), db_int(job->attempt), db_int(job->started_ms)),
-                 &changed, err));
-    return changed ? OK : FAIL(err, ERR_CANCELLED, "the job is no longer queued");
+    TRY(txn_begin(db, &txn, err));
+    const Status status =
+        lease_take(leases, &txn, arena_printf(&scratch, "job %" PRId64, job->id), lease, err);
+    TRY(status == ERR_CONFLICT ? ERR_CANCELLED : status);
+    TRY(txn_execute(
+        &txn,
+        SQL("UPDATE jobs SET state = 'running', attempt = $2, started_ms = $3, done = 0, lease = $4"
+            " WHERE id = $1 AND state = 'queued' AND attempt = $2 - 1 AND NOT " MUST_WAIT,
+            db_int(job->id), db_int(job->attempt), db_int(job->started_ms), db_int(lease->token)),
+        &changed, err));
+    if (!changed)
+        return FAIL(err, ERR_CANCELLED, "the job cannot start now");
+    return txn_commit(&txn, err);
 }
 
-Status job_log_fence(Txn *txn, const Job *job, Error *err)
+static Status check_attempt(Txn *txn, const Job *job, bool needs_lease, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
     TRY(txn_query(txn,
-                  SQL("SELECT 1 FROM jobs WHERE id = $1 AND attempt = $2 AND " IS_OPEN,
-                      db_int(job->id), db_int(job->attempt)),
+                  SQL("SELECT 1 FROM jobs WHERE id = $1 AND attempt = $2 AND " IS_OPEN
+                      " AND ($3 = 0 OR " HAS_LEASE ")",
+                      db_int(job->id), db_int(job->attempt), db_int(needs_lease)),
                   &scratch, &rows, err));
     return rows.count ? OK : FAIL(err, ERR_CANCELLED, "the job was cancelled or started again");
+}
+
+Status job_log_fence(Txn *txn, const Job *job, Error *err)
+{
+    return check_attempt(txn, job, true, err);
 }
 
 Status job_log_progress(Db *db, const Job *job, Error *err)
@@ -198,7 +237,6 @@ static Status prune_table(Txn *txn, const Job *job, Error *err)
 static Status update(Txn *txn, const Job *job, Error *err)
 {
     const bool lets_go = job->state == JOB_QUEUED || job_has_ended(job);
-    TRY(job_log_fence(txn, job, err));
     TRY(txn_execute(txn,
                     SQL("UPDATE jobs SET state = $2, attempt = attempt + $3, ended_ms = $4,"
                         " result = $5, error = $6 WHERE id = $1",
@@ -208,25 +246,43 @@ static Status update(Txn *txn, const Job *job, Error *err)
                     NULL, err));
     if (!lets_go)
         return OK;
+    TRY(txn_execute(txn,
+                    SQL("DELETE FROM leases WHERE token = (SELECT lease FROM jobs WHERE id = $1)",
+                        db_int(job->id)),
+                    NULL, err));
     TRY(reclaim_release(txn, job->uuid, job->id, err));
     TRY(schedule_wake(txn, job->table.ref, job->uuid, err));
     return prune_table(txn, job, err);
 }
 
-Status job_log_update(Db *db, const Job *job, Error *err)
+static Status update_if_current(Db *db, const Job *job, bool needs_lease, Error *err)
 {
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(db, &txn, err));
+    TRY(check_attempt(&txn, job, needs_lease, err));
     TRY(update(&txn, job, err));
     return txn_commit(&txn, err);
+}
+
+Status job_log_update(Db *db, const Job *job, Error *err)
+{
+    return update_if_current(db, job, true, err);
+}
+
+Status job_log_cancel(Db *db, Job job, Error *err)
+{
+    job.state = JOB_CANCELLED;
+    job.error = "cancelled on request";
+    return update_if_current(db, &job, false, err);
 }
 
 Status job_log_recover(Db *db, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     JobList jobs;
-    TRY(read_jobs(db, SQL_PLAIN(SELECT_JOBS " WHERE state IN ('running', 'waiting')"), &scratch,
-                  &jobs, err));
+    TRY(read_jobs(
+        db, SQL_PLAIN(SELECT_JOBS " WHERE state IN ('running', 'waiting') AND NOT " HAS_LEASE),
+        &scratch, &jobs, err));
     if (!jobs.count)
         return OK;
     SCOPED(txn_end) Txn txn = {0};
@@ -235,21 +291,27 @@ Status job_log_recover(Db *db, Error *err)
         Job *job = &jobs.items[i];
         DbRows rows;
         TRY(txn_query(&txn,
-                      SQL("UPDATE jobs SET crashes = crashes + $2 WHERE id = $1 RETURNING crashes",
-                          db_int(job->id), db_int(job->state == JOB_RUNNING)),
+                      SQL("UPDATE jobs SET crashes = crashes + $2"
+                          " WHERE id = $1 AND attempt = $3 AND " IS_OPEN " RETURNING crashes",
+                          db_int(job->id), db_int(job->state == JOB_RUNNING), db_int(job->attempt)),
                       &scratch, &rows, err));
-        const bool gives_up = rows.count && rows.items[0][0].integer >= CRASHES_MAX;
+        if (!rows.count) // Another process has just seen to it.
+            continue;
+        const bool gives_up = rows.items[0][0].integer >= CRASHES_MAX;
         job->state = gives_up ? JOB_FAILED : JOB_QUEUED;
         job->error = gives_up ? "the server died again and again while this job ran" : NULL;
-        const Status status = update(&txn, job, err);
-        if (status != ERR_CANCELLED) // A second server has just ended it.
-            TRY(status);
+        TRY(update(&txn, job, err));
     }
     return txn_commit(&txn, err);
 }
 
 Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Error *err)
 {
+    TRY(txn_execute(txn,
+                    SQL("DELETE FROM leases WHERE token IN"
+                        " (SELECT lease FROM jobs WHERE uuid = $1 AND ref = $2 AND " IS_OPEN ")",
+                        db_text(uuid), db_int(ref)),
+                    NULL, err));
     return txn_execute(
         txn,
         SQL("UPDATE jobs SET state = 'cancelled', ended_ms = $3,"

@@ -1,8 +1,10 @@
-// Jobs as the database keeps them. A job that is running has an attempt number, and whatever it
-// writes to the database is fenced by that: once the job is given to another, the old holder can
-// neither publish nor end it. Results live in `arena`. Safe from any thread.
+// Jobs as the database keeps them. A job that is running has an attempt number and a lease, and
+// whatever it writes to the database is fenced by those: once the lease has ended, the old holder
+// can neither publish nor end it. A service runs once at a time for a table, in all processes
+// together. Results live in `arena`. Safe from any thread.
 #pragma once
 #include "server/catalog/catalog.h"
+#include "server/db/leases.h"
 
 typedef enum JobState {
     JOB_QUEUED,
@@ -35,6 +37,7 @@ typedef struct Job {
     int64_t done, total;                      // Its progress; 0 while it has reported none.
     const char *result;                       // A JSON object, or NULL.
     const char *error;
+    bool must_wait; // For another job, which some process has. Only job_log_queued() says.
 } Job;
 
 typedef VEC(Job) JobList;
@@ -43,7 +46,8 @@ const char *job_state_name(JobState state);
 bool job_has_ended(const Job *job);
 bool job_result_has(const Job *job, const char *key); // `job` may be NULL.
 
-// Gives the job its id and its time. Fails with ERR_NO_TABLE if the table has just been dropped.
+// Gives the job its id and its time. Fails with ERR_NO_TABLE if the table has just been dropped,
+// and a job that was not requested with ERR_CONFLICT if another process has just added one like it.
 MUST_USE Status job_log_add(Db *db, Job *job, Error *err);
 
 MUST_USE Status job_log_get(Db *db, int64_t id, Arena *arena, Job *out,
@@ -68,8 +72,8 @@ MUST_USE Status job_log_history(Db *db, int64_t ref, const char *uuid, const cha
                                 Arena *arena, JobHistory *out, Error *err);
 
 // Starts a queued job's next attempt, which *job describes even after a failure. ERR_CANCELLED when
-// it is no longer queued.
-MUST_USE Status job_log_start(Db *db, Job *job, Error *err);
+// it is no longer queued, or must wait. The caller lets the lease go, however this ends.
+MUST_USE Status job_log_start(Db *db, Leases *leases, Job *job, Lease *lease, Error *err);
 // ERR_CANCELLED unless this attempt is still the job's.
 MUST_USE Status job_log_fence(Txn *txn, const Job *job, Error *err);
 // Stores `done` and `total`. ERR_CANCELLED as the fence.
@@ -78,7 +82,10 @@ MUST_USE Status job_log_progress(Db *db, const Job *job, Error *err);
 // held are released.
 MUST_USE Status job_log_update(Db *db, const Job *job, Error *err);
 
-// Queues again the jobs that a server which died left unfinished, but fails those that have been
+// For anybody. ERR_CANCELLED if the job has started or ended since it was read.
+MUST_USE Status job_log_cancel(Db *db, Job job, Error *err);
+
+// Queues again the unfinished jobs whose leases have ended, but fails those that have been
 // interrupted so often that they may be the cause.
 MUST_USE Status job_log_recover(Db *db, Error *err);
 MUST_USE Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Error *err);

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "server/catalog/journal.h"
+#include "server/jobs/delegation.h"
 #include "server/jobs/survey.h"
 #include "server/reclaim/reclaim.h"
 
@@ -18,6 +19,7 @@
 #define JOB_MEMORY_USUAL ((size_t)256 << 20)
 #define JOB_MEMORY_MIN ((size_t)64 << 20) // Fewer heavy jobs run at once, rather than have less.
 #define POLL_MS SECOND_MS                 // For work that a second server added.
+#define AWAIT_POLL_MS 200                 // For a job that another process ends.
 #define TIDY_INTERVAL_MS HOUR_MS
 
 LABELLED_COUNTER(endings, "frazil_jobs_ended_total", "Jobs that a worker has brought to an end.");
@@ -37,6 +39,7 @@ typedef struct Task {
     const Service *service;
     Look look;
     Run run;
+    Lease lease;                       // Of a job or a purge.
     int64_t stored_done, stored_total; // The progress that the database has.
     bool parked;
 } Task;
@@ -69,6 +72,11 @@ static void wake_at(Jobs *jobs, int64_t time_ms)
     }
 }
 
+static void cancel_task(void *task)
+{
+    atomic_store(&((Task *)task)->run.cancel, true);
+}
+
 // Choosing work. These are called with the mutex held.
 
 static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
@@ -77,6 +85,7 @@ static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
     task->kind = kind;
     task->uuid = arena_strdup(&task->run.arena, uuid);
     task->run.workshop = jobs->workshop;
+    task->lease = (Lease){.lost = cancel_task, .context = task};
     task->run.memory_budget = jobs->job_memory;
     atomic_init(&task->run.cancel, jobs->stopping);
     LIST_INSERT_HEAD(&jobs->tasks, task, link);
@@ -136,7 +145,8 @@ static Task *choose_job(Jobs *jobs, const Openings *openings)
             Task *other = find_task(jobs, job->uuid, &(Task){.service = services[i]});
             if (other && job->requested && !job->options.dry_run && other->run.job.id != job->id)
                 atomic_store(&other->run.hurry, true);
-            const bool waits = other && !(other->parked && job->options.dry_run);
+            const bool waits =
+                job->must_wait || (other && !(other->parked && job->options.dry_run));
             if (!waits && has_room(jobs, services[i]->is_heavy) &&
                 (!best || goes_before(jobs, job, best)))
                 best = job;
@@ -267,8 +277,9 @@ static JobList take_new_progress(Jobs *jobs, Arena *arena)
     return advanced;
 }
 
-// This is also how a job learns that a second server has cancelled it.
-static void store_progress(Jobs *jobs)
+// Stores progress, by which a job may learn that another process has cancelled it, and takes over
+// the jobs of those that have died.
+static void keep_in_step(Jobs *jobs)
 {
     if (clock_steady_ms() < jobs->progress_ms)
         return;
@@ -279,6 +290,9 @@ static void store_progress(Jobs *jobs)
         if (job_log_progress(jobs->db, &advanced.items[i], &(Error){0}) == ERR_CANCELLED)
             stop_jobs(jobs, NULL, advanced.items[i].id);
     }
+    Error err;
+    if (job_log_recover(jobs->db, &err) != OK)
+        log_error("looking for interrupted jobs: %s", err.message);
 }
 
 static Task *next_task(Jobs *jobs)
@@ -286,7 +300,7 @@ static Task *next_task(Jobs *jobs)
     LOCKED(&jobs->choosing);
     Task *task = NULL;
     while (!task && begin_choosing(jobs)) {
-        store_progress(jobs);
+        keep_in_step(jobs);
         task = choose_or_sleep(jobs);
     }
     return task;
@@ -300,7 +314,7 @@ static bool is_stopping(Jobs *jobs)
     return jobs->stopping;
 }
 
-// A job that stayed "running" would block its service until the next start, so this insists.
+// A job that stayed "running" would be done again, so this insists.
 static void store_job(Jobs *jobs, const Job *job)
 {
     Error err;
@@ -314,18 +328,33 @@ static void store_job(Jobs *jobs, const Job *job)
     }
 }
 
+// Gives the run a workshop of its own.
+static void fence_in(Run *run, Fence fence)
+{
+    Workshop *workshop = ARENA_NEW(&run->arena, Workshop);
+    *workshop = *run->workshop;
+    workshop->catalog = catalog_fenced(workshop->catalog, fence, &run->arena);
+    run->workshop = workshop;
+}
+
+static Status check_job(void *job, Txn *txn, Error *err)
+{
+    return job_log_fence(txn, job, err);
+}
+
 static Status start_job(Jobs *jobs, Task *task, Error *err)
 {
     Run *run = &task->run;
     Job job;
     TRY(job_log_get(jobs->db, run->job.id, &run->arena, &job, err));
-    const Status status = job_log_start(jobs->db, &job, err);
+    const Status status = job_log_start(jobs->db, jobs->workshop->leases, &job, &task->lease, err);
     if (status == ERR_OUTCOME_UNKNOWN) { // If it did start, no worker would ever end it.
         job.state = JOB_QUEUED;
         store_job(jobs, &job);
     }
     TRY(status);
     run->result = json_give(json_object(), &run->arena);
+    fence_in(run, (Fence){check_job, &run->job});
     LOCKED(&jobs->mutex);
     run->job = job;
     return OK;
@@ -404,6 +433,28 @@ static Status tidy(Db *db, Error *err)
     return job_log_prune(db, clock_now_ms(), err);
 }
 
+static Status check_lease(void *lease, Txn *txn, Error *err)
+{
+    return lease_fence(txn, ((const Lease *)lease)->token, err);
+}
+
+static Status purge(Jobs *jobs, Task *task, Error *err)
+{
+    Run *run = &task->run;
+    Leases *leases = jobs->workshop->leases;
+    Status status =
+        lease_acquire(leases, arena_printf(&run->arena, "purge %s", task->uuid), &task->lease, err);
+    if (status == ERR_CONFLICT) { // It stays due for as long as its holder takes.
+        clock_sleep_ms(POLL_MS);
+        return OK;
+    }
+    TRY(status);
+    fence_in(run, (Fence){check_lease, &task->lease});
+    status = reclaim_purge(run->workshop->catalog, task->uuid, &run->cancel, err);
+    lease_release(leases, &task->lease);
+    return status;
+}
+
 static Status run_task(Jobs *jobs, Task *task, Error *err)
 {
     switch (task->kind) {
@@ -412,7 +463,7 @@ static Status run_task(Jobs *jobs, Task *task, Error *err)
     case TASK_LOOK:
         return survey_and_schedule(jobs->workshop, &task->look, err);
     case TASK_PURGE:
-        return reclaim_purge(jobs->workshop->catalog, task->uuid, &task->run.cancel, err);
+        return purge(jobs, task, err);
     default:
         return tidy(jobs->db, err);
     }
@@ -432,6 +483,7 @@ static void put_down(Jobs *jobs, Task *task)
     }
     wake_at(jobs, 0);
     if (!parks) {
+        lease_let_go(jobs->workshop->leases, &task->lease);
         arena_release(&task->run.arena);
         free(task);
     }
@@ -463,6 +515,7 @@ static Status record_change(void *unused, Txn *txn, const TableEvent *event, Err
     if (event->kind == TABLE_COMMITTED)
         return schedule_wake(txn, event->ref, event->uuid, err);
     TRY(job_log_cancel_table(txn, event->ref, event->uuid, err));
+    TRY(delegation_forget_table(txn, event->ref, event->uuid, err));
     return schedule_remove(txn, event->ref, event->uuid, err);
 }
 
@@ -509,7 +562,7 @@ Status jobs_open(Workshop *workshop, JobLimits limits, Jobs **out, Error *err)
                                                            .landed = follow_change,
                                                            .reconsider = schedule_wake,
                                                            .context = jobs});
-    for (; jobs->thread_count <= jobs->running_max; jobs->thread_count++) {
+    for (; !limits.is_off && jobs->thread_count <= jobs->running_max; jobs->thread_count++) {
         if (pthread_create(&jobs->threads[jobs->thread_count], NULL, work, jobs) != 0) {
             jobs_close(jobs);
             return FAIL(err, ERR_IO, "cannot start a worker thread");
@@ -576,7 +629,7 @@ Status jobs_await(Jobs *jobs, int64_t id, int64_t timeout_ms, Arena *arena, Job 
         TRY(job_log_get(jobs->db, id, &scratch, out, err));
         if (job_has_ended(out) || clock_steady_ms() >= end_ms)
             return job_log_get(jobs->db, id, arena, out, err);
-        seen = await_ending(jobs, seen, MIN(end_ms - clock_steady_ms(), POLL_MS));
+        seen = await_ending(jobs, seen, MIN(end_ms - clock_steady_ms(), AWAIT_POLL_MS));
     }
 }
 
@@ -588,9 +641,7 @@ Status jobs_delete(Jobs *jobs, int64_t id, Error *err)
         TRY(job_log_get(jobs->db, id, &scratch, &job, err));
         if (job_has_ended(&job))
             return was_open ? OK : job_log_remove(jobs->db, id, err);
-        job.state = JOB_CANCELLED;
-        job.error = "cancelled on request";
-        const Status status = job_log_update(jobs->db, &job, err);
+        const Status status = job_log_cancel(jobs->db, job, err);
         if (status == OK)
             stop_jobs(jobs, NULL, id);
         if (status != ERR_CANCELLED) // Otherwise it has just started or ended: look again.

@@ -1,6 +1,7 @@
 // The worker pool that runs table services. Commits wake it, and jobs are durable: one that a crash
-// or a stop interrupts is redone. Requested jobs go first, and otherwise tables take turns. Workers
-// run at a lower priority than requests. Threads may share a Jobs.
+// or a stop interrupts is redone, by any process that shares the database. Requested jobs go first,
+// and otherwise tables take turns. Workers run at a lower priority than requests. Threads may share
+// a Jobs.
 #pragma once
 #include "server/jobs/service.h"
 
@@ -12,6 +13,7 @@ typedef struct Jobs Jobs;
 typedef struct JobLimits {
     size_t workers; // Jobs at once.
     size_t memory;  // Bytes that the heavy ones share.
+    bool is_off;    // Other processes run the jobs, and this one only asks for them.
 } JobLimits;
 
 // Subscribes to the catalog, recovers interrupted jobs and starts the workers. Borrows the

@@ -9,7 +9,6 @@ static Status hold_file(void *context, const char *location, Error *err)
     const Run *run = context;
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(run->workshop->catalog->db, &txn, err));
-    TRY(job_log_fence(&txn, &run->job, err));
     TRY(reclaim_hold(&txn, run->job.uuid, run->job.id, location, err));
     return txn_commit(&txn, err);
 }

@@ -18,11 +18,6 @@ const Service *service_find(const char *name)
     return NULL;
 }
 
-_Atomic int64_t *workshop_load_time(Workshop *workshop, const char *table_uuid)
-{
-    return &workshop->loaded_ms[map_hash(bytes_of(table_uuid)) % COUNT_OF(workshop->loaded_ms)];
-}
-
 Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, Arena *arena, Subject *out,
                     Error *err)
 {

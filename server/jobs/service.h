@@ -3,10 +3,17 @@
 #include "server/catalog/policy.h"
 #include "server/commit/coordinator.h"
 #include "server/jobs/job_log.h"
+#include "server/jobs/loads.h"
 #include "server/jobs/schedule.h"
 #include "storage/iceberg/settings.h"
 #include "storage/index/index.h"
 #include "storage/services/screen.h"
+
+typedef struct SparkOptions {
+    const char *program; // spark-sql, or NULL to hand nothing over.
+    Strings arguments;
+    const char *catalog; // What Spark calls this one.
+} SparkOptions;
 
 // What services work with. Threads may share it.
 typedef struct Workshop {
@@ -15,12 +22,10 @@ typedef struct Workshop {
     Indexes *indexes;
     const char *spill_folder;
     const char *window; // For tables with no frazil.services.window.
-    // When tables were last loaded, by the hash of their UUID. A collision only delays a
-    // compaction.
-    _Atomic int64_t loaded_ms[4096];
+    Loads *loads;
+    Leases *leases;
+    SparkOptions spark;
 } Workshop;
-
-_Atomic int64_t *workshop_load_time(Workshop *workshop, const char *table_uuid);
 
 // A table as a service sees it. Its parts live in `arena`.
 typedef struct Subject {
@@ -51,7 +56,7 @@ typedef struct Verdict {
 
 // A job on a worker. It belongs to that thread, but for the atomic members.
 typedef struct Run {
-    Workshop *workshop;
+    Workshop *workshop; // Its own, whose catalog's database is fenced (job_log.h).
     Job job;
     Arena arena;
     atomic_bool cancel;

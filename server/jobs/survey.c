@@ -110,7 +110,8 @@ static Status queue_due_jobs(Workshop *workshop, Survey *survey, Error *err)
                               standing->history.last_ended, standing->verdict.reason);
             job.deadline_ms = standing->verdict.deadline_ms;
             job.total = standing->verdict.total;
-            TRY(job_log_add(workshop->catalog->db, &job, err));
+            const Status status = job_log_add(workshop->catalog->db, &job, err);
+            TRY(status == ERR_CONFLICT ? OK : status);
         }
     }
     return OK;

@@ -221,7 +221,7 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
                    add_listed, &reach, err));
 
     Strings deleted = {0};
-    TRY(reach_delete(&reach, folder, false, &scratch, &deleted, err));
+    TRY(reach_delete(&reach, catalog->db, folder, false, &scratch, &deleted, err));
     store_prune(store, folder);
     log_info("purged %zu files from %s", deleted.count, folder);
     return OK;

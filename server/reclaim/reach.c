@@ -165,7 +165,7 @@ Status reach_add_contents(Reach *reach, Error *err)
     return reach_read_manifests(reach, add_content, reach, err);
 }
 
-Status reach_delete(const Reach *reach, const char *within, bool dry_run, Arena *arena,
+Status reach_delete(const Reach *reach, Db *db, const char *within, bool dry_run, Arena *arena,
                     Strings *out, Error *err)
 {
     for (FileKind kind = KIND_FILE; kind <= KIND_TABLE; kind++) {
@@ -176,8 +176,10 @@ Status reach_delete(const Reach *reach, const char *within, bool dry_run, Arena 
                 VEC_PUSH(arena, *out, arena_strdup(arena, reached->location));
         }
         TRY(check_cancel(reach, err));
-        if (!dry_run && out->count > first)
-            TRY(store_delete(reach->store, within, out->items + first, out->count - first, err));
+        if (dry_run || out->count == first)
+            continue;
+        TRY(db_check_fence(db, err));
+        TRY(store_delete(reach->store, within, out->items + first, out->count - first, err));
     }
     return OK;
 }

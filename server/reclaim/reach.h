@@ -44,5 +44,5 @@ MUST_USE Status reach_add_contents(Reach *reach, Error *err);
 
 // Deletes the reach's files that lie below `within`, but those whose Reached has been set to NULL,
 // and adds them to `out`. A dry run only adds them.
-MUST_USE Status reach_delete(const Reach *reach, const char *within, bool dry_run, Arena *arena,
-                             Strings *out, Error *err);
+MUST_USE Status reach_delete(const Reach *reach, Db *db, const char *within, bool dry_run,
+                             Arena *arena, Strings *out, Error *err);

@@ -10,6 +10,8 @@
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
 //    So does a hold (holds.h).
 // 6. Files go before those that name them, and queue rows go last, so a crash loses track of none.
+// 7. The fence of the catalog's database (db_fenced()) is checked once the files have been chosen,
+//    so that whoever was paused deletes nothing that it chose after its lease had ended.
 #pragma once
 #include "server/catalog/policy.h"
 #include "server/commit/coordinator.h"

@@ -207,7 +207,8 @@ Status reclaim_sweep(Catalog *catalog, int64_t ref, const char *table_uuid, Aren
         TRY_WITH(spare_live_files(&sweeper, err), err, "nothing was deleted");
     }
     TRY(spare_pinned_files(&sweeper, &retained.table, err));
-    TRY(reach_delete(&sweeper.doomed, sweeper.location, sweep->dry_run, arena, &sweep->files, err));
+    TRY(reach_delete(&sweeper.doomed, catalog->db, sweeper.location, sweep->dry_run, arena,
+                     &sweep->files, err));
     return sweep->dry_run ? OK : queue_remove(catalog->db, table_uuid, sweeper.due, err);
 }
 

@@ -484,8 +484,9 @@ Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
     TRY(scribe_read_lineage(catalog->db, &lineage, err));
     if (lineage.is_copy)
         return FAIL(err, ERR_CONFLICT,
-                    "the catalog database is a backup, to which newer files would look like "
-                    "orphans: move it away, and pass it to `frazil restore`");
+                    "the catalog database is a backup, or has moved to PostgreSQL. Newer files "
+                    "would look like "
+                    "orphans to it: move it away, and pass it to `frazil restore`");
     if (!lineage.catalog_id)
         TRY(db_write(catalog->db,
                      SQL("INSERT INTO counters (name, last) VALUES ('catalog-id', $1)"

@@ -54,6 +54,8 @@ static const Definition definitions[] = {
     {"frazil.compact.load-quiet-ms", AT(compact_load_quiet_ms), 10 * MINUTE_MS, 0, NULL},
     {"frazil.compact.max-delay-ms", AT(compact_max_delay_ms), HOUR_MS, 0, NULL},
     {"frazil.compact.verify", AT(compact_verify), 0, 0, booleans},
+    {"frazil.spark.min-bytes", AT(spark_min_size), 65536 * MB, 1, NULL},
+    {"frazil.spark.quiet-ms", AT(spark_quiet_ms), HOUR_MS, 0, NULL},
     {"frazil.manifests.min-count", AT(manifests_min_count), 20, 2, NULL},
     {"frazil.deletes.convert", AT(deletes_convert), 1, 0, booleans},
     {"frazil.deletes.load-wait-ms", AT(deletes_load_wait_ms), 10 * SECOND_MS, 0, NULL},

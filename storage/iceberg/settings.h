@@ -36,6 +36,7 @@ typedef struct Settings {
     double compact_delete_ratio, compact_encode_saving;
     int64_t compact_quiet_ms, compact_load_quiet_ms, compact_max_delay_ms;
     int64_t compact_verify;
+    int64_t spark_min_size, spark_quiet_ms;
     int64_t manifests_min_count;
     int64_t deletes_convert, deletes_load_wait_ms;
     int64_t statistics_enabled, statistics_interval_ms;

@@ -23,6 +23,7 @@ typedef struct CachedTable {
     size_t users;
     int64_t size;   // Its share of the totals,
     size_t mapped;  // which is not 0 exactly while it is listed as loaded.
+    bool has_grown; // Since indexes_take_grown().
     bool forgotten; // It is in neither the tree nor the list, and its last user removes it.
     TableIndex index;
 } CachedTable;
@@ -219,6 +220,7 @@ static void survey_folder(Indexes *indexes, Arena *scratch)
 static CachedTables shrink(Indexes *indexes, CachedTable *grown, Arena *arena)
 {
     LOCKED(&indexes->mutex);
+    grown->has_grown = true;
     if (!grown->forgotten)
         count_table(indexes, grown, grown->index.size, grown->index.mapped);
     CachedTables evicted = {0};
@@ -239,6 +241,19 @@ static CachedTables shrink(Indexes *indexes, CachedTable *grown, Arena *arena)
             forget_table(indexes, table, arena, &evicted);
     }
     return evicted;
+}
+
+Strings indexes_take_grown(Indexes *indexes, Arena *arena)
+{
+    LOCKED(&indexes->mutex);
+    Strings uuids = {0};
+    for (CachedTable *table = TAILQ_FIRST(&indexes->loaded); table;
+         table = TAILQ_NEXT(table, loaded_link)) {
+        if (table->has_grown)
+            VEC_PUSH(arena, uuids, arena_string(arena, bytes_at(table->name, UUID_TEXT_SIZE)));
+        table->has_grown = false;
+    }
+    return uuids;
 }
 
 typedef struct Use {

@@ -31,6 +31,9 @@ void indexes_set_limits(Indexes *indexes, IndexLimits limits); // Before any oth
 // Drops a table's local segments. Calls in progress are not disturbed.
 void indexes_forget(Indexes *indexes, const char *table_uuid);
 
+// The UUIDs of tables that may have gained segments since the last call. They live in `arena`.
+Strings indexes_take_grown(Indexes *indexes, Arena *arena);
+
 typedef struct IndexMatch {
     size_t key;              // Which of the keys asked for.
     const ContentFile *file; // Borrowed from the view.

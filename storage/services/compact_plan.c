@@ -145,6 +145,13 @@ static size_t least_merged(const Planner *planner)
                : 2;
 }
 
+// Spark sizes files by an estimate, and what it made too small is not worth making again.
+static bool is_settled(const Planner *planner, const ContentFile *file)
+{
+    return planner->policy->goal == COMPACT_SCHEDULED &&
+           file_delegated_ordering(file, planner->policy->delegated);
+}
+
 static void plan_merging(Planner *planner, FileList files)
 {
     FileList chosen = {0};
@@ -155,7 +162,8 @@ static void plan_merging(Planner *planner, FileList files)
         if (wear_of(planner, file)->is_due) {
             VEC_PUSH(planner->arena, chosen, file);
             due_size += (double)file->size;
-        } else if (file_is_small(file, planner->settings->target_file_size)) {
+        } else if (file_is_small(file, planner->settings->target_file_size) &&
+                   !is_settled(planner, file)) {
             VEC_PUSH(planner->arena, small, (Piece){(double)file->size, file});
         }
     }
@@ -227,8 +235,8 @@ static void plan_partition(Planner *planner, const Partition *partition)
         plan_merging(planner, files);
         return;
     }
-    const SortedRuns found =
-        runs_find(files, policy->ordering, planner->settings->target_file_size, planner->arena);
+    const SortedRuns found = runs_find(files, policy->ordering, policy->delegated,
+                                       planner->settings->target_file_size, planner->arena);
     if (policy->clusters)
         plan_clustering(planner, found);
     else

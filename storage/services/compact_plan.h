@@ -16,6 +16,7 @@ typedef struct CompactPolicy {
     const Ordering *ordering; // Or NULL. With one, files that are merged are sorted.
     bool clusters;            // Also sort the large files, and merge runs. It needs an ordering.
     const Map *resting;       // As in Screen.
+    const Map *delegated;     // As runs_find() takes it.
 } CompactPolicy;
 
 // Files of one spec and partition, oldest first.

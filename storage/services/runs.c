@@ -44,7 +44,25 @@ static bool is_worn_down(const SortedRun *run, int64_t target_size)
     return has_changed && (double)run->files.count > 4 * run->size / (double)target_size + 2;
 }
 
-SortedRuns runs_find(FileList files, const Ordering *ordering, int64_t target_size, Arena *arena)
+const int64_t *file_delegated_ordering(const ContentFile *file, const Map *delegated)
+{
+    return delegated ? map_get(delegated, bytes_at(&file->snapshot_id, sizeof file->snapshot_id))
+                     : NULL;
+}
+
+// What the files of its run share; empty if it is in none of ours.
+static Bytes run_key(const ContentFile *file, const Ordering *ordering, const Map *delegated)
+{
+    if (ordering_has_marked(ordering, file))
+        return bytes_of(file_run_mark(file));
+    const int64_t *fingerprint = file_delegated_ordering(file, delegated);
+    return fingerprint && *fingerprint == ordering->fingerprint
+               ? bytes_at(&file->snapshot_id, sizeof file->snapshot_id)
+               : (Bytes){0};
+}
+
+SortedRuns runs_find(FileList files, const Ordering *ordering, const Map *delegated,
+                     int64_t target_size, Arena *arena)
 {
     SortedRuns found = {0};
     SortedRun *foreign = ARENA_NEW(arena, SortedRun);
@@ -53,8 +71,9 @@ SortedRuns runs_find(FileList files, const Ordering *ordering, int64_t target_si
     for (size_t i = 0; i < files.count; i++) {
         const ContentFile *file = files.items[i];
         Span span;
-        if (ordering_has_marked(ordering, file)) {
-            MapEntry *entry = map_entry(&marked, bytes_of(file_run_mark(file)), arena);
+        const Bytes key = run_key(file, ordering, delegated);
+        if (key.size) {
+            MapEntry *entry = map_entry(&marked, key, arena);
             entry->value = entry->value ? entry->value : ARENA_NEW(arena, SortedRun);
             add_file(entry->value, file, arena);
         } else if (is_sorted(file, ordering) && files.count == 1) {

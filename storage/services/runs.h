@@ -16,8 +16,12 @@ typedef struct SortedRuns {
 
 // A run is what one of our sorts left, unless deletes have since worn it down to many small files.
 // Large files that an engine sorted make one too, as far as their bounds show them to be apart.
-// The result lives in `arena`.
-SortedRuns runs_find(FileList files, const Ordering *ordering, int64_t target_size, Arena *arena);
+// So do the files of a snapshot that sorted them for us: `delegated`, or NULL, maps the ids of
+// those to the fingerprints of their orders, both as int64_t. The result lives in `arena`.
+SortedRuns runs_find(FileList files, const Ordering *ordering, const Map *delegated,
+                     int64_t target_size, Arena *arena);
+
+const int64_t *file_delegated_ordering(const ContentFile *file, const Map *delegated); // Or NULL.
 
 static inline bool file_is_small(const ContentFile *file, int64_t target_size)
 {

@@ -8,9 +8,10 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.brokers import PASSWORD, START_SECONDS, debezium, kafka_broker, postgres
+from tests.support.brokers import PASSWORD, START_SECONDS, debezium, kafka_broker
 from tests.support.events import mirrored
 from tests.support.judges import duckdb_scan
+from tests.support.postgres import running_postgres
 from tests.support.streams import Kafka, Stream, identifier_of
 from tests.support.tables import Subject, eventually
 
@@ -137,7 +138,7 @@ def test_a_mirror_of_postgresql_ends_equal_to_it(start_server, broker, tmp_path)
             database.sql("".join(change(rng) for _ in range(40)))
             crash(server, rng)
 
-    with postgres() as database:
+    with running_postgres() as database:
         database.sql(ORDERS + "".join(insert(key, rng) for key in range(30)))
         with debezium(tmp_path, database, broker):
             eventually(is_equal, START_SECONDS)

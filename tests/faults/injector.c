@@ -207,9 +207,10 @@ static Status faulty_run(void *connection, Statement statement, Arena *arena, Db
                     real_db.run(connection, statement, arena, rows, changed, err));
 }
 
-static Status faulty_begin(void *connection, Error *err)
+static Status faulty_begin(void *connection, bool only_reads, Error *err)
 {
-    RETURN_INJECTED("db.begin", "", ERR_UNAVAILABLE, ERR_IO, real_db.begin(connection, err));
+    RETURN_INJECTED("db.begin", "", ERR_UNAVAILABLE, ERR_IO,
+                    real_db.begin(connection, only_reads, err));
 }
 
 static Status faulty_commit(void *connection, Error *err)

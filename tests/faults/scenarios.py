@@ -12,7 +12,7 @@ from typing import Any
 
 import requests
 
-from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised, run_sql
+from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
 from tests.support.judges import duckdb_rows, listed_files
 from tests.support.recovery import QUICK_MARKERS, lose_database, run
@@ -58,7 +58,7 @@ def await_retries(server: Server, is_done: Callable[[], bool]) -> None:
     def hasten() -> bool:
         for table in ("purges", "schedule"):
             soon = "due_ms BETWEEN 1 AND (unixepoch() + 300) * 1000"
-            run_sql(server, f"UPDATE {table} SET due_ms = 0 WHERE {soon}")
+            server.sql(f"UPDATE {table} SET due_ms = 0 WHERE {soon}")
         return is_done()
 
     eventually(hasten)
@@ -276,7 +276,7 @@ class FollowTable(Scenario):
 
     def act(self, server: Server) -> Outcome:
         server.http.post(f"{self.stream.path}/resume", json={})
-        self.await_in_background(lambda: run_sql(server, STREAM_HAS_LANDED))
+        self.await_in_background(lambda: server.sql(STREAM_HAS_LANDED))
         return Outcome.DONE
 
     def observe(self, server: Server) -> Any:
@@ -566,7 +566,7 @@ class Purge(Scenario):
         self.before = self.after = {"u": keyed_rows(1)}
 
     def has_gone(self, server: Server) -> bool:
-        return not run_sql(server, "SELECT 1 FROM dropped")
+        return not server.sql("SELECT 1 FROM dropped")
 
     def act(self, server: Server) -> Outcome:
         reply = server.http.delete(self.purged.iceberg_path, params={"purgeRequested": True})
@@ -602,7 +602,7 @@ class Schedule(Service):
     def act(self, server: Server) -> Outcome:
         turn_on = update("set-properties", updates={"frazil.services.enabled": "true"})
         reply = RawTable(server.http, *self.tables[0].identifier).try_commit(turn_on)
-        self.await_in_background(lambda: run_sql(server, COMPACTED))
+        self.await_in_background(lambda: server.sql(COMPACTED))
         return outcome_of(reply)
 
     def redo(self, server: Server) -> Outcome:
@@ -655,11 +655,11 @@ class Resume(Compact):
         super().prepare(server.start())
         job = self.tables[0].run(self.name, dry_run=True)["id"]
         server.stop()
-        run_sql(server, f"UPDATE jobs SET state = 'running', dry_run = 0 WHERE id = {job}")
+        server.sql(f"UPDATE jobs SET state = 'running', dry_run = 0 WHERE id = {job}")
 
     def act(self, server: Server) -> Outcome:
         start_unless_failed(self, server)
-        self.await_in_background(lambda: run_sql(server, COMPACTED))
+        self.await_in_background(lambda: server.sql(COMPACTED))
         return Outcome.DONE
 
     def check_done(self, server: Server) -> None:
@@ -689,7 +689,7 @@ class Recover(Scenario):
     def revive(self, server: Server) -> None:
         if not (server.data_dir / "catalog.db").exists():
             run(server, "restore", self.backup)
-        assert len(run_sql(server, "SELECT * FROM holds")) == len(self.tables)
+        assert len(server.sql("SELECT * FROM holds")) == len(self.tables)
         server.start()
 
 

@@ -3,10 +3,9 @@
 import enum
 import shutil
 import signal
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from tests.support.server import WAIT_SECONDS, Server
 from tests.support.tables import Subject, eventually
 
 # Idle workers repeat these for ever, so only the first of each is failed.
-POLLS = ("WHERE state = 'queued' AND service", "ORDER BY due_ms LIMIT")
+POLLS = ("WHERE state = 'queued' AND service", "ORDER BY due_ms LIMIT", "token = jobs.lease)")
 DURABLE = ("db.commit", "store.writer_finish", "store.remove")
 WRITING = ("db.begin", "store.write", "store.make_folder")
 HUNG_UP = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
@@ -47,13 +46,6 @@ def outcome_of(reply: requests.Response) -> Outcome:
         return Outcome.DONE
     is_unknown = reply.json()["error"]["type"] == "CommitStateUnknownException"
     return Outcome.UNKNOWN if is_unknown else Outcome.REFUSED
-
-
-def run_sql(server: Server, sql: str) -> list[Any]:
-    """Behind the server's back, so that it is no call to be failed."""
-    path = server.data_dir / "catalog.db"
-    with closing(sqlite3.connect(path, WAIT_SECONDS, isolation_level=None)) as database:
-        return database.execute(sql).fetchall()
 
 
 class Scenario:
@@ -218,4 +210,4 @@ class Sweep:
         server.stop()
         for loaded in loads:
             soundness.assert_marked(loaded)
-        assert not run_sql(server, "SELECT * FROM deletions WHERE job <> 0"), "no job will let go"
+        assert not server.sql("SELECT * FROM deletions WHERE job <> 0"), "no job will let go"

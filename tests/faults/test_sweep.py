@@ -8,6 +8,8 @@ import pytest
 from tests.faults.scenarios import SCENARIOS
 from tests.faults.sweep import DURABLE, Sweep
 
+pytestmark = pytest.mark.sqlite
+
 SEED = int(os.environ.get("FRAZIL_SEED", "1"))
 FAILURES_SHOWN = 5
 

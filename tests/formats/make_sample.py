@@ -20,6 +20,7 @@ from tests.support.fake_s3 import FakeS3
 from tests.support.handmade_tables import Engine, keyed_rows
 from tests.support.rest import SCHEMA, Json, RawTable, RawView, create_function, ok, struct
 from tests.support.server import Server, namespace_path
+from tests.support.stand_in_spark import StandInSpark
 from tests.support.streams import Kafka, Stream, identifier_of
 from tests.support.tables import MANUAL, Subject, eventually
 
@@ -48,7 +49,8 @@ class EngineInBucket(Engine):
 
 
 class Maker:
-    def __init__(self, server: Server, s3: FakeS3, kafka: Kafka) -> None:
+    def __init__(self, server: Server, s3: FakeS3, kafka: Kafka, spark: StandInSpark) -> None:
+        self.spark = spark
         self.server, self.http, self.s3, self.kafka = server, server.http, s3, kafka
         self.notes: Json = {}
         self.paths = ["/v1/namespaces", "/frazil/v1/dropped-tables", PRINCIPALS, ROLES, GRANTS]
@@ -94,6 +96,16 @@ class Maker:
         partitioned = self.table("partitioned", partition_spec={"spec-id": 0, "fields": [by_v]})
         partitioned.write(keyed_rows(1) + keyed_rows(2, v="y"))
         partitioned.run("statistics")
+
+    def add_a_delegated_rewrite(self) -> None:
+        settings = {"frazil.cluster.by": "id", "frazil.spark.min-bytes": "1"}
+        engine = EngineInBucket(self.table("delegated", settings), self.s3)
+        engine.commit(file := engine.data_file(keyed_rows(2, 1)), age_ms=7_200_000)
+        job = self.http.post(f"{engine.subject.path}/services/cluster").json()
+        self.spark.await_call()
+        engine.commit(engine.data_file(keyed_rows(1, 2)), remove=[file], operation="replace")
+        self.spark.end()
+        ok(self.http.get(f"/frazil/v1/jobs/{job['id']}?wait=true"))
 
     def add_a_file_fault(self) -> None:
         engine = EngineInBucket(self.table("mended"), self.s3)
@@ -165,6 +177,7 @@ class Maker:
         self.add_definitions()
         self.add_versions()
         self.add_rewrites()
+        self.add_a_delegated_rewrite()
         self.add_a_file_fault()
         self.add_side_state()
         self.add_streams()
@@ -182,11 +195,15 @@ class Maker:
 
 def make_sample(path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, FakeS3() as s3, Kafka() as kafka:
-        server = new_server(Path(folder), s3).start()
+        spark = StandInSpark(Path(folder))
+        server = new_server(Path(folder), s3, {"FRAZIL_SPARK_SQL": spark.flags[1]}).start()
         try:
-            notes = Maker(server, s3, kafka).make()
+            notes = Maker(server, s3, kafka, spark).make()
+            server.restart()  # A clean stop writes the markers,
+            eventually(lambda: server.sql("SELECT 1 FROM leases"))
         finally:
-            server.stop()
+            server.kill()  # and only a crash leaves leases.
+        server.sql("UPDATE leases SET holder = 'elsewhere'")
         move_broker(server, kafka.settings["bootstrap.servers"], NO_BROKER)
         pack(path, server, s3, notes | {"made-s": int(time.time()) + 1})
 

@@ -1,8 +1,6 @@
 """What any earlier version has stored is opened whole, and means what it meant."""
 
-import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,7 +38,9 @@ def broker():
         yield kafka.settings["bootstrap.servers"]
 
 
-@pytest.fixture(params=[*SAMPLES, pytest.param("fresh", marks=pytest.mark.full)])
+@pytest.fixture(
+    params=[*SAMPLES, pytest.param("fresh", marks=[pytest.mark.full, pytest.mark.sqlite])]
+)
 def sample(request, tmp_path, fake_s3, shim, broker):
     """A server on the sample, with its `notes`, that has yet to start."""
     is_fresh = request.param == "fresh"
@@ -48,6 +48,15 @@ def sample(request, tmp_path, fake_s3, shim, broker):
     server = new_server(tmp_path, fake_s3, shim.env)
     server.notes = unpack(path, server, fake_s3)
     move_broker(server, NO_BROKER, broker)
+    if server.is_on_postgres:
+        run(
+            server,
+            "migrate",
+            "--catalog-db",
+            server.data_dir / "catalog.db",
+            "--to",
+            server.database,
+        )
     shim.orders.clock_offset_s = server.notes["made-s"] + 1 - int(time.time())
     yield server
     server.stop()
@@ -55,11 +64,6 @@ def sample(request, tmp_path, fake_s3, shim, broker):
 
 def table(server, name):
     return Subject(server, NAMESPACE, name)
-
-
-def ask_database(server, sql):
-    with closing(sqlite3.connect(server.data_dir / "catalog.db")) as database:
-        return database.execute(sql).fetchall()
 
 
 def assert_within(old, new, where):
@@ -76,20 +80,22 @@ def assert_within(old, new, where):
         assert old == new, where
 
 
+@pytest.mark.sqlite
 def test_some_sample_has_rows_in_each_table_of_the_database(start_server, tmp_path, fake_s3):
     names = "SELECT name FROM sqlite_schema WHERE type = 'table'"
     filled = set()
     for name in SAMPLES:
         server = new_server(tmp_path / name, fake_s3)
         unpack(FOLDER / name, server, fake_s3)
-        for (one,) in ask_database(server, names):
-            filled.update(one for _ in ask_database(server, f"SELECT 1 FROM {one} LIMIT 1"))
-    assert not {one for (one,) in ask_database(start_server(), names)} - filled
+        for (one,) in server.sql(names):
+            filled.update(one for _ in server.sql(f"SELECT 1 FROM {one} LIMIT 1"))
+    assert not {one for (one,) in start_server().sql(names)} - filled
 
 
+@pytest.mark.sqlite
 def test_it_migrates_to_the_schema_of_a_new_database(sample, start_server):
     schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
-    assert ask_database(sample.start(), schema) == ask_database(start_server(), schema)
+    assert sample.start().sql(schema) == start_server().sql(schema)
 
 
 def test_the_catalog_answers_as_it_did(sample):
@@ -135,6 +141,11 @@ def test_clustered_files_are_known_by_their_names(sample):
     assert subject.metadata() == before
 
 
+def test_files_that_spark_sorted_are_known(sample):
+    name = "delegated" if "delegated" in sample.notes["rows"] else pytest.skip("it had none")
+    assert table(sample.start(), name).run("cluster")["result"]["rewritten-data-files"] == 0
+
+
 def test_tombstones_and_log_positions_keep_old_events_out(sample):
     assert table(sample.start(), "ordered").write(keyed_rows(1, v="b")) == {"skipped": 1}
     late = [event("u", {"id": 1, "v": "old"}, 19), event("u", {"id": 2, "v": "old"}, 29)]
@@ -158,7 +169,7 @@ def test_streams_go_on_from_their_offsets(sample):
 def test_the_archive_is_read_and_the_queue_is_worked_off(sample, fake_s3, shim):
     subject = table(sample.start(), "archived")
     queue = f"SELECT location FROM deletions WHERE uuid = '{subject.metadata()['table-uuid']}'"
-    old = {key_of(file) for (file,) in ask_database(sample, queue) if file.endswith(".json")}
+    old = {key_of(file) for (file,) in sample.sql(queue) if file.endswith(".json")}
     assert old and old <= set(fake_s3.objects)
     shim.orders.clock_offset_s += 2 * 3600
     subject.run("clean")

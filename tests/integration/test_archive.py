@@ -1,9 +1,7 @@
 """Old snapshots leave the metadata file, and stay readable until they expire."""
 
 import random
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
@@ -335,9 +333,9 @@ def test_events_are_kept_while_their_snapshots_are(server):
     ids, _ = overwrite(engine, days(4, 3, 2, 1, 0))
 
     def kept():
-        query = "SELECT snapshot_id FROM events WHERE uuid = ? AND is_retained = 1 ORDER BY id"
-        with closing(sqlite3.connect(server.data_dir / "catalog.db")) as db:
-            return [i for (i,) in db.execute(query, [engine.metadata["table-uuid"]])]
+        table = f"uuid = '{engine.metadata['table-uuid']}'"
+        query = f"SELECT snapshot_id FROM events WHERE {table} AND is_retained = 1 ORDER BY id"
+        return [i for (i,) in server.sql(query)]
 
     for age, first in [(5, 0), (2.5, 2), (0, 4)]:
         engine.subject.set_properties({AGE: str(days(age)[0])})

@@ -2,9 +2,7 @@
 
 import base64
 import re
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pyarrow as pa
 import pytest
@@ -194,12 +192,11 @@ def test_nothing_stored_or_logged_lets_anyone_in(start_server):
     shown = server.http.get(PRINCIPALS).text + server.http.get("/frazil/v1/audit").text
     server.stop()
     kept = (shown + server.log).encode()
-    kept += b"".join(file.read_bytes() for file in server.data_dir.glob("catalog.db*"))
+    kept += server.stored_bytes()
     texts = [root_token, *(u.token for u in users), *(u.credential for u in users)]
     for text in [ROOT_CREDENTIAL[6:], *(text[-64:] for text in texts)]:
         assert text.encode() not in kept and base64.b64encode(text.encode()) not in kept
-    with closing(sqlite3.connect(server.data_dir / "catalog.db")) as database:
-        assert database.execute("select count(distinct salt) from secrets").fetchone() == (2,)
+    assert server.sql("SELECT count(DISTINCT salt) FROM secrets") == [(2,)]
 
     server.start()
     assert name_of(server, root_token) == "admin"

@@ -1,9 +1,7 @@
 """The catalog's event feed."""
 
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from tests.support.handmade_tables import keyed_rows
 from tests.support.rest import (
@@ -102,8 +100,7 @@ def test_a_cursor_whose_events_were_pruned_is_gone(start_server):
     server = start_server()
     for _ in range(4):
         server.new_namespace()
-    with closing(sqlite3.connect(server.data_dir / "catalog.db")) as database, database:
-        database.execute("DELETE FROM journal WHERE id <= 2")
+    server.sql("DELETE FROM journal WHERE id <= 2")
     refused(ask(server.http, "1"), 410, "earliest cursor is 2", "CursorExpiredException")
     for cursor in ("2", "earliest"):
         assert [e["cursor"] for e in ok(ask(server.http, cursor))["events"]] == ["3", "4"]

@@ -60,6 +60,7 @@ def test_a_refusal_is_final_and_a_key_serves_one_request(server, namespace):
 
 
 @pytest.mark.parametrize("failing", ["receipts", "entries"])
+@pytest.mark.sqlite
 def test_a_receipt_lands_with_its_effect_and_a_5xx_is_not_kept(start_server, failing):
     server = start_server()
     table = RawTable(server.http, server.new_namespace()).create()

@@ -91,6 +91,7 @@ def test_a_data_directory_serves_one_process_and_keeps_its_secrets(start_server,
     server.start()
 
 
+@pytest.mark.sqlite
 def test_nothing_is_overwritten_and_a_bad_backup_is_refused(start_server, tmp_path):
     server, good, bad = start_server(), tmp_path / "good", tmp_path / "bad"
     Subject.create(server)
@@ -475,6 +476,7 @@ def test_commits_with_no_marker_are_found_beside_a_marker(start_server):
     assert "2 of 2 tables failed" in run(server.start(), "doctor", code=3)
 
 
+@pytest.mark.sqlite
 def test_a_backup_that_was_copied_into_place_is_not_served(start_server, tmp_path):
     server = start_server()
     table = Subject.create(server)
@@ -502,6 +504,7 @@ def put_back_a_disk_snapshot(server, folder):
     return table
 
 
+@pytest.mark.sqlite
 def test_a_database_from_a_disk_snapshot_is_not_served(start_server, tmp_path):
     server = start_server()
     table = put_back_a_disk_snapshot(server, tmp_path)
@@ -512,6 +515,7 @@ def test_a_database_from_a_disk_snapshot_is_not_served(start_server, tmp_path):
     assert keys(table) == [1, 2]
 
 
+@pytest.mark.sqlite
 def test_an_old_database_that_starts_while_the_store_is_down_deletes_nothing(
     start_fake_s3_server, fake_s3, tmp_path
 ):
@@ -559,8 +563,7 @@ def test_a_purged_table_does_not_come_back_from_where_it_once_was(start_server, 
         await_marker(table)
     last = table.metadata()["location"]
     assert server.http.delete(table.iceberg_path, params={"purgeRequested": True}).ok
-    with closing(sqlite3.connect(server.data_dir / "catalog.db")) as database:
-        eventually(lambda: not database.execute("SELECT * FROM dropped").fetchall())
+    eventually(lambda: not server.sql("SELECT * FROM dropped"))
     assert not markers(last)
     for words in (["rebuild"], ["restore", tmp_path / "b"]):
         lose_database(server)

@@ -182,6 +182,7 @@ def test_a_port_in_use(frazil, server):
     assert "Address already in use" in result.stderr
 
 
+@pytest.mark.sqlite
 def test_a_database_that_cannot_be_used(frazil, start_server, tmp_path):
     start_server(data_dir=tmp_path / "frazil-data").stop()
     file = tmp_path / "frazil-data/catalog.db"

@@ -163,7 +163,7 @@ def test_a_staged_tables_credentials_are_for_writers_and_are_never_stored(vendin
     refreshed = ok(writer.http.get(f"{table.path}/credentials"))
     assert refreshed["storage-credentials"] == first["storage-credentials"]
     refused(reader.http.get(f"{table.path}/credentials"), 404, "does not exist")
-    stored = b"".join(file.read_bytes() for file in vending.data_dir.glob("catalog.db*"))
+    stored = vending.stored_bytes()
     assert first["metadata"]["table-uuid"].encode() in stored
     assert first["config"]["s3.secret-access-key"].encode() not in stored + vending.log.encode()
 

@@ -59,6 +59,8 @@ def test_a_bad_disk(start_server, shim, seed, error, calls, rounds):
             (DATABASE, 3 + 20 * (number % 2)),
             (FILES | DATABASE, 1),
         ]:
+            if places == DATABASE and server.is_on_postgres:  # Its disk is not the server's.
+                continue
             failures, goal = shim.orders.failures, count_attempts(load) + 12
             shim.fail(error, calls, places, one_in)
             with load.running([server.url], TROUBLED):

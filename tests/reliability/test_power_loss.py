@@ -69,6 +69,7 @@ def change_only_the_database(server):
 
 
 @pytest.mark.parametrize("count", [3, pytest.param(40, marks=pytest.mark.full)])
+@pytest.mark.sqlite
 def test_all_is_synced_before_it_is_acknowledged(start_server, tmp_path, seed, count):
     trace = tmp_path / "trace"
     # LeakSanitizer cannot stop a process that is already traced.

@@ -1,10 +1,7 @@
-"""A real Kafka broker, a real PostgreSQL, and Debezium's embedded engine between them."""
+"""A real Kafka broker, and Debezium's embedded engine between PostgreSQL and it."""
 
-import os
-import shutil
 import socket
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +10,7 @@ from typing import NamedTuple
 from tests.support.jvm import class_path, java_command
 from tests.support.minio import free_port
 from tests.support.paths import ROOT
+from tests.support.postgres import Postgres
 from tests.support.tables import eventually
 
 LOGGER = "org.slf4j:slf4j-simple:1.7.36"
@@ -23,7 +21,6 @@ DEBEZIUM = (
     LOGGER,
 )
 QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-POSTGRES = Path("/usr/lib/postgresql/15/bin")
 START_SECONDS = 300
 USER, PASSWORD = "reader", "pass-for-the-test-broker"
 
@@ -104,39 +101,6 @@ def kafka_broker(folder: Path, partitions: int) -> Iterator[Broker]:
                 "sasl.password": PASSWORD,
             },
         )
-
-
-class Postgres(NamedTuple):
-    port: int
-
-    def sql(self, statements: str) -> str:
-        command = [str(POSTGRES / "psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1"]
-        command += ["-p", str(self.port), "-U", "postgres"]
-        done = subprocess.run(command, input=statements, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-
-@contextmanager
-def postgres() -> Iterator[Postgres]:
-    """It refuses to run as root, and so has a folder that another user can reach."""
-    user = "nobody" if os.geteuid() == 0 else None
-    port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program: str, *arguments: str) -> None:
-            command = [str(POSTGRES / program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c wal_level=logical -c fsync=off"
-        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
-        try:
-            yield Postgres(port)
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.judges import listed_files
 from tests.support.minio import S3Server
-from tests.support.server import SANITIZER_REPORT, WAIT_SECONDS, Server, clean_environment
+from tests.support.server import SANITIZER_REPORT, WAIT_SECONDS, Server
 
 QUICK_MARKERS = ("--marker-delay-ms", "10")
 NO_MARKERS = ("--marker-delay-ms", "3600000")  # But at a clean stop.
@@ -13,7 +13,9 @@ NO_MARKERS = ("--marker-delay-ms", "3600000")  # But at a clean stop.
 
 def run(server: Server, *words: object, code: int | tuple[int, ...] = 0) -> str:
     """Runs a command with the server's settings, checks its exit code, and returns its output."""
-    env = clean_environment() | server.env
+    env = server.environment
+    if server.is_on_postgres:
+        env["FRAZIL_CATALOG_DB"] = server.database
     env |= {"FRAZIL_DATA_DIR": str(server.data_dir), "FRAZIL_SERVER": server.url}
     if "--warehouse" in server.flags:
         env["FRAZIL_WAREHOUSE"] = server.flags[server.flags.index("--warehouse") + 1]
@@ -29,6 +31,9 @@ def run(server: Server, *words: object, code: int | tuple[int, ...] = 0) -> str:
 
 def lose_database(server: Server) -> None:
     server.stop()
+    if server.is_on_postgres:
+        ((schema,),) = server.sql("SELECT current_schema")
+        server.sql(f"DROP SCHEMA {schema} CASCADE; CREATE SCHEMA {schema}")
     for file in server.data_dir.glob("catalog.db*"):
         file.unlink()
 

@@ -1,14 +1,17 @@
 """The real `frazil serve`, on a free loopback port."""
 
+import hashlib
 import json
 import os
 import re
 import secrets
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +20,7 @@ import requests
 from pyiceberg.catalog.rest import RestCatalog
 
 from tests.support.paths import BUILD
+from tests.support.postgres import PROGRAMS, Postgres, postgres_rows
 
 BINARY = BUILD / "frazil"
 WAIT_SECONDS = 60
@@ -64,6 +68,8 @@ class Server:
     """
 
     binary = BINARY
+    command = "serve"
+    cluster: Postgres | None = None  # Under --postgres, where each data directory's catalog is.
 
     def __init__(
         self,
@@ -87,6 +93,39 @@ class Server:
             self.client_properties |= {"credential": self.credential}
         self.process: subprocess.Popen[bytes] | None = None
         self._log_path = folder / "server.log"
+        if self.cluster:
+            schema = "d" + hashlib.sha256(bytes(self.data_dir)).hexdigest()[:20]
+            self._own_database = {"FRAZIL_CATALOG_DB": self.cluster.new_catalog(schema)}
+        else:
+            self._own_database = {}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return clean_environment() | self._own_database | self.env
+
+    @property
+    def database(self) -> str:
+        """A path or a URL."""
+        if "--catalog-db" in self.flags:
+            return self.flags[self.flags.index("--catalog-db") + 1]
+        return self.environment.get("FRAZIL_CATALOG_DB") or str(self.data_dir / "catalog.db")
+
+    @property
+    def is_on_postgres(self) -> bool:
+        return self.database.startswith("postgresql://")
+
+    def sql(self, statement: str) -> list[tuple[Any, ...]]:
+        """Behind the server's back."""
+        if self.is_on_postgres:
+            return postgres_rows(self.database, statement)
+        with closing(sqlite3.connect(self.database, WAIT_SECONDS, isolation_level=None)) as file:
+            return file.execute(statement).fetchall()
+
+    def stored_bytes(self) -> bytes:
+        """All that its database holds."""
+        if self.is_on_postgres:
+            return subprocess.check_output([PROGRAMS / "pg_dump", self.database])
+        return b"".join(file.read_bytes() for file in self.data_dir.glob("catalog.db*"))
 
     @property
     def url(self) -> str:
@@ -104,12 +143,16 @@ class Server:
 
     def start(self) -> "Server":
         assert self.process is None, "the server is already running"
-        command = [*self.launcher, str(self.binary), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        command = [
+            *self.launcher,
+            str(self.binary),
+            self.command,
+            "--listen",
+            f"127.0.0.1:{self.port}",
+        ]
         command += ["--data-dir", str(self.data_dir), *self.flags]
         with open(self._log_path, "wb") as log:
-            self.process = subprocess.Popen(
-                command, env=clean_environment() | self.env, stdout=log, stderr=log
-            )
+            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         deadline = time.monotonic() + WAIT_SECONDS
         while not (listening := LISTENING.search(self.log)):
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -144,12 +187,7 @@ class Server:
 
     def shared_flags(self) -> list[str]:
         """For a second server on the same database and local warehouse."""
-        return [
-            "--catalog-db",
-            str(self.data_dir / "catalog.db"),
-            "--warehouse",
-            str(self.warehouse),
-        ]
+        return ["--catalog-db", self.database, "--warehouse", str(self.warehouse)]
 
     def session(self) -> Session:
         """A session of its own, as each thread needs; `http` is the one for ordinary use."""
@@ -193,3 +231,9 @@ class Server:
             self.http.close()
         assert not SANITIZER_REPORT.search(self.log), self.log
         assert code == expected_code, f"the server ended with {code}:\n{self.log}"
+
+
+class Worker(Server):
+    """`frazil worker`, which answers only probes."""
+
+    command = "worker"
