@@ -24,13 +24,15 @@ from bench import (
     startup,
     upkeep,
 )
-from bench.catalogs import history, race
+from bench.catalogs import history, race, replicas
 from bench.store import open_store
 from bench.workspace import Workspace
 
 BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "startup": startup.startup,
     "catalogs": race.catalogs,
+    "postgres": replicas.postgres,
+    "takeover": replicas.takeover,
     "commit-cpu": history.commit_cpu,
     "authentication": loads.authentication,
     "compaction-deletes": lineitem.with_deletes,

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
@@ -58,8 +57,8 @@ def load_rates(server: Running, path: str, warm_seconds: int) -> list[float]:
     return [wrk(url, 2).rate for _ in range(ROUNDS)]
 
 
-def measure(site: Site, start: Start, is_quick: bool) -> Figures:
-    warm_seconds = 1 if is_quick or start is servers.frazil else WARM_SECONDS
+def measure(site: Site, start: Start, is_quick: bool, is_jvm: bool = True) -> Figures:
+    warm_seconds = WARM_SECONDS if is_jvm and not is_quick else 1
     starts = []
     for _ in range(ROUNDS - 1):
         with start(site) as server:
@@ -115,12 +114,20 @@ def share_row(
     )
 
 
+def measure_jvms(site: Site, is_quick: bool) -> list[Figures]:
+    starts: list[Start] = [servers.reference, servers.nessie] if site.s3 else [servers.reference]
+    return [measure(site, start, is_quick) for start in starts]
+
+
+def commits_subject(count: int) -> str:
+    tables = f"each of {count} tables" if count > 1 else "one table"
+    return f"Commits: {COMMITS_EACH[count]} to {tables}"
+
+
 def race(site: Site, is_quick: bool) -> Iterator[Row]:
-    starts: list[Start] = [servers.frazil, servers.reference]
-    everyone = [
-        measure(site, start, is_quick) for start in starts + [servers.nessie] * bool(site.s3)
-    ]
-    ours, *rivals = everyone
+    ours = measure(site, servers.frazil, is_quick, is_jvm=False)
+    rivals = measure_jvms(site, is_quick)
+    everyone = [ours, *rivals]
     where = "on MinIO" if site.s3 else "on disk"
     for history in HISTORIES:
         size = report.number(len(ours.bodies[history]) / 1000)
@@ -137,8 +144,8 @@ def race(site: Site, is_quick: bool) -> Iterator[Row]:
             with servers.nginx(site, ours.bodies[history]) as server:
                 static = {"nginx, the same bytes": load_rates(server, "/table", 1)}
             yield rates_row(subject, ours.loads[history], static, goal=0.7)
-    for count, each in COMMITS_EACH.items():
-        subject = f"Commits: {each} to {f'each of {count} tables' if count > 1 else 'one table'}"
+    for count in COMMITS_EACH:
+        subject = commits_subject(count)
         theirs = {rival.name: rival.commits[count] for rival in rivals}
         yield rates_row(f"{subject}, {where}", ours.commits[count], theirs, goal=5)
     yield share_row(
@@ -153,30 +160,46 @@ def race(site: Site, is_quick: bool) -> Iterator[Row]:
     )
 
 
-def catalogs(space: Workspace) -> Iterator[Row]:
-    """loads, commits, memory and start against other catalogs and nginx, on disk and MinIO"""
+def apart(space: Workspace, *flags: str) -> Iterator[str]:
+    """The lines that this program prints in its own namespace."""
     servers.reference_classes()  # Fetched while there is a network.
     servers.nessie_jar()
     command = ["unshare", "--net", "--map-root-user", sys.executable, "-m", __name__]
-    command += [str(space.folder), *(["--quick"] if space.is_quick else [])]
+    command += [str(space.folder), *flags, *(["--quick"] if space.is_quick else [])]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout
-        yield from (Row(**json.loads(line)) for line in process.stdout)
+        yield from process.stdout
     if process.returncode:
         raise BenchmarkError(f"the catalogs' run ended with {process.returncode}")
+
+
+def catalogs(space: Workspace) -> Iterator[Row]:
+    """loads, commits, memory and start against other catalogs and nginx, on disk and MinIO"""
+    return (Row(**json.loads(line)) for line in apart(space))
+
+
+def measure_rivals(space: Workspace) -> list[Figures]:
+    """The loads and commits of the JVM catalogs, on MinIO."""
+    return [
+        Figures(name, [], dict(loads), commits=dict(commits))
+        for name, loads, commits in map(json.loads, apart(space, "--rivals"))
+    ]
 
 
 def main() -> None:
     folder, is_quick = Path(sys.argv[1]), "--quick" in sys.argv
     os.environ["PATH"] += ":/usr/sbin"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    for has_s3 in (False, True):
-        with ExitStack() as stack:
-            s3 = (
-                stack.enter_context(running_s3(Site(folder, None).new_folder())) if has_s3 else None
-            )
-            for row in race(Site(folder, s3), is_quick):
-                print(json.dumps(asdict(row)), flush=True)
+    if "--rivals" not in sys.argv:
+        for row in race(Site(folder, None), is_quick):
+            print(json.dumps(asdict(row)), flush=True)
+    with running_s3(Site(folder, None).new_folder()) as s3:
+        if "--rivals" in sys.argv:
+            for rival in measure_jvms(Site(folder, s3), is_quick):
+                print(json.dumps([rival.name, [*rival.loads.items()], [*rival.commits.items()]]))
+            return
+        for row in race(Site(folder, s3), is_quick):
+            print(json.dumps(asdict(row)), flush=True)
 
 
 if __name__ == "__main__":

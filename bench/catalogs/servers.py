@@ -110,9 +110,9 @@ def _run(
         process.wait()
 
 
-def frazil(site: Site) -> AbstractContextManager[Running]:
+def frazil(site: Site, *flags: str) -> AbstractContextManager[Running]:
     port = free_port()
-    command = [str(BINARY), "serve", "--listen", f"127.0.0.1:{port}"]
+    command = [str(BINARY), "serve", "--listen", f"127.0.0.1:{port}", *flags]
     command += ["--data-dir", str(site.new_folder()), "--warehouse", site.new_warehouse()]
     return _run(site, "frazil", command, port, ("/v1/config", "/v1"))
 

@@ -102,7 +102,7 @@ def test_a_failure_fails_the_job_and_is_tried_later(server, spark, code, words):
 def test_cancelling_ends_the_program(server, spark):
     job = start(two_files(server)[0].subject)
     spark.await_call()
-    process = Path(f"/proc/{int((spark.folder / 'pid').read_text())}")
+    process = Path(f"/proc/{spark.pid}")
     assert set(os.listdir(process / "fd")) <= {"0", "1", "2", "10"}  # The last is its script.
     assert server.http.delete(job).ok
     eventually(lambda: not process.exists())

@@ -36,11 +36,10 @@ class Fleet:
 
     def _start(self, kind, flags, url):
         shared = ["--catalog-db", url or self.url, "--warehouse", self.warehouse, *self.flags]
-        shared += ["--lease-seconds", str(LEASE_SECONDS)]
         process = kind(
             self._folders.mktemp("process"),
             [*shared, *flags],
-            self.env,
+            self.env | {"FRAZIL_LEASE_SECONDS": str(LEASE_SECONDS)},
             client_properties=self.client_properties,
         )
         self._stack.callback(process.stop)

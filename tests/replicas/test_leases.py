@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.handmade_tables import keyed_rows
 from tests.support.rest import ok
+from tests.support.server import WAIT_SECONDS
 from tests.support.streams import Stream, identifier_of
 from tests.support.tables import MANUAL, NO_HISTORY, Subject, eventually
 
@@ -38,13 +39,20 @@ def held_at(s3, is_wanted):
         released.set()
 
 
-@contextmanager
-def paused(process):
+def pause_until_its_leases_lapse(process, server):
+    """It is told to stop as it wakes, so that it ends what it was doing, and takes up no more."""
     process.process.send_signal(signal.SIGSTOP)
     try:
-        yield
+        eventually(lambda: not server.sql("SELECT 1 FROM leases"))
     finally:
+        process.process.send_signal(signal.SIGTERM)
         process.process.send_signal(signal.SIGCONT)
+    eventually(lambda: "stopping" in process.log)
+
+
+def await_end(process):
+    process.process.wait(WAIT_SECONDS)
+    process.stop()
 
 
 def writes_version(request):
@@ -83,9 +91,8 @@ def test_a_paused_worker_cannot_publish(fleet, server, fake_s3):
     with held_at(fake_s3, writes_version) as await_request:
         sleeper = fleet.worker()
         await_request()
-        with paused(sleeper):
-            eventually(lambda: not server.sql("SELECT 1 FROM leases"))
-    sleeper.stop()  # Before it can take the job again.
+        pause_until_its_leases_lapse(sleeper, server)
+    await_end(sleeper)
     assert "replace" not in operations(table)
     assert ok(server.http.get(job))["state"] in ("running", "queued")
     fleet.worker()
@@ -110,15 +117,16 @@ def test_a_paused_purge_spares_whoever_has_the_folder_since(fleet, server, fake_
     folder = table.metadata()["location"].removeprefix("s3://b/") + "/"
     assert server.http.delete(table.iceberg_path, params={"purgeRequested": True}).ok
     with held_at(fake_s3, lambda request: request.query.get("prefix") == folder) as await_request:
-        sleeper = fleet.worker()
+        # With so long a lease it hears nothing of its loss, as if it had only just woken.
+        fleet.worker("--workers", "1", "--lease-seconds", "3600")
         await_request()
-        with paused(sleeper):
-            server.sql("UPDATE purges SET due_ms = 0")  # A second try would wait a minute.
-            fleet.worker()
-            eventually(lambda: not server.sql("SELECT 1 FROM purges"))
-            assert not [key for key in fake_s3.objects if key.startswith(f"{folder}data/")]
-            fake_s3.objects[f"{folder}data/newcomer"] = b"rows"
-    sleeper.stop()
+        server.sql("DELETE FROM leases; UPDATE purges SET due_ms = 0")
+        heir = fleet.worker()
+        eventually(lambda: not server.sql("SELECT 1 FROM purges"))
+        heir.stop()
+        assert not [key for key in fake_s3.objects if key.startswith(f"{folder}data/")]
+        fake_s3.objects[f"{folder}data/newcomer"] = b"rows"
+    Subject.create(server).run("clean")  # Its one worker is then done with the purge.
     assert f"{folder}data/newcomer" in fake_s3.objects
 
 
@@ -134,9 +142,8 @@ def test_a_stream_runs_in_one_place_and_moves_on(fleet, server, fake_s3):
     with held_at(fake_s3, lambda r: writes_version(r) and location in r.path) as await_request:
         source.write(keyed_rows(2))
         await_request()
-        with paused(sleeper):
-            eventually(lambda: not server.sql("SELECT 1 FROM leases"))
-    sleeper.stop()
+        pause_until_its_leases_lapse(sleeper, server)
+    await_end(sleeper)
     assert len(target.rows()) == 1
 
     fleet.worker()

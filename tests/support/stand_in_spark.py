@@ -23,6 +23,10 @@ class StandInSpark:
         program.chmod(0o755)
         self.flags = ("--spark-sql", str(program))
 
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "pid").read_text())
+
     def was_called(self) -> bool:
         return (self.folder / "call").exists()
 
