@@ -21,6 +21,14 @@ static char **with_end(Strings texts, Arena *arena)
     return (char **)texts.items;
 }
 
+static bool is_hidden(const ChildCall *call, const char *variable)
+{
+    const char *const *prefix = call->hidden_prefixes;
+    while (*prefix && !text_starts_with(variable, *prefix))
+        prefix++;
+    return *prefix != NULL;
+}
+
 // In a process group of its own, and with signals as programs expect them. Returns an errno.
 static int spawn(const ChildCall *call, int output, pid_t *out)
 {
@@ -29,7 +37,7 @@ static int spawn(const ChildCall *call, int output, pid_t *out)
     for (size_t i = 0; i < call->arguments.count; i++)
         VEC_PUSH(&scratch, arguments, call->arguments.items[i]);
     for (char **variable = environ; *variable; variable++)
-        if (!text_starts_with(*variable, call->hidden_prefix))
+        if (!is_hidden(call, *variable))
             VEC_PUSH(&scratch, variables, *variable);
 
     posix_spawn_file_actions_t files;

@@ -5,8 +5,9 @@
 #include <stdatomic.h>
 
 typedef struct ChildCall {
-    Strings arguments;         // The first is the program, which is sought in PATH.
-    const char *hidden_prefix; // Of the variables that it does not inherit.
+    Strings arguments; // The first is the program, which is sought in PATH.
+    const char *const
+        *hidden_prefixes; // Of the variables that it does not inherit; NULL ends them.
     // Each line of its output and of its errors, borrowed for the call. Long ones are cut.
     void (*on_line)(void *context, const char *line);
     void *context;

@@ -222,9 +222,9 @@ void server_close(Server *server)
 
 Status server_probe(Server *server, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    DbRows rows;
-    TRY(db_read(server->catalog.db, SQL_PLAIN("SELECT MAX(version) FROM schema_versions"), &scratch,
-                &rows, err));
+    Lineage lineage;
+    TRY(scribe_read_lineage(server->catalog.db, &lineage, err));
+    if (lineage.is_copy)
+        return FAIL(err, ERR_UNAVAILABLE, GONE_BACK);
     return store_probe(server->catalog.storage.store, server->catalog.warehouse, err);
 }

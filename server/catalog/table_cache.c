@@ -1,12 +1,12 @@
 // Reading tables: the pointer from the database, and the metadata through the cache.
 #include "server/catalog/table_cache.h"
 
-#include "base/lock.h"
 #include "base/text.h"
 #include "server/catalog/confinement.h"
 #include "server/catalog/tables.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #define LOAD_ATTEMPTS 4
 
@@ -97,13 +97,23 @@ static Status read_stored(Catalog *catalog, const Entry *entry, Arena *arena, co
     return OK;
 }
 
+// Not for long, since a commit may be waiting for a database that has gone.
+static void await_publishing(Catalog *catalog)
+{
+    struct timespec deadline;
+    timespec_get(&deadline, TIME_UTC);
+    deadline.tv_sec++;
+    if (pthread_mutex_timedlock(catalog->publishing, &deadline) == 0)
+        pthread_mutex_unlock(catalog->publishing);
+}
+
 static Status load_once(Catalog *catalog, const Wanted *wanted, Arena *arena, Entry *entry,
                         const Metadata **out, Error *err)
 {
     TRY(find(catalog, wanted, arena, entry, out, err));
     if (*out && !entry_points_at(entry, *out)) {
         // Most likely a commit is landing just now. Waiting for it beats parsing its file.
-        LOCKED(catalog->publishing);
+        await_publishing(catalog);
         TRY(find(catalog, wanted, arena, entry, out, err));
     }
     if (entry_points_at(entry, *out) &&

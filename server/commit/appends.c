@@ -228,7 +228,7 @@ Status appends_check_keys(Indexes *indexes, const TableView *head, const Interva
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
     IndexBacklog backlog;
-    TRY(index_backlog(indexes, head, &backlog, err));
+    TRY(index_backlog_for_request(indexes, head, &backlog, err));
     if (!index_backlog_is_small(&backlog))
         return FAIL(err, ERR_CONFLICT, "the record index is too far behind to check its keys");
     KeyCheck check = {

@@ -246,6 +246,11 @@ Status db_open_with(const char *address, const Migration *migrations, size_t cou
     return OK;
 }
 
+Status db_migrate(Db *db, Error *err)
+{
+    return migrate(db, catalog_migrations, catalog_migration_count, err);
+}
+
 Status db_open(const char *address, Db **out, Error *err)
 {
     return db_open_with(address, catalog_migrations, catalog_migration_count, out, err);

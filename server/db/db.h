@@ -48,7 +48,8 @@ const char *db_address_shown(const char *address); // A URL may hold a password.
 // ERR_UNSUPPORTED.
 MUST_USE Status db_open(const char *address, Db **out, Error *err);
 Db *db_attach(const char *address); // Neither connects yet nor migrates.
-void db_close(Db *db);              // Accepts NULL.
+MUST_USE Status db_migrate(Db *db, Error *err);
+void db_close(Db *db); // Accepts NULL.
 
 // Runs one query outside a transaction, waiting for no writer. *out lives in `arena`.
 MUST_USE Status db_read(Db *db, Statement query, Arena *arena, DbRows *out, Error *err);

@@ -8,6 +8,7 @@
 #include "server/db/backend.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #include <inttypes.h>
 #include <libpq-fe.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define ANSWER_WAIT_MS MINUTE_MS
@@ -31,6 +33,7 @@
 #define SESSION_SQL                                                                                \
     "SET client_min_messages = error; SET lock_timeout = '10s';"                                   \
     "SET idle_in_transaction_session_timeout = '5s';"                                              \
+    "SET statement_timeout = '50s';"                                                               \
     "SET default_transaction_isolation = 'read committed';"                                        \
     "SELECT set_config('synchronous_commit', 'on', false)"                                         \
     " WHERE current_setting('synchronous_commit') = 'off'"
@@ -141,6 +144,21 @@ static void ignore_notice(void *context, const char *message)
     (void)message;
 }
 
+static atomic_bool has_been_reached;
+
+// The cause names hosts and users. That is for whoever starts the server, and not for its callers.
+static Status fail_unreached(Connection *connection, Error *err)
+{
+    static _Atomic int64_t logged_s;
+    const Status status = fail_broken(connection, PQerrorMessage(connection->session), err);
+    if (!has_been_reached)
+        return status;
+    const int64_t now_s = clock_steady_ms() / SECOND_MS;
+    if (atomic_exchange(&logged_s, now_s) != now_s)
+        log_warning("%s", err->message);
+    return FAIL(err, status, "catalog database: it cannot be reached");
+}
+
 static Status dial(Connection *connection, Error *err)
 {
     if (connection->session)
@@ -154,7 +172,8 @@ static Status dial(Connection *connection, Error *err)
     // clang-format on
     PGconn *session = connection->session = PQconnectdbParams(keys, values, true);
     if (PQstatus(session) != CONNECTION_OK)
-        return fail_broken(connection, PQerrorMessage(session), err);
+        return fail_unreached(connection, err);
+    has_been_reached = true;
     PQsetNoticeProcessor(session, ignore_notice, NULL);
     Status status = send_text(connection, SESSION_SQL, err);
     if (status == OK && !text_equal(PQparameterStatus(session, "server_encoding"), "UTF8"))

@@ -194,11 +194,11 @@ static Status fill_postgres(Transfer *transfer, Error *err)
 // The file is labelled first, so that no crash leaves two catalogs that could both be served.
 Status transfer_to_postgres(const char *file, const char *url, Error *err)
 {
-    SCOPED(transfer_end) Transfer transfer = {0};
+    SCOPED(transfer_end) Transfer transfer = {.sqlite = db_attach(file)};
     DbValue before;
     TRY(transfer_check_vacant(url, err));
-    TRY(db_open(file, &transfer.sqlite, err));
     TRY(seize(transfer.sqlite, &before, err));
+    TRY(db_migrate(transfer.sqlite, err));
     TRY(db_open(url, &transfer.postgres, err));
     TRY(db_write(transfer.sqlite, label(&(DbValue){DB_INTEGER, HAS_MOVED, NULL}), NULL, err));
     const Status status = fill_postgres(&transfer, err);

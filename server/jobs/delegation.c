@@ -39,12 +39,15 @@ typedef struct Share {
     const char *sql; // NULL unless it goes to Spark.
 } Share;
 
-// Rewrites are no writes. A file whose snapshot has left the metadata is old.
+// Rewrites are no writes. A snapshot that has left the metadata is no newer than those that remain.
 static bool is_fresh(const Subject *subject, const ContentFile *file)
 {
-    const Snapshot *adder = metadata_snapshot(subject->table.metadata, file->snapshot_id);
-    return adder && !text_equal(adder->operation, "replace") &&
-           clock_after(adder->timestamp_ms, subject->settings.spark_quiet_ms) > subject->now_ms;
+    const Metadata *metadata = subject->table.metadata;
+    const Snapshot *adder = metadata_snapshot(metadata, file->snapshot_id);
+    if (adder && text_equal(adder->operation, "replace"))
+        return false;
+    const int64_t written_ms = (adder ? adder : metadata->snapshots.items[0])->timestamp_ms;
+    return clock_after(written_ms, subject->settings.spark_quiet_ms) > subject->now_ms;
 }
 
 // Spark would take all of the partition, and with its own rights. So it gets none with a file that
@@ -81,11 +84,36 @@ static Strings name_in_spark(const SparkOptions *spark, const TableName *table, 
     return name;
 }
 
-// By partition key.
-static Map choose_shares(const Bench *bench, const Ordering *ordering, const CompactPlan *plan)
+// Sets the statement of each share that may go now, in the bench's arena.
+static void word_shares(const Bench *bench, const Ordering *ordering, const Map *shares)
 {
     const Subject *subject = &bench->subject;
-    Arena *arena = subject->arena;
+    const bool may_go = shares->entries.count && screen_shares(bench, shares);
+    SparkCall call = {
+        name_in_spark(&subject->workshop->spark, &subject->table.name, subject->arena),
+        bench->view.metadata, .ordering = ordering};
+    for (size_t i = 0; i < shares->entries.count; i++) {
+        Share *share = shares->entries.items[i].value;
+        call.member = share->member;
+        const bool goes =
+            may_go && !share->must_stay && call.member->spec_id == call.metadata->spec->id;
+        share->sql = goes ? spark_call_sql(&call, subject->arena) : NULL;
+    }
+}
+
+// Spark would not pass over a file that cannot be read.
+static void keep_damaged(const Bench *bench, const char *path, const Map *shares)
+{
+    const ContentFile *file = fileset_find(bench->view.files, path);
+    Share *share = file ? map_get(shares, file->partition_key) : NULL;
+    if (share)
+        share->must_stay = true;
+}
+
+// By partition key.
+static Map choose_shares(const Bench *bench, const CompactPolicy *policy, const CompactPlan *plan)
+{
+    Arena *arena = bench->subject.arena;
     Map planned = {0}, large = {0};
     for (size_t i = 0; i < plan->groups.count; i++) {
         const ContentFile *member = plan->groups.items[i].files.items[0];
@@ -93,18 +121,14 @@ static Map choose_shares(const Bench *bench, const Ordering *ordering, const Com
         Share *share = entry->value = entry->value ? entry->value : ARENA_NEW(arena, Share);
         share->member = member;
         share->planned_size += plan->groups.items[i].size;
-        if (share->planned_size >= (double)subject->settings.spark_min_size)
+        if (share->planned_size >= (double)policy->settings->spark_min_size)
             map_put(&large, member->partition_key, share, arena);
     }
-    if (!large.entries.count || !screen_shares(bench, &large))
-        return (Map){0};
-    SparkCall call = {name_in_spark(&subject->workshop->spark, &subject->table.name, arena),
-                      bench->view.metadata, .ordering = ordering};
-    for (size_t i = 0; i < large.entries.count; i++) {
-        Share *share = large.entries.items[i].value;
-        call.member = share->member;
-        share->sql = share->must_stay ? NULL : spark_call_sql(&call, arena);
-    }
+    for (size_t i = 0; i < plan->skipped.count; i++)
+        keep_damaged(bench, plan->skipped.items[i].path, &large);
+    for (size_t i = 0; policy->resting && i < policy->resting->entries.count; i++)
+        keep_damaged(bench, arena_string(arena, policy->resting->entries.items[i].key), &large);
+    word_shares(bench, policy->ordering, &large);
     return large;
 }
 
@@ -132,7 +156,8 @@ static Status call_spark(Run *run, const char *sql, Error *err)
     SCOPED(arena_release) Arena scratch = {0};
     const SparkOptions *spark = &run->workshop->spark;
     Transcript transcript = {.job = run->job.id};
-    ChildCall call = {.hidden_prefix = "FRAZIL_", note_line, &transcript, &run->cancel};
+    static const char *const hidden[] = {"FRAZIL_", "PG", NULL}; // Credentials, and the database's.
+    ChildCall call = {.hidden_prefixes = hidden, note_line, &transcript, &run->cancel};
     VEC_PUSH(&scratch, call.arguments, spark->program);
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         VEC_PUSH(&scratch, call.arguments, "--conf");
@@ -237,24 +262,47 @@ static void drop_groups(CompactPlan *plan, const Map *shares)
     plan->groups.count = kept;
 }
 
-Status delegation_run(Run *run, const Bench *bench, const Ordering *ordering, CompactPlan *plan,
+// The share was chosen before the others ran, perhaps hours ago. The table may since have been
+// written to or renamed, and then the share may be left for a later job.
+static Status hand_over(Run *run, Share share, const Ordering *ordering, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Bench bench;
+    Map alone = {0};
+    TRY(bench_open(run, &scratch, &bench, err));
+    map_put(&alone, share.member->partition_key, &share, &scratch);
+    word_shares(&bench, ordering, &alone);
+    if (!share.sql)
+        return OK;
+    TRY(db_check_fence(run->workshop->catalog->db, err));
+    TRY(call_spark(run, share.sql, err));
+    TRY(take_stock(run, &bench, &share, ordering, err));
+    run_add_count(run, "delegated-partitions", 1);
+    return OK;
+}
+
+Status delegation_run(Run *run, const Bench *bench, const CompactPolicy *policy, CompactPlan *plan,
                       Error *err)
 {
     if (!run->workshop->spark.program || !text_equal(run->job.options.branch, MAIN_BRANCH))
         return OK;
-    const Map shares = choose_shares(bench, ordering, plan);
-    for (size_t i = 0; i < shares.entries.count; i++) {
+    const Map shares = choose_shares(bench, policy, plan);
+    Status first = OK;
+    for (size_t i = 0; i < shares.entries.count && first != ERR_CANCELLED; i++) {
         const Share *share = shares.entries.items[i].value;
-        if (share->sql && !run->job.options.dry_run) {
-            run_report_progress(run, (int64_t)i, (int64_t)shares.entries.count);
-            TRY(db_check_fence(run->workshop->catalog->db, err));
-            TRY(call_spark(run, share->sql, err));
-            TRY(take_stock(run, bench, share, ordering, err));
-        }
-        if (share->sql)
+        if (share->sql && run->job.options.dry_run) {
             run_add_count(run, "delegated-partitions", 1);
+        } else if (share->sql) {
+            Error cause;
+            run_report_progress(run, (int64_t)i, (int64_t)shares.entries.count);
+            const Status status = hand_over(run, *share, policy->ordering, &cause);
+            if (status == ERR_CANCELLED || (status != OK && first == OK)) {
+                first = status;
+                *err = cause;
+            }
+        }
     }
     if (!run->job.options.dry_run)
         drop_groups(plan, &shares);
-    return OK;
+    return first;
 }

@@ -11,8 +11,9 @@
 MUST_USE Status delegation_load(const Subject *subject, const Map **out, Error *err);
 
 // Takes out of the plan the groups of the partitions that Spark should have, and has it rewrite
-// those. The bench is the one that the plan was made on. A dry run only counts them.
-MUST_USE Status delegation_run(Run *run, const Bench *bench, const Ordering *ordering,
+// those. The bench is the one that the plan was made on. A dry run only counts them. After a
+// failure, the rest of the plan can still be carried out.
+MUST_USE Status delegation_run(Run *run, const Bench *bench, const CompactPolicy *policy,
                                CompactPlan *plan, Error *err);
 
 MUST_USE Status delegation_forget_table(Txn *txn, int64_t ref, const char *uuid, Error *err);

@@ -41,6 +41,8 @@ struct Instalments {
     Instalment *current; // Finished, and not yet published; or NULL.
     Status failure;      // Of the disk or the store, which ends the job after that one.
     Error cause;
+    Status spark_failure; // Ends it once all that it does itself is done.
+    Error spark_cause;
 };
 
 Status subject_policy(const Subject *subject, CompactGoal goal, bool clusters, CompactPolicy *out,
@@ -155,7 +157,9 @@ static Status make_plan(Instalments *all, Error *err)
     json_put_text(run->result, "note", all->plan.obstacle);
     run_add_count(run, "rewritten-data-files", 0);
     tally_add_skipped(all->tally, run, &all->plan.skipped);
-    TRY(delegation_run(run, bench, policy.ordering, &all->plan, err));
+    all->spark_failure = delegation_run(run, bench, &policy, &all->plan, &all->spark_cause);
+    if (all->spark_failure == ERR_CANCELLED)
+        return FAIL(err, ERR_CANCELLED, "%s", all->spark_cause.message);
 
     all->next_group = 0;
     all->is_outdated = false;
@@ -276,6 +280,8 @@ Status instalments_run(Instalments *all, Error *err)
             return OK;
         arena_release(all->plan_arena);
         all->plan_arena = NULL;
+        if (all->spark_failure != OK)
+            return FAIL(err, all->spark_failure, "%s", all->spark_cause.message);
         if (!all->is_outdated || !run->job.requested) // The next look finds what is left.
             return OK;
         if (++all->rounds == ROUNDS_MAX)

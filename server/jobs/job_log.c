@@ -328,12 +328,15 @@ Status job_log_remove(Db *db, int64_t id, Error *err)
 
 Status job_log_prune(Db *db, int64_t now_ms, Error *err)
 {
-    return db_write(db,
-                    SQL("DELETE FROM jobs WHERE ended_ms < $1 AND NOT " IS_OPEN
-                        " AND id NOT IN (SELECT max(id) FROM jobs WHERE dry_run = 0"
-                        " AND uuid IN (SELECT uuid FROM schedule) GROUP BY ref, uuid, service)",
-                        db_int(now_ms - JOB_LIFETIME_MS)),
-                    NULL, err);
+    return db_write(
+        db,
+        SQL("DELETE FROM jobs WHERE ended_ms < $1 AND NOT " IS_OPEN
+            " AND (dry_run <> 0 OR NOT EXISTS (SELECT 1 FROM schedule s"
+            " WHERE s.ref = jobs.ref AND s.uuid = jobs.uuid) OR EXISTS (SELECT 1 FROM jobs o"
+            " WHERE o.uuid = jobs.uuid AND o.service = jobs.service AND o.id > jobs.id"
+            " AND o.ref = jobs.ref AND o.dry_run = 0))",
+            db_int(now_ms - JOB_LIFETIME_MS)),
+        NULL, err);
 }
 
 bool job_result_has(const Job *job, const char *key)

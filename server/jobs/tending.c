@@ -30,7 +30,7 @@ static Status tend_table(Tending *tending, const char *uuid, Error *err)
     for (size_t i = 0; i < views.count; i++) {
         IndexBacklog backlog;
         TRY(index_backlog(indexes, &views.items[i], &backlog, err));
-        if (backlog.wants_merge)
+        if (backlog.unindexed_files || backlog.wants_merge)
             TRY(index_maintain(indexes, &views.items[i], &(IndexUpkeep){.cancel = &tending->cancel},
                                &scratch, &(IndexReport){0}, err));
     }
@@ -42,12 +42,12 @@ static void tend(void *context)
     SCOPED(arena_release) Arena scratch = {0};
     Tending *tending = context;
     parallel_enter_background();
-    const Strings uuids = indexes_take_grown(tending->workshop->indexes, &scratch);
+    const Strings uuids = indexes_take_wanted(tending->workshop->indexes, &scratch);
     for (size_t i = 0; i < uuids.count && !atomic_load(&tending->cancel); i++) {
         Error err;
         const Status status = tend_table(tending, uuids.items[i], &err);
         if (status != OK && status != ERR_NO_TABLE && status != ERR_CANCELLED)
-            log_warning("merging the index of table %s: %s", uuids.items[i], err.message);
+            log_warning("tending the index of table %s: %s", uuids.items[i], err.message);
     }
 }
 

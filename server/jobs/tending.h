@@ -1,5 +1,5 @@
 // Each process has an index cache of its own, and the index service tidies only that of whoever
-// runs it. This thread merges the segments that this process's own writes and lookups have left.
+// runs it. This thread indexes and merges for the tables that this process's own requests use.
 // It changes nothing outside the cache.
 #pragma once
 #include "server/jobs/service.h"

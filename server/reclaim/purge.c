@@ -10,7 +10,7 @@
 #include "storage/store/location.h"
 
 #define RETRY_DELAY_MS MINUTE_MS
-#define NOT_HELD " uuid NOT IN (SELECT uuid FROM holds)"
+#define NOT_HELD " NOT EXISTS (SELECT 1 FROM holds WHERE holds.uuid = purges.uuid)"
 
 static const char *as_folder(const char *location, Arena *arena)
 {

@@ -94,11 +94,12 @@ Status queue_hand_over(Txn *txn, const char *from_uuid, const char *to_uuid, Err
 {
     if (text_equal(from_uuid, to_uuid))
         return OK;
-    TRY(txn_execute(txn,
-                    SQL("UPDATE deletions SET uuid = $2 WHERE uuid = $1 AND location NOT IN"
-                        " (SELECT location FROM deletions WHERE uuid = $2)",
-                        db_text(from_uuid), db_text(to_uuid)),
-                    NULL, err));
+    TRY(txn_execute(
+        txn,
+        SQL("UPDATE deletions SET uuid = $2 WHERE uuid = $1 AND NOT EXISTS"
+            " (SELECT 1 FROM deletions d WHERE d.uuid = $2 AND d.location = deletions.location)",
+            db_text(from_uuid), db_text(to_uuid)),
+        NULL, err));
     return queue_clear(txn, from_uuid, err);
 }
 

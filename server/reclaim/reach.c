@@ -4,6 +4,8 @@
 #include "storage/store/location.h"
 #include "storage/write/row_map.h"
 
+#define DELETED_AT_ONCE 1000
+
 #define MANIFEST_BUDGET ((size_t)2 << 30)
 
 static Status check_cancel(const Reach *reach, Error *err)
@@ -176,10 +178,12 @@ Status reach_delete(const Reach *reach, Db *db, const char *within, bool dry_run
                 VEC_PUSH(arena, *out, arena_strdup(arena, reached->location));
         }
         TRY(check_cancel(reach, err));
-        if (dry_run || out->count == first)
-            continue;
-        TRY(db_check_fence(db, err));
-        TRY(store_delete(reach->store, within, out->items + first, out->count - first, err));
+        for (size_t at = first; !dry_run && at < out->count; at += DELETED_AT_ONCE) {
+            TRY(check_cancel(reach, err));
+            TRY(db_check_fence(db, err));
+            TRY(store_delete(reach->store, within, out->items + at,
+                             MIN(out->count - at, DELETED_AT_ONCE), err));
+        }
     }
     return OK;
 }

@@ -10,8 +10,8 @@
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
 //    So does a hold (holds.h).
 // 6. Files go before those that name them, and queue rows go last, so a crash loses track of none.
-// 7. The fence of the catalog's database (db_fenced()) is checked once the files have been chosen,
-//    so that whoever was paused deletes nothing that it chose after its lease had ended.
+// 7. The fence of the catalog's database (db_fenced()) is checked before each thousand files.
+//    Whoever was paused can finish only those, which it chose while it had its lease.
 #pragma once
 #include "server/catalog/policy.h"
 #include "server/commit/coordinator.h"

@@ -24,6 +24,11 @@
 #define SET_COUNTER                                                                                \
     "INSERT INTO counters (name, last) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last = $2"
 
+// An item of the journal, which a database that has lost commits lacks, or has another in place of.
+typedef struct Witness {
+    int64_t id, time_ms;
+} Witness;
+
 struct Scribe {
     Catalog *catalog;
     int64_t delay_ms;
@@ -31,6 +36,7 @@ struct Scribe {
     pthread_mutex_t mutex;
     pthread_cond_t stopped;
     bool stopping;
+    Witness witness;        // The newest that it has seen.
     atomic_bool is_current; // The database is known to be no old copy.
     Lineage at_start;       // If it could not be checked then.
 };
@@ -124,12 +130,47 @@ static Status list_like(Catalog *catalog, MarkerName name, Arena *arena, Listing
     return scribe_read_lineage(catalog->db, out_now, err);
 }
 
+static Witness keep_newer(Scribe *scribe, Witness seen)
+{
+    LOCKED(&scribe->mutex);
+    if (seen.id > scribe->witness.id)
+        scribe->witness = seen;
+    return scribe->witness;
+}
+
+// A database can also go back while it is served, as one does that fails over to a lagging standby.
+// It is then labelled as a copy, so that every process learns of it, now and at its next start.
+static Status check_not_gone_back(Scribe *scribe, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Db *db = scribe->catalog->db;
+    const Witness witness = keep_newer(scribe, (Witness){0});
+    DbRows rows;
+    TRY(db_read(
+        db,
+        SQL("SELECT (SELECT time_ms FROM journal WHERE id = $1), (SELECT min(id) FROM journal),"
+            " (SELECT max(id) FROM journal),"
+            " (SELECT time_ms FROM journal ORDER BY id DESC LIMIT 1), " COUNTER("is-copy"),
+            db_int(witness.id)),
+        &scratch, &rows, err));
+    const DbValue *row = rows.items[0];
+    const bool is_labelled = row[4].integer != 0, was_pruned = row[1].integer > witness.id;
+    if (!is_labelled && (!witness.id || was_pruned || row[0].integer == witness.time_ms)) {
+        keep_newer(scribe, (Witness){row[2].integer, row[3].integer});
+        return OK;
+    }
+    if (!is_labelled)
+        TRY(db_write(db, SQL(SET_COUNTER, db_text("is-copy"), db_int(1)), NULL, err));
+    return FAIL(err, ERR_CONFLICT, GONE_BACK);
+}
+
 static Status check_current(Scribe *scribe, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Catalog *catalog = scribe->catalog;
     Listing listing;
     Lineage now;
+    TRY(check_not_gone_back(scribe, err));
     if (atomic_load(&scribe->is_current))
         return OK;
     TRY(scribe_read_lineage(catalog->db, &now, err));
@@ -484,7 +525,8 @@ Status scribe_open(Catalog *catalog, int64_t delay_ms, Scribe **out, Error *err)
     TRY(scribe_read_lineage(catalog->db, &lineage, err));
     if (lineage.is_copy)
         return FAIL(err, ERR_CONFLICT,
-                    "the catalog database is a backup, or has moved to PostgreSQL. Newer files "
+                    "the catalog database is a backup, has lost commits or has moved to "
+                    "PostgreSQL. Newer files "
                     "would look like "
                     "orphans to it: move it away, and pass it to `frazil restore`");
     if (!lineage.catalog_id)

@@ -7,9 +7,15 @@
 // 5. A table's marker is brought up to date before any of its files is deleted, so that the newest
 //    marker always names a whole version.
 // 6. A database that is behind the journal's marker is an old copy. Until it is known not to be,
-//    no marker is written and no file is deleted.
+//    no marker is written and no file is deleted. So is one that has lost commits while it was
+//    served.
 #pragma once
 #include "server/catalog/catalog.h"
+
+#define GONE_BACK                                                                                  \
+    "the catalog database has lost commits: stop every server, run `frazil backup`, and pass "     \
+    "that "                                                                                        \
+    "to `frazil restore`"
 
 typedef struct Scribe Scribe;
 

@@ -23,7 +23,7 @@ typedef struct CachedTable {
     size_t users;
     int64_t size;   // Its share of the totals,
     size_t mapped;  // which is not 0 exactly while it is listed as loaded.
-    bool has_grown; // Since indexes_take_grown().
+    bool is_wanted; // Since indexes_take_wanted().
     bool forgotten; // It is in neither the tree nor the list, and its last user removes it.
     TableIndex index;
 } CachedTable;
@@ -220,7 +220,6 @@ static void survey_folder(Indexes *indexes, Arena *scratch)
 static CachedTables shrink(Indexes *indexes, CachedTable *grown, Arena *arena)
 {
     LOCKED(&indexes->mutex);
-    grown->has_grown = true;
     if (!grown->forgotten)
         count_table(indexes, grown, grown->index.size, grown->index.mapped);
     CachedTables evicted = {0};
@@ -243,15 +242,15 @@ static CachedTables shrink(Indexes *indexes, CachedTable *grown, Arena *arena)
     return evicted;
 }
 
-Strings indexes_take_grown(Indexes *indexes, Arena *arena)
+Strings indexes_take_wanted(Indexes *indexes, Arena *arena)
 {
     LOCKED(&indexes->mutex);
     Strings uuids = {0};
     for (CachedTable *table = TAILQ_FIRST(&indexes->loaded); table;
          table = TAILQ_NEXT(table, loaded_link)) {
-        if (table->has_grown)
+        if (table->is_wanted)
             VEC_PUSH(arena, uuids, arena_string(arena, bytes_at(table->name, UUID_TEXT_SIZE)));
-        table->has_grown = false;
+        table->is_wanted = false;
     }
     return uuids;
 }
@@ -275,9 +274,10 @@ static CachedTable *start_using(Indexes *indexes, const char *name)
 }
 
 // Returns whether the table has to be removed.
-static bool stop_using(Indexes *indexes, CachedTable *table)
+static bool stop_using(Indexes *indexes, CachedTable *table, bool was_wanted)
 {
     LOCKED(&indexes->mutex);
+    table->is_wanted |= was_wanted;
     if (!table->forgotten)
         count_table(indexes, table, table->index.size, table->index.mapped);
     return --table->users == 0 && table->forgotten;
@@ -293,7 +293,7 @@ static void call_end(void *handle)
             survey_folder(indexes, &scratch);
         remove_tables(indexes, shrink(indexes, use->table, &scratch), &scratch);
     }
-    if (stop_using(indexes, use->table))
+    if (stop_using(indexes, use->table, use->call.serves_request))
         remove_tables(indexes, (CachedTables){&use->table, 1, 1}, &scratch);
 }
 

@@ -18,8 +18,9 @@ typedef struct IndexCall {
     const atomic_bool *cancel; // Or NULL.
     const IndexUpkeep *upkeep; // Or NULL.
     IndexReport report;
-    bool grew;       // It has mapped or written something, so the cache may have to shrink.
-    const Map *held; // See tiers_held_files().
+    bool grew;           // It has mapped or written something, so the cache may have to shrink.
+    bool serves_request; // See indexes_take_wanted().
+    const Map *held;     // See tiers_held_files().
 } IndexCall;
 
 // cache.c. The table stays loaded and on disk until `arena` is released.

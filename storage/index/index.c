@@ -181,6 +181,7 @@ Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys, 
     IndexCall *call;
     *out = (IndexMatches){0};
     TRY(call_begin(indexes, view, &own, &call, err));
+    call->serves_request = true;
     tiers_relieve(call);
     for (int round = 0; round < DAMAGE_ROUNDS_MAX; round++) {
         SCOPED(arena_release) Arena scratch = {0};
@@ -195,11 +196,13 @@ Status index_find(Indexes *indexes, const TableView *view, const KeyHash *keys, 
     return fail_spoiled(call, err);
 }
 
-Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out, Error *err)
+static Status find_backlog(Indexes *indexes, const TableView *view, bool serves_request,
+                           IndexBacklog *out, Error *err)
 {
     SCOPED(arena_release) Arena own = {0};
     IndexCall *call;
     TRY(call_begin(indexes, view, &own, &call, err));
+    call->serves_request = serves_request;
     FileList uncovered;
     table_coverage(call->table, view->files, &own, &uncovered);
     *out = (IndexBacklog){.unindexed_files = (int64_t)uncovered.count,
@@ -208,6 +211,17 @@ Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
     for (size_t i = 0; i < uncovered.count; i++)
         out->unindexed_rows += MIN(MAX(uncovered.items[i]->record_count, 0), SEGMENT_ROWS_MAX);
     return OK;
+}
+
+Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out, Error *err)
+{
+    return find_backlog(indexes, view, false, out, err);
+}
+
+Status index_backlog_for_request(Indexes *indexes, const TableView *view, IndexBacklog *out,
+                                 Error *err)
+{
+    return find_backlog(indexes, view, true, out, err);
 }
 
 bool index_backlog_is_small(const IndexBacklog *backlog)

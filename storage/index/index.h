@@ -31,8 +31,8 @@ void indexes_set_limits(Indexes *indexes, IndexLimits limits); // Before any oth
 // Drops a table's local segments. Calls in progress are not disturbed.
 void indexes_forget(Indexes *indexes, const char *table_uuid);
 
-// The UUIDs of tables that may have gained segments since the last call. They live in `arena`.
-Strings indexes_take_grown(Indexes *indexes, Arena *arena);
+// The UUIDs of tables whose indexes requests have wanted since the last call, in `arena`.
+Strings indexes_take_wanted(Indexes *indexes, Arena *arena);
 
 typedef struct IndexMatch {
     size_t key;              // Which of the keys asked for.
@@ -57,6 +57,9 @@ typedef struct IndexBacklog {
 // Looks at local segments only, and reads no data file.
 MUST_USE Status index_backlog(Indexes *indexes, const TableView *view, IndexBacklog *out,
                               Error *err);
+// The same for a request, which is to do without the index if it is far behind.
+MUST_USE Status index_backlog_for_request(Indexes *indexes, const TableView *view,
+                                          IndexBacklog *out, Error *err);
 // Whether it is small enough for a commit or a plan to wait for.
 bool index_backlog_is_small(const IndexBacklog *backlog);
 // The distinct live keys in the view's files that are indexed so far. It reads every segment,

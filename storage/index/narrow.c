@@ -158,7 +158,7 @@ static Status narrow_by(Indexes *indexes, const TableView *view, const KeySpec *
 {
     SCOPED(arena_release) Arena scratch = arena_with_budget(MATCHES_BUDGET);
     IndexBacklog backlog;
-    TRY(index_backlog(indexes, view, &backlog, err));
+    TRY(index_backlog_for_request(indexes, view, &backlog, err));
     if (backlog.unindexed_files > UNINDEXED_FILES_MAX ||
         backlog.unindexed_rows > UNINDEXED_ROWS_MAX)
         return OK;

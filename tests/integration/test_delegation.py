@@ -22,7 +22,7 @@ def spark(tmp_path):
 @pytest.fixture
 def server(start_server, spark):
     flags = [*spark.flags, "--spark-argument=--name", "--spark-argument", "a b; c"]
-    return start_server(*flags, env={"FRAZIL_WAREHOUSE_NAME": "unseen"})
+    return start_server(*flags, env={"FRAZIL_WAREHOUSE_NAME": "unseen", "PGPASSWORD": "unseen"})
 
 
 def start(table, service="compact"):
@@ -97,6 +97,25 @@ def test_a_failure_fails_the_job_and_is_tried_later(server, spark, code, words):
     engine.commit(engine.data_file(keyed_rows(1, 2)), remove=files, operation="replace")
     spark.end()
     eventually(lambda: table.status()["services"]["compact"]["last-job"]["state"] == "completed")
+
+
+def test_each_partition_is_judged_in_its_turn_and_fails_alone(server, spark):
+    engine = new_table(
+        server, partition_by=[(2, "identity")], properties={"frazil.spark.min-bytes": "1"}
+    )
+    for at, v in enumerate("abcd"):
+        files = [engine.data_file(keyed_rows(at * 2 + i, v=v), [v]) for i in range(2)]
+        engine.commit(*files, age_ms=0 if v == "d" else 2 * 3600_000)
+    job, namespace = start(engine.subject), engine.subject.identifier[0]
+    assert r"\u0027a\u0027" in spark.await_call()[-1]
+    engine.append(keyed_rows(99, v="b"), ["b"])
+    assert rename(RawTable(server.http, namespace), RawTable(server.http, namespace, "u")).ok
+    spark.end(1)
+    sql = spark.await_call()[-1]
+    assert r"\u0027c\u0027" in sql and ".`u`" in sql
+    spark.end(1)
+    job = ended(server, job)
+    assert (job["state"], job["result"]["rewritten-data-files"]) == ("failed", 2)
 
 
 def test_cancelling_ends_the_program(server, spark):

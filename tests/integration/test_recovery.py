@@ -386,7 +386,7 @@ def test_a_warehouse_on_s3_outlives_its_machine(start_s3_server, minio):
     table.write(keyed_rows(1))
     loaded = table.load()
     loaded.append(pa.Table.from_pylist(keyed_rows(2), loaded.schema().as_arrow()))
-    server.stop()
+    lose_database(server)
     shutil.rmtree(server.data_dir)
     assert len(markers(loaded.location(), minio)) == 1
     run(server, "rebuild")

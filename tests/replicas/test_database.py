@@ -1,6 +1,7 @@
 """PostgreSQL as the catalog database: connecting, failing, and moving a catalog in and out."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -10,7 +11,7 @@ from tests.replicas.wire import Wire
 from tests.support.handmade_tables import keyed_rows
 from tests.support.judges import duckdb_rows
 from tests.support.postgres import postgres_rows
-from tests.support.recovery import lose_database, run
+from tests.support.recovery import QUICK_MARKERS, lose_database, markers, run
 from tests.support.rest import ok, refused
 from tests.support.server import Server
 from tests.support.tables import Subject, eventually
@@ -109,6 +110,7 @@ def test_while_the_database_is_down_requests_get_503(postgres, fleet):
     try:
         for reply in (server.http.get(table.iceberg_path), table.post(keyed_rows(3))):
             refused(reply, 503, "catalog database")
+            assert str(postgres.port) not in reply.text
         for process in (server, worker):
             assert process.http.get("/readyz").status_code == 503
             assert process.http.get("/healthz").status_code == 200
@@ -118,6 +120,28 @@ def test_while_the_database_is_down_requests_get_503(postgres, fleet):
         assert Subject(replica, *table.identifier).write(keyed_rows(key)) == {"inserted": 1}
     table.run("compact")
     assert duckdb_rows(table) == keyed_rows(1, 2, 4, 5)
+
+
+def test_a_database_that_goes_back_in_time_is_noticed(fleet, tmp_path):
+    server = fleet.replica(*QUICK_MARKERS)
+    table = Subject.create(server)
+    ((first,),) = server.sql("SELECT metadata_file FROM entries WHERE kind = 'table'")
+    table.write(keyed_rows(1))
+    location = table.metadata()["location"]
+    eventually(lambda: [m for m in markers(location) if m.endswith("3.json")])
+    time.sleep(0.5)  # Many marker delays, at each of which it looks at the journal.
+    server.sql(
+        f"BEGIN; UPDATE entries SET metadata_file = '{first}' WHERE kind = 'table';"
+        "DELETE FROM journal WHERE id = 3; UPDATE counters SET last = 2 WHERE last = 3; COMMIT"
+    )
+    eventually(lambda: "lost commits" in server.http.get("/readyz").text)
+    server.stop()
+    assert "lost commits" in run(server, "serve", "--listen", "127.0.0.1:0", code=1)
+    run(server, "backup", tmp_path / "rest")
+    lose_database(server)
+    run(server, "restore", tmp_path / "rest")
+    server.start()
+    assert duckdb_rows(table) == keyed_rows(1)
 
 
 def contents(file):

@@ -75,11 +75,11 @@ def operations(table):
 def test_a_dead_workers_job_is_taken_over(fleet, server, fake_s3):
     table, job = start_compaction(server)
     with held_at(fake_s3, writes_version) as await_request:
-        dying = fleet.worker()
+        dying = fleet.worker("--lease-seconds", "6")
         await_request()
         fleet.worker()
         beats = "SELECT min(beats) FROM leases"
-        eventually(lambda: server.sql(beats)[0][0] > 8)  # While it lives, it keeps the job.
+        eventually(lambda: server.sql(beats)[0][0] > 5)  # While it lives, it keeps the job.
         assert ok(server.http.get(job))["state"] == "running"
         dying.kill()
         assert ok(server.http.get(job, params={"wait": "true"}))["state"] == "completed"

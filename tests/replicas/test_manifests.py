@@ -38,7 +38,7 @@ def test_the_pods_start_answer_their_probes_and_work_together(postgres, minio, t
         (service,) = (each["spec"] for each in documents if each["kind"] == "Service")
         replica = pods[tuple(service["selector"].items())]
         assert replica.http.get("/v1/namespaces").status_code == 401
-        replica.http.auth = tuple(ROOT_CREDENTIAL.split(":"))
+        replica.http.auth = tuple(ROOT_CREDENTIAL.split(":", 1))
         table = Subject(replica, "shop")
         for key in (1, 2):
             table.write(keyed_rows(key), create=True, key="id")

@@ -11,7 +11,7 @@ from tests.support.handmade_tables import Engine, keyed_rows, new_table, parquet
 from tests.support.judges import duckdb_rows
 from tests.support.observing import Metrics
 from tests.support.recovery import run
-from tests.support.rest import ok
+from tests.support.rest import ok, refused
 from tests.support.server import Server
 from tests.support.tables import Subject, eventually, lines
 
@@ -105,6 +105,18 @@ def test_a_replica_with_no_services_keeps_its_own_index_merged(fleet):
     eventually(lambda: 0 < len(list(server.data_dir.glob("cache/index/*/*.seg"))) <= 4)
     assert ok(server.http.get("/frazil/v1/jobs"))["jobs"] == []
     assert table.get(3) == keyed_rows(3)[0]
+
+
+def test_a_replica_catches_its_index_up_for_rebases(fleet):
+    settings = {"frazil.services.enabled": "true", "frazil.commit.rebase": "appends"}
+    engine = new_table(fleet.replica(), properties=settings)
+    engine.commit(*(engine.data_file(keyed_rows(key)) for key in range(260)))
+    stale = Engine(engine.subject)
+    stale.stage(stale.data_file(keyed_rows(1000)))
+    engine.append(keyed_rows(1001))
+    refused(stale.send(), 409, "too far behind")
+    eventually(lambda: stale.send().ok)
+    assert engine.subject.status()["rows"] == 262
 
 
 def test_a_worker_has_no_api_and_keeps_tables_to_their_folders(fleet, tmp_path):
