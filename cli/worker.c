@@ -26,7 +26,7 @@ static Status work(const void *opaque, Arena *arena, Error *err)
     given.front.client_seconds = "30";
     Front front;
     ServerOptions options;
-    Listener listener;
+    Listener listener = {0};
     TRY(front_prepare(&given.front, arena, &front, err));
     TRY(settings_for_server(&given, arena, &options, err));
     options.is_worker = true;
