@@ -55,7 +55,7 @@ static Status share_some(Loads *loads, Error *err)
     struct {
         size_t place;
         int64_t time_ms;
-    } news[PLACES_AT_ONCE];
+    } news[PLACES_AT_ONCE] = {0};
     size_t count = 0;
     for (size_t i = 0; i < PLACES && count < PLACES_AT_ONCE; i++) {
         news[count].place = loads->next++ % PLACES;
