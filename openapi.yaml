@@ -1700,6 +1700,50 @@ paths:
                   metadata-location: {type: string}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/{prefix}/namespaces/{namespace}/import:
+    parameters:
+      - $ref: "#/components/parameters/prefix"
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: importTable
+      summary: Make a table over the files of another format's, or bring such a table up to date
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name, location, format]
+              properties:
+                name: {type: string}
+                location: {type: string, description: The source's folder}
+                format: {type: string, enum: [delta, hive, hudi, hudi-read-optimized, paimon]}
+                key: {type: array, items: {type: string}}
+                partition-types:
+                  type: object
+                  description: For hive, the types of columns that only folders give
+                  additionalProperties: {type: string}
+                properties:
+                  type: object
+                  description: For a new table
+                  additionalProperties: {type: string}
+      responses:
+        "200":
+          description: The table
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/TableIdentity"
+                required: [metadata-location, created, added-snapshots, snapshot-id, source-version]
+                properties:
+                  metadata-location: {type: string}
+                  created: {type: boolean}
+                  added-snapshots: {type: integer}
+                  snapshot-id: {type: string}
+                  source-version: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/audit:
     get:
       operationId: getAudit
@@ -2140,7 +2184,7 @@ components:
             type: object
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
-    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans, statistics]}
+    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans, statistics, import]}
     Consumer:
       type: object
       required: [name, branch, snapshot-id, state, max-age-ms, created-ms]

@@ -109,6 +109,7 @@ static const Route routes[] = {
     {"POST",   F "/{prefix}/doctor",          run_doctor,            NO_BODY,       MANAGE(on_catalog)},
     {"GET",    F "/{prefix}/dropped-tables",  list_dropped_tables,   NO_BODY,       ANY_CALLER},
     {"POST",   "/frazil" N "/dropped-tables/{uuid}/restore", restore_table, SMALL_BODY, MANAGE(on_dropped)},
+    {"POST",   "/frazil" N "/import",         import_table,          SMALL_BODY,    MANAGE(on_catalog)},
 
     // A stream dials any address, reads the server's files, and reads and writes any table.
     {"GET",    F "/streams",                  list_streams,          NO_BODY,       OVERSEE(on_catalog)},

@@ -1,4 +1,4 @@
-// `frazil list`, `describe`, `create`, `drop` and `namespace …`
+// `frazil list`, `describe`, `create`, `import`, `drop` and `namespace …`
 #include "base/text.h"
 #include "cli/show.h"
 #include "storage/iceberg/transform.h"
@@ -7,8 +7,8 @@
 
 typedef struct TableOptions {
     Client client;
-    const char *table, *namespace, *key;
-    Strings within, columns, partition_by, properties;
+    const char *table, *namespace, *key, *location, *format;
+    Strings within, columns, partition_by, partition_types, properties;
     bool purge, dry_run;
 } TableOptions;
 
@@ -27,6 +27,17 @@ static const Flag create_flags[] = {
     {"key", "A,B", FLAG_TEXT, MEMBER(key), NULL, "The columns of its primary key."},
     {"partition-by", "FIELD", FLAG_LIST, MEMBER(partition_by), NULL,
      "A column, or a transform of one such as day(at) or bucket[16](id)."},
+    PROPERTY_FLAG,
+    CLIENT_FLAGS,
+};
+static const Flag import_flags[] = {
+    TABLE_OPERAND,
+    {"location", "LOCATION", FLAG_OPERAND, MEMBER(location), NULL, NULL},
+    {"format", "FORMAT", FLAG_TEXT, MEMBER(format), NULL,
+     "delta, hudi, hudi-read-optimized, paimon, or hive for a folder."},
+    {"key", "A,B", FLAG_TEXT, MEMBER(key), NULL, "The columns of its primary key."},
+    {"partition-type", "COLUMN=TYPE", FLAG_LIST, MEMBER(partition_types), NULL,
+     "The type of a column that only folders give."},
     PROPERTY_FLAG,
     CLIENT_FLAGS,
 };
@@ -284,26 +295,54 @@ static Status make_namespace(const Client *client, json_t *levels, Strings prope
     return client_call(client, "POST", "/v1/namespaces", body, arena, out, err);
 }
 
+// Posts the table's name and `body` to a route of its namespace, which is made if it is missing.
+static Status post_new_table(const TableOptions *options, const char *root, const char *route,
+                             json_t *body, Arena *arena, json_t **out, Error *err)
+{
+    json_t *name;
+    TRY(name_of_table(options->table, arena, &name, err));
+    json_put_text(body, "name", text_at(name, "name"));
+    TRY(client_put_pairs(body, "properties", options->properties, err));
+    json_t *levels = json_member(name, "namespace");
+    const char *path =
+        arena_printf(arena, "%s%s/%s", root, client_namespace_path(levels, arena), route);
+    Status status = client_call(&options->client, "POST", path, body, arena, out, err);
+    if (status == ERR_NO_NAMESPACE) {
+        status = make_namespace(&options->client, levels, (Strings){0}, arena, out, err);
+        if (status == OK || status == ERR_CONFLICT)
+            status = client_call(&options->client, "POST", path, body, arena, out, err);
+    }
+    return status;
+}
+
 static Status create(const void *opaque, Arena *arena, Error *err)
 {
     const TableOptions *options = opaque;
-    json_t *name, *reply, *body = json_give(json_object(), arena);
-    TRY(name_of_table(options->table, arena, &name, err));
-    json_put_text(body, "name", text_at(name, "name"));
+    json_t *reply, *body = json_give(json_object(), arena);
     TRY(put_schema(body, options, arena, err));
     TRY(put_spec(body, options->partition_by, arena, err));
-    TRY(client_put_pairs(body, "properties", options->properties, err));
-    json_t *levels = json_member(name, "namespace");
-    const char *path = arena_printf(arena, "%s/tables", client_namespace_path(levels, arena));
-    Status status = client_call(&options->client, "POST", path, body, arena, &reply, err);
-    if (status == ERR_NO_NAMESPACE) {
-        status = make_namespace(&options->client, levels, (Strings){0}, arena, &reply, err);
-        if (status == OK || status == ERR_CONFLICT)
-            status = client_call(&options->client, "POST", path, body, arena, &reply, err);
-    }
-    TRY(status);
+    TRY(post_new_table(options, "", "tables", body, arena, &reply, err));
     return show_outcome(&options->client, json_member(reply, "metadata"), "Created %s",
                         options->table);
+}
+
+static Status import(const void *opaque, Arena *arena, Error *err)
+{
+    const TableOptions *options = opaque;
+    json_t *reply, *body = json_give(json_object(), arena);
+    if (!options->format)
+        return FAIL(err, ERR_INVALID,
+                    "say what the source is, with --format delta, hudi, paimon or hive");
+    const Strings key = text_split(options->key ? options->key : "", ',', arena);
+    json_put_text(body, "location", options->location);
+    json_put_text(body, "format", options->format);
+    json_put(body, "key", json_texts(&key));
+    TRY(client_put_pairs(body, "partition-types", options->partition_types, err));
+    TRY(post_new_table(options, "/frazil", "import", body, arena, &reply, err));
+    const long long added = json_integer_value(json_member(reply, "added-snapshots"));
+    return added ? show_outcome(&options->client, reply, "Imported %lld snapshot%s into %s", added,
+                                added == 1 ? "" : "s", options->table)
+                 : show_outcome(&options->client, reply, "%s is up to date", options->table);
 }
 
 static Status drop(const void *opaque, Arena *arena, Error *err)
@@ -365,6 +404,9 @@ const Command table_commands[] = {
      "frazil create shop.orders id:long item:string at:timestamptz --key id --partition-by "
      "'day(at)'",
      WITH(create_flags), create},
+    {"import", "Make a table over another format's files, or bring it up to date",
+     "frazil import shop.orders s3://lake/delta/orders --format delta --key id", WITH(import_flags),
+     import},
     {"drop", "Drop a table", "frazil drop shop.orders --purge --dry-run", WITH(drop_flags), drop},
     {"namespace create", "Make a namespace", "frazil namespace create shop.eu",
      WITH(create_namespace_flags), create_namespace},

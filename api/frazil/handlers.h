@@ -8,6 +8,7 @@ Handler roll_back, list_savepoints, create_savepoint, delete_savepoint;
 Handler list_consumers, create_consumer, get_consumer, advance_consumer, delete_consumer;
 Handler list_streams, create_stream, get_stream, delete_stream, pause_stream, resume_stream;
 Handler run_doctor, list_dropped_tables, restore_table;
+Handler import_table;
 Handler get_tree, get_status, get_layout, run_service;
 Handler list_jobs, create_job, get_job, delete_job;
 Handler list_principals, create_principal, get_principal, delete_principal;

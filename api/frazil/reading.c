@@ -183,3 +183,12 @@ json_t *snapshot_id_to_json(int64_t id)
 {
     return id == NO_SNAPSHOT ? json_null() : json_sprintf("%" PRId64, id);
 }
+
+json_t *identity_to_json(const TableName *name, const char *uuid)
+{
+    json_t *json = json_object();
+    json_put(json, "namespace", api_namespace_to_json(name->namespace));
+    json_put_text(json, "name", name->name);
+    json_put_text(json, "table-uuid", uuid);
+    return json;
+}

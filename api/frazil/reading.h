@@ -39,3 +39,4 @@ const BodyOptions *body_options(Request *request);
 void write_lines(Buffer *out, const Column *rows); // As NDJSON.
 
 json_t *snapshot_id_to_json(int64_t id); // A string, or null for NO_SNAPSHOT. The caller owns it.
+json_t *identity_to_json(const TableName *name, const char *uuid); // The caller owns it.

@@ -4,15 +4,6 @@
 #include "server/reclaim/dropped.h"
 #include "server/recovery/doctor.h"
 
-static json_t *identity_to_json(const TableName *name, const char *uuid)
-{
-    json_t *json = json_object();
-    json_put(json, "namespace", api_namespace_to_json(name->namespace));
-    json_put_text(json, "name", name->name);
-    json_put_text(json, "table-uuid", uuid);
-    return json;
-}
-
 static json_t *diagnosis_to_json(const Diagnosis *diagnosis)
 {
     json_t *json = identity_to_json(&diagnosis->name, diagnosis->uuid);

@@ -12,18 +12,13 @@ from bench.peers.peer import Writer
 from bench.peers.spark import run_spark, stage
 from bench.store import Store
 from bench.workspace import Workspace
+from tests.support.other_formats import HUDI, HUDI_SETTINGS, HUDI_VERSION, SPARK
 
-VERSION = "1.1.1"
-BUNDLE = f"org.apache.hudi:hudi-spark3.5-bundle_2.12:{VERSION}"
-SPARK = ("org.apache.spark:spark-sql_2.12:3.5.10", "org.apache.spark:spark-hive_2.12:3.5.10")
 CYCLE = 5  # By default, Hudi compacts after so many commits.
-SPARK_SETTINGS = {
-    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+SPARK_SETTINGS = HUDI_SETTINGS | {
     "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
     "spark.kryoserializer.buffer.max": "512m",
     "spark.driver.maxResultSize": "2g",
-    "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
     # A task, and so a file group, for each input file, which keeps recent keys together.
     "spark.sql.files.openCostInBytes": "128m",
 }
@@ -77,7 +72,7 @@ class HudiOrders:
 
 @contextmanager
 def load(space: Workspace) -> Iterator[HudiOrders]:
-    classes = jars(*SPARK) + jars(BUNDLE, is_bundle=True) + hadoop_jars(space)
+    classes = jars(*SPARK) + jars(HUDI, is_bundle=True) + hadoop_jars(space)
     settings = SPARK_SETTINGS | hadoop_settings(space, "spark.hadoop.")
     files = tpch.orders(space)
     schema = tpch.schema_of(files)
@@ -97,5 +92,9 @@ def load(space: Workspace) -> Iterator[HudiOrders]:
 
 # The load and the warm-ups are one cycle, so each skew's runs end with their own compaction.
 WRITER = Writer(
-    f"Hudi {VERSION}", load, warm_ups={"recent-heavy": CYCLE - 1}, runs=CYCLE, has_services=True
+    f"Hudi {HUDI_VERSION}",
+    load,
+    warm_ups={"recent-heavy": CYCLE - 1},
+    runs=CYCLE,
+    has_services=True,
 )

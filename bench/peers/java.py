@@ -12,19 +12,12 @@ from bench.workspace import Workspace
 from tests.support import jvm
 
 STOP_SECONDS = 30
-# What spark-submit opens.
-PACKAGES = (
-    "java.io java.lang java.lang.invoke java.lang.reflect java.net java.nio java.util"
-    " java.util.concurrent java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.cs"
-    " sun.security.action sun.util.calendar"
-)
 OPTIONS = [
     "-Xms4g",
     "-Xmx8g",
     "-XX:+UseG1GC",
     "-Duser.timezone=UTC",
-    "-Djdk.attach.allowAttachSelf=true",  # Or Hudi is slow to estimate the sizes of its records.
-    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in PACKAGES.split()),
+    *jvm.SPARK_OPTIONS,
 ]
 HADOOP_AWS = "org.apache.hadoop:hadoop-aws:3.3.4"
 
@@ -76,13 +69,13 @@ class Java:
 
 @contextmanager
 def run_java(
-    space: Workspace, source: str, classes: Sequence[Path], settings: Mapping[str, str]
+    space: Workspace, source: Path, classes: Sequence[Path], settings: Mapping[str, str]
 ) -> Iterator[Java]:
-    """Runs a source file of this folder, with an argument KEY=VALUE for each setting."""
+    """Runs a source file, with an argument KEY=VALUE for each setting."""
     with tempfile.TemporaryDirectory(dir=space.folder) as name, Path(name, "log").open("w") as log:
         command = ["java", *OPTIONS, f"-Djava.io.tmpdir={name}"]
         command += ["-cp", os.pathsep.join(map(str, classes))]
-        command += [str(Path(__file__).with_name(source))]
+        command += [str(source)]
         command += [f"{key}={value}" for key, value in settings.items()]
         env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
         pipe = subprocess.PIPE

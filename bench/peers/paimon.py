@@ -11,13 +11,9 @@ from bench.peers.java import Java, hadoop_jars, hadoop_settings, hadoop_url, jar
 from bench.peers.peer import Writer
 from bench.peers.spark import CORES
 from bench.workspace import Workspace, read_parquet
+from tests.support.other_formats import PAIMON, PAIMON_LIBRARIES, PAIMON_VERSION
 
-VERSION = "1.2.0"
-BUNDLE = f"org.apache.paimon:paimon-bundle:{VERSION}"
-LIBRARIES = (
-    "org.apache.hadoop:hadoop-client-runtime:3.3.4",
-    "org.apache.commons:commons-lang3:3.12.0",
-)
+SOURCE = Path(__file__).with_name("PaimonTable.java")
 OPTIONS = {"bucket": str(CORES), "deletion-vectors.enabled": "true"}
 
 
@@ -41,9 +37,9 @@ class PaimonOrders:
 
 @contextmanager
 def load(space: Workspace) -> Iterator[PaimonOrders]:
-    classes = jars(BUNDLE, is_bundle=True) + jars(*LIBRARIES) + hadoop_jars(space)
+    classes = jars(PAIMON, is_bundle=True) + jars(*PAIMON_LIBRARIES) + hadoop_jars(space)
     options = OPTIONS | hadoop_settings(space, "hadoop.")
-    with space.store.place() as url, run_java(space, "PaimonTable.java", classes, options) as java:
+    with space.store.place() as url, run_java(space, SOURCE, classes, options) as java:
         java.ask(f"create\t{hadoop_url(url)}")
         java.ask("\t".join(["write", *map(str, tpch.orders(space))]))
         yield PaimonOrders(java)
@@ -51,7 +47,7 @@ def load(space: Workspace) -> Iterator[PaimonOrders]:
 
 # The first batch to touch a file also builds the local copy in which its keys are looked up.
 WRITER = Writer(
-    f"Paimon {VERSION}",
+    f"Paimon {PAIMON_VERSION}",
     load,
     warm_ups={"recent-heavy": 20, "uniform": 3},
     runs=40,

@@ -13,6 +13,7 @@ from bench.measure import timed
 from bench.peers.java import Java, jars, run_java
 from bench.peers.peer import Writer
 from bench.workspace import SERVICES_OFF, Workspace, iceberg_scan
+from tests.support.jvm import SPARK_SQL
 from tests.support.server import Server
 from tests.support.spark import ARTIFACTS
 
@@ -31,7 +32,7 @@ SETTINGS = {
 def run_spark(
     space: Workspace, classes: Sequence[Path], settings: Mapping[str, str]
 ) -> AbstractContextManager[Java]:
-    return run_java(space, "SparkSql.java", classes, {**SETTINGS, **settings})
+    return run_java(space, SPARK_SQL, classes, {**SETTINGS, **settings})
 
 
 def stage(spark: Java, batch: Path) -> None:

@@ -22,7 +22,7 @@ typedef struct TableName {
 typedef struct Table {
     TableName name;
     const Metadata *metadata; // Sealed: its `file` is the pointer.
-    bool adopted;             // Registered rather than created here.
+    bool adopted;             // Registered or imported, rather than created here.
     int64_t created_ms;       // When it entered the catalog.
 } Table;
 

@@ -43,7 +43,7 @@ Status confinement_folders(const Catalog *catalog, const char *uuid, Arena *aren
         const char *folder = rows.items[i][0].text;
         const int64_t kind = rows.items[i][1].integer;
         bool is_shared = false;
-        if (kind == CLAIM_SOURCE || any_covers(out->own, folder))
+        if (kind > CLAIM_OWNED || any_covers(out->own, folder))
             continue;
         if (kind == CLAIM_USED)
             TRY(locations_is_shared(catalog, source_outside(catalog), uuid, folder, &is_shared,
@@ -176,6 +176,12 @@ static Status admit_borrowed(const Catalog *catalog, const Metadata *before, con
 {
     const char *had = before ? read_locations(before)
                              : properties_get(&catalog->table_defaults, READ_LOCATIONS_PROPERTY);
+    const char *source =
+        before ? properties_get(&before->properties, IMPORT_SOURCE_PROPERTY) : NULL;
+    if (!catalog->for_manager &&
+        !text_equal(source, properties_get(&after->properties, IMPORT_SOURCE_PROPERTY)))
+        return FAIL(err, ERR_FORBIDDEN,
+                    "Only a manager of the catalog may change " IMPORT_SOURCE_PROPERTY);
     if (text_equal(had, read_locations(after)))
         return OK;
     if (!catalog->for_manager)

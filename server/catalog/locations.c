@@ -1,6 +1,7 @@
 #include "server/catalog/locations.h"
 
 #include "base/text.h"
+#include "storage/iceberg/settings.h"
 #include "storage/store/location.h"
 
 #define LOCATION_BYTES_MAX 2048
@@ -36,27 +37,31 @@ static Status refuse_overlap(const Catalog *catalog, Source source, const char *
                 owner.found ? table_name_shown(&name, arena) : row[1].text);
 }
 
-// Another holder's claim on the folder or one above it, which is owned or of the kind `also`.
+// Another holder's claim on the folder or one above it, which is owned or of the kind `also`; or
+// anybody's import, unless `also` is that kind.
 static Status find_above(Source source, const char *uuid, const char *location, ClaimKind also,
                          Arena *arena, const DbValue **out, Error *err)
 {
     const char *key = locations_folder(location, arena);
+    const bool is_import = also == CLAIM_IMPORTED;
     *out = NULL;
     for (const char *slash = key; !*out && (slash = strchr(slash, '/')); slash++) {
         const char *above = arena_string(arena, bytes_at(key, (size_t)(slash + 1 - key)));
         DbRows rows;
-        TRY(source_query(source,
-                         SQL("SELECT location, uuid FROM locations"
-                             " WHERE location = $1 AND uuid <> $2 AND owned IN (1, $3)",
-                             db_text(above), db_text(uuid), db_int(also)),
-                         arena, &rows, err));
+        TRY(source_query(
+            source,
+            SQL("SELECT location, uuid FROM locations"
+                " WHERE location = $1 AND (owned = $4 OR (uuid <> $2 AND owned IN (1, $3)))",
+                db_text(above), db_text(uuid), db_int(is_import ? CLAIM_OWNED : also),
+                db_int(is_import ? -1 : CLAIM_IMPORTED)),
+            arena, &rows, err));
         *out = rows.count ? rows.items[0] : NULL;
     }
     return OK;
 }
 
-static Status find_below(Source source, const char *uuid, const char *location, Arena *arena,
-                         const DbValue **out, Error *err)
+static Status find_below(Source source, const char *uuid, const char *location, bool is_import,
+                         Arena *arena, const DbValue **out, Error *err)
 {
     const char *first = locations_folder(location, arena);
     char *beyond = arena_strdup(arena, first);
@@ -64,8 +69,10 @@ static Status find_below(Source source, const char *uuid, const char *location, 
     DbRows rows;
     TRY(source_query(source,
                      SQL("SELECT location, uuid FROM locations"
-                         " WHERE location >= $1 AND location < $2 AND uuid <> $3 LIMIT 1",
-                         db_text(first), db_text(beyond), db_text(uuid)),
+                         " WHERE location >= $1 AND location < $2"
+                         " AND (uuid <> $3 OR owned = $4) AND owned <> $5 LIMIT 1",
+                         db_text(first), db_text(beyond), db_text(uuid), db_int(CLAIM_IMPORTED),
+                         db_int(is_import ? CLAIM_IMPORTED : -1)),
                      arena, &rows, err));
     *out = rows.count ? rows.items[0] : NULL;
     return OK;
@@ -88,7 +95,18 @@ static Status check_below(const Catalog *catalog, Source source, const char *uui
 {
     SCOPED(arena_release) Arena scratch = {0};
     const DbValue *row;
-    TRY(find_below(source, uuid, location, &scratch, &row, err));
+    TRY(find_below(source, uuid, location, false, &scratch, &row, err));
+    return row ? refuse_overlap(catalog, source, location, row, &scratch, err) : OK;
+}
+
+static Status check_imported(const Catalog *catalog, Source source, const char *uuid,
+                             const char *location, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const DbValue *row;
+    TRY(find_above(source, uuid, location, CLAIM_IMPORTED, &scratch, &row, err));
+    if (!row)
+        TRY(find_below(source, uuid, location, true, &scratch, &row, err));
     return row ? refuse_overlap(catalog, source, location, row, &scratch, err) : OK;
 }
 
@@ -136,6 +154,10 @@ static Claims new_claims(const Metadata *before, const Metadata *after, Arena *a
         if (path && *path && !text_equal(path, old))
             VEC_PUSH(arena, claims, (Claim){path, CLAIM_USED});
     }
+    const char *source = properties_get(&after->properties, IMPORT_SOURCE_PROPERTY);
+    if (source && !(before && text_equal(source, properties_get(&before->properties,
+                                                                IMPORT_SOURCE_PROPERTY))))
+        VEC_PUSH(arena, claims, (Claim){source, CLAIM_IMPORTED});
     const char *slash = !before && after->file ? strrchr(after->file, '/') : NULL;
     if (slash && !location_contains(after->location, after->file)) {
         const Bytes folder = bytes_at(after->file, (size_t)(slash - after->file));
@@ -149,7 +171,7 @@ Strings locations_new_folders(const Metadata *before, const Metadata *after, Are
     const Claims claims = new_claims(before, after, arena);
     Strings folders = {0};
     for (size_t i = 0; i < claims.count; i++)
-        if (claims.items[i].kind != CLAIM_SOURCE)
+        if (claims.items[i].kind <= CLAIM_OWNED)
             VEC_PUSH(arena, folders, locations_folder(claims.items[i].location, arena));
     return folders;
 }
@@ -164,8 +186,32 @@ Status locations_is_shared(const Catalog *catalog, Source source, const char *ho
         return OK;
     TRY(find_above(source, holder, folder, CLAIM_USED, &scratch, &row, err));
     if (!row)
-        TRY(find_below(source, holder, folder, &scratch, &row, err));
+        TRY(find_below(source, holder, folder, false, &scratch, &row, err));
     *out = row != NULL;
+    return OK;
+}
+
+static Status check_claim(const Catalog *catalog, Source source, const char *uuid, Claim claim,
+                          Error *err)
+{
+    if (claim.kind == CLAIM_OWNED)
+        return locations_check_owned(catalog, source, uuid, claim.location, err);
+    if (claim.kind == CLAIM_IMPORTED)
+        return check_imported(catalog, source, uuid, claim.location, err);
+    return check_above(catalog, source, uuid, claim.location, err);
+}
+
+// Nor may a table write above its source, where a path that strays could lead into it.
+static Status check_own_source(const Metadata *metadata, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *source = properties_get(&metadata->properties, IMPORT_SOURCE_PROPERTY);
+    const Strings folders = locations_new_folders(NULL, metadata, &scratch);
+    for (size_t i = 0; source && i < folders.count; i++)
+        if (location_covers(source, folders.items[i]) || location_covers(folders.items[i], source))
+            return FAIL(err, ERR_INVALID,
+                        "Invalid location %.300s: it overlaps the table's source, %.300s",
+                        folders.items[i], source);
     return OK;
 }
 
@@ -174,13 +220,9 @@ Status locations_check(const Catalog *catalog, Source source, const Metadata *be
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Claims claims = new_claims(before, after, &scratch);
-    for (size_t i = 0; i < claims.count; i++) {
-        const Claim *claim = &claims.items[i];
-        TRY(claim->kind == CLAIM_OWNED
-                ? locations_check_owned(catalog, source, after->uuid, claim->location, err)
-                : check_above(catalog, source, after->uuid, claim->location, err));
-    }
-    return OK;
+    for (size_t i = 0; i < claims.count; i++)
+        TRY(check_claim(catalog, source, after->uuid, claims.items[i], err));
+    return claims.count ? check_own_source(after, err) : OK;
 }
 
 static Status record_claim(Txn *txn, const char *uuid, Claim claim, Error *err)
@@ -253,7 +295,8 @@ Status locations_claimed_by(Source source, const char *holder, Arena *arena, Str
                             Error *err)
 {
     return source_texts(source,
-                        SQL("SELECT location FROM locations WHERE uuid = $1", db_text(holder)),
+                        SQL("SELECT location FROM locations WHERE uuid = $1 AND owned <> $2",
+                            db_text(holder), db_int(CLAIM_IMPORTED)),
                         arena, out, err);
 }
 

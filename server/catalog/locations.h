@@ -6,6 +6,8 @@
 // 3. No folder that a table owns or uses lies in, or is, one that another table owns. A table uses
 //    its write.data.path and write.metadata.path, and the folder that it was registered from.
 // 4. Views and functions only use folders, under rules 2 and 3.
+// 5. The source of an import overlaps no folder that is owned, holds none that is used, and
+//    overlaps none of the imported table's. Imports may share one.
 #pragma once
 #include "server/catalog/entries.h"
 
@@ -14,6 +16,7 @@ typedef enum ClaimKind {
     CLAIM_USED,
     CLAIM_OWNED,
     CLAIM_SOURCE, // The folder that a table was registered from, which it uses for that file alone.
+    CLAIM_IMPORTED, // The folder of another format's table, which an imported one only reads.
 } ClaimKind;
 
 // As claims are kept: canonical, and with a slash at the end, so that w/t/ is a prefix of what lies
@@ -51,7 +54,7 @@ MUST_USE Status locations_is_shared(const Catalog *catalog, Source source, const
                                     const char *folder, bool *out, Error *err);
 MUST_USE Status locations_refuse_taken(const char *location, Error *err); // Names no holder.
 
-// All that a holder has claimed, in the same form as below.
+// All that a holder has claimed but an import's source, in the same form as below.
 MUST_USE Status locations_claimed_by(Source source, const char *holder, Arena *arena, Strings *out,
                                      Error *err);
 // The folders that a table owns, canonical and with a slash at the end. *out lives in `arena`.

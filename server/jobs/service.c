@@ -53,6 +53,12 @@ int64_t service_next_start(const Service *service, const Subject *subject, int64
                                                                                     : NEVER_MS;
 }
 
+bool subject_is_following(const Subject *subject)
+{
+    return subject->settings.import_interval_ms >= 0 &&
+           properties_get(&subject->table.metadata->properties, IMPORT_SOURCE_PROPERTY);
+}
+
 bool subject_has_services(const Subject *subject)
 {
     const int64_t enabled = subject->settings.services_enabled;

@@ -43,6 +43,7 @@ MUST_USE Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, 
 // The catalog through which its files are read (server/catalog/confinement.h).
 MUST_USE Status subject_confine(const Subject *subject, Catalog **out, Error *err);
 bool subject_has_services(const Subject *subject); // Whether scheduled ones run.
+bool subject_is_following(const Subject *subject); // It is imported again on a schedule.
 const char *subject_window(const Subject *subject);
 
 typedef struct Verdict {
@@ -89,6 +90,7 @@ typedef struct Service {
 // A line here, and a file that defines NAME_service, add a service.
 // clang-format off
 #define EACH_SERVICE(X) \
+    X(import) \
     X(index) \
     X(deletes) \
     X(compact) \

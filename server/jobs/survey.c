@@ -74,14 +74,18 @@ Status survey_table(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
     if (loaded != OK && (loaded != ERR_INVALID || !out->subject.table.metadata))
         return loaded;
 
-    const char *off = loaded != OK                          ? arena_strdup(arena, err->message)
-                      : subject_has_services(&out->subject) ? NULL
-                      : out->subject.settings.services_enabled == SWITCH_OFF
-                          ? "frazil.services.enabled is false"
-                          : "the table was registered, and frazil.services.enabled is not true";
+    const char *off =
+        loaded != OK                          ? arena_strdup(arena, err->message)
+        : subject_has_services(&out->subject) ? NULL
+        : out->subject.settings.services_enabled == SWITCH_OFF
+            ? "frazil.services.enabled is false"
+            : "the table was registered or imported, and frazil.services.enabled is not true";
     for (size_t i = 0; i < SERVICE_COUNT; i++) {
-        if (off)
-            out->standings[i].verdict = (Verdict){.run_ms = NEVER_MS, .reason = off};
+        const char *reason = off;
+        if (!off && services[i]->is_heavy && subject_is_following(&out->subject))
+            reason = "the table follows its source, which a rewrite would end";
+        if (reason)
+            out->standings[i].verdict = (Verdict){.run_ms = NEVER_MS, .reason = reason};
         else
             judge(out, &out->standings[i]);
     }

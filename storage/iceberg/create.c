@@ -16,6 +16,7 @@ static const char *const reserved_properties[] = {
 
 typedef struct FreshIds {
     Arena *arena;
+    bool keeps_ids;
     Map by_old_id; // Of int32_t.
 } FreshIds;
 
@@ -24,7 +25,7 @@ static void assign_ids(FreshIds *ids, const Type *type)
 {
     for (size_t i = 0; i < type->field_count; i++) {
         int32_t *id = ARENA_NEW(ids->arena, int32_t);
-        *id = (int32_t)ids->by_old_id.entries.count + 1;
+        *id = ids->keeps_ids ? type->fields[i].id : (int32_t)ids->by_old_id.entries.count + 1;
         map_put(&ids->by_old_id, bytes_at(&type->fields[i].id, sizeof *id), id, ids->arena);
     }
     for (size_t i = 0; i < type->field_count; i++)
@@ -120,7 +121,7 @@ static Status add_layout(const NewTable *table, json_t *updates, Arena *arena, E
 {
     const Schema *schema;
     TRY(schema_from_json(table->schema, arena, &schema, err));
-    FreshIds ids = {.arena = arena};
+    FreshIds ids = {.arena = arena, .keeps_ids = table->keeps_ids};
     assign_ids(&ids, &schema->type);
     json_t *json = json_deep_copy(table->schema);
     renumber_type(&ids, &schema->type, json);

@@ -63,6 +63,7 @@ static const Definition definitions[] = {
     {"frazil.statistics.enabled", AT(statistics_enabled), 1, 0, booleans},
     {"frazil.statistics.interval-ms", AT(statistics_interval_ms), 10 * SECOND_MS, 0, NULL},
     {"frazil.retention.interval-ms", AT(retention_interval_ms), -1, 0, NULL},
+    {"frazil.import.interval-ms", AT(import_interval_ms), -1, 100, NULL},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
     {"frazil.clean.restore-ms", AT(clean_restore_ms), -1, 0, NULL},
     {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},
@@ -187,7 +188,10 @@ static Status read_property(const char *key, const char *text, Settings *out, bo
         return OK;
     if (text_starts_with(key, AGGREGATE_PREFIX))
         return aggregate_parse(key, text, &(Aggregate){0}, err);
-    *out_known = text_equal(key, ORDER_BY_PROPERTY) || text_equal(key, READ_LOCATIONS_PROPERTY);
+    *out_known = text_equal(key, ORDER_BY_PROPERTY) || text_equal(key, READ_LOCATIONS_PROPERTY) ||
+                 text_equal(key, IMPORT_SOURCE_PROPERTY) ||
+                 text_equal(key, IMPORT_FORMAT_PROPERTY) ||
+                 text_equal(key, IMPORT_RETIRED_PROPERTY);
     return OK;
 }
 

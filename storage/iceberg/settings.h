@@ -41,6 +41,7 @@ typedef struct Settings {
     int64_t deletes_convert, deletes_load_wait_ms;
     int64_t statistics_enabled, statistics_interval_ms;
     int64_t retention_max_age_ms, retention_interval_ms; // -1: not set.
+    int64_t import_interval_ms;                          // Likewise.
 
     int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
     int64_t clean_orphan_age_ms, clean_orphan_interval_ms;
@@ -70,6 +71,9 @@ MUST_USE Status settings_read(const Properties *properties, Settings *out, Error
 #define WINDOW_PROPERTY "frazil.services.window" // As base/windows.h reads it.
 
 #define READ_LOCATIONS_PROPERTY "frazil.read-locations"
+#define IMPORT_SOURCE_PROPERTY "frazil.import.source"
+#define IMPORT_FORMAT_PROPERTY "frazil.import.format"
+#define IMPORT_RETIRED_PROPERTY "frazil.import.retired-names"
 #define INDEX_COLUMNS_PROPERTY "frazil.index.columns"
 #define RETENTION_COLUMN_PROPERTY "frazil.retention.column"
 

@@ -28,12 +28,13 @@ typedef struct NewTable {
     const json_t *schema;
     const json_t *spec, *sort_order; // Or NULL.
     Properties properties;           // May hold "format-version".
+    bool keeps_ids;                  // Its files already have them.
 } NewTable;
 
 // The format version that a new table's properties ask for, or the default.
 MUST_USE Status new_table_format_version(const Properties *properties, int32_t *out, Error *err);
 
-// The first version of a table, with fresh field ids. Not yet sealed.
+// The first version of a table, with fresh field ids unless it keeps them. Not yet sealed.
 MUST_USE Status metadata_create(const NewTable *table, int64_t now_ms, Arena *arena,
                                 const Metadata **out, Error *err);
 

@@ -9,6 +9,9 @@ const SchemaNode *copy_find_source(const WriterLeaf *leaf, Compression compressi
 
 // Whether the file's writer is known to get the bounds of this leaf right, where it gives any.
 bool copy_trusts_bounds(const ParquetFile *file, const SchemaNode *node);
+// -1 when it is not known.
+int64_t copy_trusted_null_count(const ParquetFile *file, const SchemaNode *node,
+                                const ColumnChunk *chunk);
 // The chunk's exact measure by its statistics, which it borrows from; false if they cannot say.
 bool copy_trusted_measure(const WriterLeaf *leaf, const ParquetFile *file, const SchemaNode *node,
                           const ColumnChunk *chunk, Measure *out);

@@ -108,9 +108,9 @@ bool copy_trusts_bounds(const ParquetFile *file, const SchemaNode *node)
            (!text_starts_with(file->created_by, "parquet-cpp") || is_sound_arrow(file->created_by));
 }
 
-// -1 when it is not known. Not every writer counts the nulls that a leaf has from its parents.
-static int64_t trusted_null_count(const ParquetFile *file, const SchemaNode *node,
-                                  const ColumnChunk *chunk)
+// Not every writer counts the nulls that a leaf has from its parents.
+int64_t copy_trusted_null_count(const ParquetFile *file, const SchemaNode *node,
+                                const ColumnChunk *chunk)
 {
     if (!node->max_definition)
         return 0;
@@ -141,7 +141,7 @@ bool copy_trusted_measure(const WriterLeaf *leaf, const ParquetFile *file, const
 {
     const ChunkStatistics *statistics = &chunk->statistics;
     *out = (Measure){.level_count = chunk->value_count,
-                     .null_count = trusted_null_count(file, node, chunk)};
+                     .null_count = copy_trusted_null_count(file, node, chunk)};
     if (out->null_count < 0 || !copy_trusts_bounds(file, node))
         return false;
     if (out->null_count == chunk->value_count)

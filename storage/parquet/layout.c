@@ -84,6 +84,7 @@ Status layout_child(const Layout *parent, size_t index, Layout *out, Error *err)
 
 typedef struct SchemaBuilder {
     Arena *arena;
+    bool keeps_ids;
     int32_t last_id;
     const SchemaNode *at; // The node being looked at, for errors.
 } SchemaBuilder;
@@ -99,10 +100,13 @@ static Status build_field(SchemaBuilder *builder, const Layout *parent, TypeKind
     builder->at = layout.node;
     TRY(status);
     TRY(build_type(builder, &layout, depth, &out->type, err));
+    const SchemaElement *element = &layout.node->element;
+    if (builder->keeps_ids) // A repeated field is both a list and its element.
+        out->id = element->has_field_id && layout.node != parent->node ? element->field_id : -1;
     const bool is_key = parent_kind == TYPE_MAP && index == 0;
     out->required = (layout.required || is_key) && out->type.kind != TYPE_UNKNOWN;
     if (parent_kind == TYPE_STRUCT)
-        out->name = arena_strdup(builder->arena, layout.node->element.name);
+        out->name = arena_strdup(builder->arena, element->name);
     else
         out->name = parent_kind == TYPE_LIST ? "element" : is_key ? "key" : "value";
     builder->at = layout.node;
@@ -140,12 +144,23 @@ static Status build_type(SchemaBuilder *builder, const Layout *layout, int depth
     return OK;
 }
 
-Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err)
+static Status build_schema(const ParquetFile *file, bool keeps_ids, Arena *arena, Type *out,
+                           Error *err)
 {
-    SchemaBuilder builder = {.arena = arena, .at = &file->root};
+    SchemaBuilder builder = {.arena = arena, .keeps_ids = keeps_ids, .at = &file->root};
     const Layout root = layout_of_root(file);
     TRY_WITH(build_type(&builder, &root, 0, out, err), err, "%s: column %s", file->location,
              schema_node_path(builder.at, arena));
     TRY_WITH(type_check_fixed_size(out, err) == OK ? OK : ERR_TOO_LARGE, err, "%s", file->location);
     return OK;
+}
+
+Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err)
+{
+    return build_schema(file, false, arena, out, err);
+}
+
+Status parquet_stored_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err)
+{
+    return build_schema(file, true, arena, out, err);
 }

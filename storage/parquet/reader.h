@@ -28,6 +28,8 @@ ParquetGroup parquet_group(const ParquetFile *file, size_t index);
 // The Iceberg struct that fits the file, with fresh field ids from 1, to be read `by_name`.
 // *out lives in `arena`. A column that has no Iceberg type is ERR_UNSUPPORTED.
 MUST_USE Status parquet_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err);
+// The same with the ids that the file has, and -1 where it has none.
+MUST_USE Status parquet_stored_schema(const ParquetFile *file, Arena *arena, Type *out, Error *err);
 
 typedef struct ParquetReader ParquetReader; // Belongs to one thread at a time.
 

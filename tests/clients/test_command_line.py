@@ -12,6 +12,7 @@ import pytest
 
 from tests.integration.test_yielding import Case, gated  # noqa: F401
 from tests.support.accounts import User
+from tests.support.imports import imported, importing_server  # noqa: F401
 from tests.support.lossy import Lossy
 from tests.support.minio import free_port
 from tests.support.paths import BUILD, ROOT
@@ -385,3 +386,16 @@ def test_bash_completes_commands_flags_and_tables(frazil):
     assert offered(f"run index --branch x {frazil.namespace}") == [frazil.table]
     assert offered(f"job list --table {frazil.namespace}") == [frazil.table]
     assert offered("upsert a.b ") == []
+
+
+def test_import(imported):  # noqa: F811
+    shell = Shell(imported.server)
+    (imported.folder / "day=2024-01-02").mkdir()
+    pq.write_table(pa.table({"id": [1]}), imported.folder / "day=2024-01-02/f.parquet")
+    table = f"{shell.namespace}_new.t"
+    line = f"import {table} {imported.folder} --key id --partition-type day=date"
+    assert "--format" in shell(line, code=2)
+    assert shell(f"{line} --format hive").startswith("Imported 1 snapshot into")
+    assert "is up to date" in shell(f"{line} --format hive")
+    assert re.search(r"day +date", shell(f"describe {table}"))
+    assert shell.json(f"get {table} 1") == {"id": 1, "day": "2024-01-02"}

@@ -34,7 +34,7 @@ def needs(route):
     method, path = route.split()
     if route == "GET /metrics":
         return "read", "catalog"
-    if re.search("/(streams|principals|roles|audit|register|register-view)(/|$)", path):
+    if re.search("/(streams|principals|roles|audit|register|register-view|import)(/|$)", path):
         return "manage", "catalog"
     if path.endswith("/doctor"):
         return "manage", "entry" if "/tables/" in path else "catalog"

@@ -16,6 +16,17 @@ ICEBERG_VERSION = "1.12.0"
 
 # Runs are short and share few cores, so the JVM should start quickly and stay small.
 JAVA_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC"]
+# What spark-submit opens.
+_PACKAGES = (
+    "java.io java.lang java.lang.invoke java.lang.reflect java.net java.nio java.util"
+    " java.util.concurrent java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.cs"
+    " sun.security.action sun.util.calendar"
+)
+SPARK_OPTIONS = [
+    "-Djdk.attach.allowAttachSelf=true",  # Or Hudi is slow to estimate the sizes of its records.
+    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _PACKAGES.split()),
+]
+SPARK_SQL = Path(__file__).with_name("SparkSql.java")
 
 
 def jars(*artifacts: str, exclude: Sequence[str] = ()) -> list[Path]:

@@ -15,6 +15,22 @@ ARTIFACTS = [
     f"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{jvm.ICEBERG_VERSION}",
     f"org.apache.iceberg:iceberg-aws-bundle:{jvm.ICEBERG_VERSION}",
 ]
+DELTA_VERSION = "4.4.1"
+# Without their dependencies, which would hide Spark's own versions of Jackson and Parquet.
+DELTA_ARTIFACTS = [
+    f"io.delta:delta-spark_4.1_2.13:{DELTA_VERSION}",
+    f"io.delta:delta-storage:{DELTA_VERSION}",
+    f"io.delta:delta-kernel-api:{DELTA_VERSION}",
+    f"io.delta:delta-kernel-defaults:{DELTA_VERSION}",
+    f"io.delta:delta-kernel-unitycatalog:{DELTA_VERSION}",
+    "io.unitycatalog:unitycatalog-client:0.6.0",
+    "io.unitycatalog:unitycatalog-hadoop:0.6.0",
+]
+DELTA_SETTINGS = {
+    "spark.sql.defaultCatalog": "spark_catalog",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.databricks.delta.snapshotPartitions": "1",
+}
 SETTINGS = {
     "spark.master": "local[2]",
     "spark.driver.host": "127.0.0.1",
@@ -43,6 +59,16 @@ class Spark:
         for key, value in options.items():
             self.session.conf.set(f"{prefix}.{key}", value)
 
+    def with_delta(self) -> "Spark":
+        """Another session in the same JVM, so that Delta's extension changes no other test."""
+        context = self.session.sparkContext
+        builder = context._jvm.org.apache.spark.sql.classic.SparkSession.builder()
+        builder.withExtensions(context._jvm.io.delta.sql.DeltaSparkSessionExtension())
+        session = type(self.session)(context, builder.create())
+        for key, value in DELTA_SETTINGS.items():
+            session.conf.set(key, value)
+        return Spark(session)
+
     def run(self, *statements: str) -> None:
         for statement in statements:
             self.session.sql(statement)
@@ -64,10 +90,11 @@ def start_spark(folder: Path) -> Iterator[Spark]:
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     options = [option for option in jvm.JAVA_OPTIONS if not option.startswith("-Xmx")]
+    classes = [jvm.class_path(*ARTIFACTS), jvm.class_path(*DELTA_ARTIFACTS, exclude=["*:*"])]
     session = SparkSession.builder.config(
         map={
             **SETTINGS,
-            "spark.driver.extraClassPath": jvm.class_path(*ARTIFACTS),
+            "spark.driver.extraClassPath": os.pathsep.join(classes),
             "spark.driver.extraJavaOptions": " ".join(options),
             "spark.sql.warehouse.dir": str(folder / "warehouse"),
             "spark.local.dir": str(folder / "scratch"),
