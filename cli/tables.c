@@ -3,6 +3,10 @@
 #include "cli/show.h"
 #include "storage/iceberg/transform.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
 #define FIRST_PARTITION_FIELD_ID 1000
 
 typedef struct TableOptions {
@@ -326,6 +330,17 @@ static Status create(const void *opaque, Arena *arena, Error *err)
                         options->table);
 }
 
+// The server has a current directory of its own, and takes no ".." step.
+static Status put_source(json_t *body, const char *source, Error *err)
+{
+    char resolved[PATH_MAX];
+    const bool is_relative = *source != '/' && !strstr(source, ":/");
+    if (is_relative && !realpath(source, resolved))
+        return FAIL(err, ERR_INVALID, "%s: %s", source, strerror(errno));
+    json_put_text(body, "location", is_relative ? resolved : source);
+    return OK;
+}
+
 static Status import(const void *opaque, Arena *arena, Error *err)
 {
     const TableOptions *options = opaque;
@@ -334,7 +349,7 @@ static Status import(const void *opaque, Arena *arena, Error *err)
         return FAIL(err, ERR_INVALID,
                     "say what the source is, with --format delta, hudi, paimon or hive");
     const Strings key = text_split(options->key ? options->key : "", ',', arena);
-    json_put_text(body, "location", options->location);
+    TRY(put_source(body, options->location, err));
     json_put_text(body, "format", options->format);
     json_put(body, "key", json_texts(&key));
     TRY(client_put_pairs(body, "partition-types", options->partition_types, err));

@@ -4,6 +4,7 @@
 #include "base/turns.h"
 #include "server/catalog/confinement.h"
 #include "server/commit/engine.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -118,6 +119,8 @@ static void apply_proposal(const Coordinator *coordinator, Waiter *waiter, Draft
 {
     const Draft before = *draft;
     waiter->status = waiter->proposal.apply(waiter->proposal.context, draft, waiter->err);
+    if (waiter->status == OK)
+        waiter->status = paimon_check_change(before.metadata, draft->metadata, waiter->err);
     if (waiter->status == OK) {
         draft->commits += draft->metadata != before.metadata;
         return;

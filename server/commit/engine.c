@@ -6,6 +6,7 @@
 #include "server/catalog/confinement.h"
 #include "server/commit/omissions.h"
 #include "server/commit/validate.h"
+#include "storage/iceberg/paimon_owner.h"
 #include "storage/iceberg/update.h"
 #include "storage/index/secondary.h"
 #include "storage/write/merge_rules.h"
@@ -69,7 +70,7 @@ static Status apply_or_rebase(Draft *draft, const TableCommit *commit, Error *er
 {
     const Metadata *before = draft->metadata;
     const Status status = apply_as_sent(draft, commit, err);
-    if (status != ERR_CONFLICT || draft->metadata != before)
+    if (status != ERR_CONFLICT || draft->metadata != before || paimon_owns(before))
         return status;
     Error why_not;
     if (rebase_commit(draft, commit, &why_not) == OK) {
@@ -112,8 +113,10 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
     const Status status = apply_or_rebase(draft, commit, err);
     counter_add(&conflicts, status == ERR_CONFLICT);
     TRY(status);
+    TRY(paimon_check_change(before, draft->metadata, err));
     TRY(admit(draft, before, commit->by_manager, err));
-    for (size_t i = first_event; i < draft->events.count; i++)
+    // Paimon has committed its deletes already, and lists them all anew each time.
+    for (size_t i = first_event; i < draft->events.count && !paimon_owns(draft->metadata); i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
     TRY(index_columns_check(before, draft->metadata, err));
     TRY(merge_rules_check(before, draft->metadata, err));

@@ -1,6 +1,7 @@
 #include "server/commit/omissions.h"
 
 #include "base/text.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #include <inttypes.h>
 
@@ -58,6 +59,15 @@ static int64_t count_listed_ids(Store *store, const Snapshot *snapshot)
     return end <= INT64_MAX ? (int64_t)end - snapshot->first_row_id : 0;
 }
 
+static bool is_paimons_without_row_ids(const Draft *draft, const json_t *json)
+{
+    const Snapshot *snapshot;
+    Error ignored;
+    return json && draft->metadata->format_version >= 3 && !json_member(json, "first-row-id") &&
+           snapshot_from_json(json, draft->arena, &snapshot, &ignored) == OK &&
+           paimon_wrote(snapshot);
+}
+
 const json_t *omissions_count_row_ids(const Draft *draft, const json_t *updates)
 {
     // Only the last can be raised, as the ids of those after it would follow from it.
@@ -66,6 +76,13 @@ const json_t *omissions_count_row_ids(const Draft *draft, const json_t *updates)
         last--;
     const json_t *json =
         last ? json_object_get(json_array_get(updates, last - 1), "snapshot") : NULL;
+    if (is_paimons_without_row_ids(draft, json)) {
+        json_t *copy = json_give(json_deep_copy(updates), draft->arena);
+        json_t *filled = json_object_get(json_array_get(copy, last - 1), "snapshot");
+        json_put_int(filled, "first-row-id", draft->metadata->next_row_id);
+        json_put_int(filled, "added-rows", 0);
+        return copy;
+    }
     const json_t *parent_id = json_member(json, "parent-snapshot-id");
     const Snapshot *parent =
         parent_id ? metadata_snapshot(draft->metadata, json_integer_value(parent_id)) : NULL;

@@ -9,6 +9,7 @@
 #include "server/jobs/delegation.h"
 #include "server/jobs/survey.h"
 #include "server/reclaim/reclaim.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -601,6 +602,8 @@ void jobs_close(Jobs *jobs)
 Status jobs_request(Jobs *jobs, const Table *table, const Service *service, JobOptions options,
                     Arena *arena, Job *out, Error *err)
 {
+    if (paimon_owns(table->metadata))
+        return FAIL(err, ERR_INVALID, "Cannot run %s: " PAIMON_OWNS, service->name);
     JobHistory history;
     TRY(job_log_history(jobs->db, table->name.ref, table->metadata->uuid, service->name, arena,
                         &history, err));

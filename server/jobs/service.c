@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/windows.h"
 #include "server/catalog/confinement.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #define OWN_CACHE_SIZE ((size_t)32 << 20)
 
@@ -61,6 +62,8 @@ bool subject_is_following(const Subject *subject)
 
 bool subject_has_services(const Subject *subject)
 {
+    if (paimon_owns(subject->table.metadata))
+        return false;
     const int64_t enabled = subject->settings.services_enabled;
     return enabled == SWITCH_UNSET ? !subject->table.adopted : enabled == SWITCH_ON;
 }

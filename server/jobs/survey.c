@@ -1,6 +1,7 @@
 #include "server/jobs/survey.h"
 
 #include "base/log.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #define BACK_OFF_MIN_MS (2 * SECOND_MS)
 #define BACK_OFF_MAX_MS HOUR_MS
@@ -75,8 +76,9 @@ Status survey_table(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
         return loaded;
 
     const char *off =
-        loaded != OK                          ? arena_strdup(arena, err->message)
-        : subject_has_services(&out->subject) ? NULL
+        loaded != OK                               ? arena_strdup(arena, err->message)
+        : subject_has_services(&out->subject)      ? NULL
+        : paimon_owns(out->subject.table.metadata) ? PAIMON_OWNS
         : out->subject.settings.services_enabled == SWITCH_OFF
             ? "frazil.services.enabled is false"
             : "the table was registered or imported, and frazil.services.enabled is not true";

@@ -4,6 +4,7 @@
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
 #include "server/timeline/archive.h"
+#include "storage/iceberg/paimon_owner.h"
 #include "storage/store/location.h"
 
 typedef struct Sweeper {
@@ -22,6 +23,8 @@ const char *reclaim_obstacle(const Table *table, const Settings *settings)
 {
     if (!settings->gc_enabled)
         return "gc.enabled is false";
+    if (paimon_owns(table->metadata))
+        return PAIMON_OWNS;
     if (table->adopted && settings->services_enabled != SWITCH_ON)
         return "the table was registered, and frazil.services.enabled is not true";
     if (settings->is_held)

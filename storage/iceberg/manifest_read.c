@@ -393,7 +393,7 @@ static Status visit_field(void *context, Cursor *in, const LayoutItem *item, Err
     case ID_RECORD_COUNT: // Java once imported Avro files with a count of -1.
         return set_number(&file->record_count, value.integer, -1, err);
     case ID_FILE_SIZE:
-        return set_number(&file->size, value.integer, 0, err);
+        return set_number(&file->size, value.integer, -1, err);
     case ID_COLUMN_SIZES:
     case ID_VALUE_COUNTS:
     case ID_NULL_COUNTS:
@@ -472,6 +472,17 @@ static Status check_content(const ManifestFile *manifest, const ContentFile *fil
     return OK;
 }
 
+// Paimon may not know the size of a vector's file, which is then taken to end with the vector.
+static Status settle_size(ContentFile *file, Error *err)
+{
+    if (file->size >= 0)
+        return OK;
+    if (file->format != FORMAT_PUFFIN || file->content_offset < 0 || file->content_size < 0 ||
+        __builtin_add_overflow(file->content_offset, file->content_size, &file->size))
+        return FAIL(err, ERR_CORRUPT, "file_size_in_bytes of %s is out of range", file->path);
+    return OK;
+}
+
 static Status read_entry(ManifestReader *reader, Cursor *in, Error *err)
 {
     ContentFile *file = &reader->file;
@@ -483,6 +494,7 @@ static Status read_entry(ManifestReader *reader, Cursor *in, Error *err)
         reader->values[i] = value_null();
 
     TRY(layout_read(&reader->entry_layout, in, visit_field, reader, err));
+    TRY(settle_size(file, err));
     TRY(check_content(reader->manifest, file, err));
     TRY(inherit_sequence_numbers(reader->manifest, file, err));
     TRY(inherit_row_id(reader, file, err));

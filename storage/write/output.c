@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "storage/iceberg/paimon_owner.h"
 
 #define BOUND_LENGTH_DEFAULT 16
 #define KEYED_PAGE_ROWS 4096
@@ -29,7 +30,7 @@ const char *output_obstacle(const Metadata *metadata, Arena *arena)
     if (metadata->encryption_keys.count ||
         properties_get(&metadata->properties, "encryption.key-id"))
         return "the table is encrypted";
-    return NULL;
+    return paimon_owns(metadata) ? PAIMON_OWNS : NULL;
 }
 
 Status output_new_location(const Output *output, const char *suffix, Arena *arena, const char **out,

@@ -388,7 +388,7 @@ def test_bash_completes_commands_flags_and_tables(frazil):
     assert offered("upsert a.b ") == []
 
 
-def test_import(imported):  # noqa: F811
+def test_import(imported, monkeypatch):  # noqa: F811
     shell = Shell(imported.server)
     (imported.folder / "day=2024-01-02").mkdir()
     pq.write_table(pa.table({"id": [1]}), imported.folder / "day=2024-01-02/f.parquet")
@@ -399,3 +399,6 @@ def test_import(imported):  # noqa: F811
     assert "is up to date" in shell(f"{line} --format hive")
     assert re.search(r"day +date", shell(f"describe {table}"))
     assert shell.json(f"get {table} 1") == {"id": 1, "day": "2024-01-02"}
+    monkeypatch.chdir(imported.folder / "day=2024-01-02")
+    assert "is up to date" in shell(f"import {table} .. --format hive")
+    assert "absent: No such file" in shell(f"import {table} absent --format hive", code=2)
