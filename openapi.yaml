@@ -1292,7 +1292,7 @@ paths:
         - $ref: "#/components/parameters/branch"
         - name: full
           in: query
-          description: For `compact` and `cluster`, rewrite every data file and leave no delete file
+          description: For `compact` and `cluster`, rewrite every data file and leave no delete file. For `mirror`, read the Delta log afresh
           schema: {type: boolean, default: false}
         - name: dry-run
           in: query
@@ -2184,7 +2184,7 @@ components:
             type: object
             required: [type, sql, dialect]
             properties: {type: {const: sql}, sql: {type: string}, dialect: {type: string}}
-    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans, statistics, import]}
+    Service: {type: string, enum: [index, deletes, compact, cluster, retention, clean, orphans, statistics, import, mirror]}
     Consumer:
       type: object
       required: [name, branch, snapshot-id, state, max-age-ms, created-ms]

@@ -261,7 +261,7 @@ const Command job_commands[] = {
      "frazil compact shop.orders --full", WITH(compact_flags), compact},
     {"clean", "Expire old snapshots now, and delete the files whose grace has passed",
      "frazil clean shop.orders --dry-run", WITH(clean_flags), clean},
-    {"run", "Run index, deletes, cluster, retention, statistics, orphans or import now",
+    {"run", "Run index, deletes, cluster, retention, statistics, mirror, orphans or import now",
      "frazil run orphans shop.orders --dry-run", WITH(run_flags), run},
     {"job list", "List the services' jobs, newest first", "frazil job list --state failed",
      WITH(list_flags), list},

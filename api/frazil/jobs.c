@@ -77,8 +77,9 @@ static Status start(Request *request, const Table *table, const Service *service
     const SnapshotRef *ref = metadata_ref(table->metadata, options.branch);
     if (ref ? !ref->is_branch : !text_equal(options.branch, MAIN_BRANCH))
         return FAIL(err, ERR_NOT_FOUND, "The table has no branch \"%.200s\"", options.branch);
-    if (options.full && service != &compact_service && service != &cluster_service)
-        return FAIL(err, ERR_INVALID, "Only compact and cluster take full=true");
+    if (options.full && service != &compact_service && service != &cluster_service &&
+        service != &mirror_service)
+        return FAIL(err, ERR_INVALID, "Only compact, cluster and mirror take full=true");
     Job job;
     TRY(jobs_request(api_server(request)->jobs, table, service, options, &request->arena, &job,
                      err));

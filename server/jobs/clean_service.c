@@ -1,5 +1,6 @@
 // Expires and archives snapshots, and deletes the queued files whose grace has passed.
 #include "server/jobs/expiry_plan.h"
+#include "server/jobs/mirror_report.h"
 #include "server/jobs/service.h"
 #include "server/reclaim/archival.h"
 #include "server/timeline/archive.h"
@@ -36,10 +37,13 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     if (out->reason)
         return OK;
     ExpiryPlan plan;
-    int64_t deletion_ms;
+    int64_t deletion_ms, cleared_ms;
     TRY(plan_for(subject, &plan, err));
     TRY(reclaim_next_due(subject->workshop->catalog->db, subject->table.metadata->uuid, settings,
                          &deletion_ms, err));
+    TRY(mirror_cleared_until(subject, &cleared_ms, err));
+    if (deletion_ms > clock_after(cleared_ms, settings->clean_grace_ms))
+        deletion_ms = NEVER_MS; // The end of the mirror's job brings another look.
     const int64_t expiry_ms = has_expired(&plan) ? subject->now_ms : plan.expiry.next_ms;
     out->run_ms = MIN(expiry_ms, deletion_ms);
     out->reason = out->run_ms == NEVER_MS    ? "nothing is due to expire or to be deleted"
@@ -181,6 +185,16 @@ static void report_sweep(Run *run, const Sweep *sweep)
     json_put(run->result, "files", files);
 }
 
+static Status report_mirror(Run *run, int64_t cleared_ms, Error *err)
+{
+    int64_t released_ms = 0;
+    if (cleared_ms != NEVER_MS)
+        TRY(reclaim_last_released(run->workshop->catalog->db, run->job.uuid, &released_ms, err));
+    if (released_ms > MAX(cleared_ms, 0))
+        json_put_text(run->result, "note", "some files wait for the mirror to let go of them");
+    return OK;
+}
+
 static Status run(Run *run, Error *err)
 {
     Catalog *catalog = run->workshop->catalog;
@@ -200,10 +214,11 @@ static Status run(Run *run, Error *err)
                       : carry_out(run, &subject, &plan, err));
     bool sweeps;
     TRY(should_sweep(run, &subject, &plan, &sweeps, err));
+    TRY(mirror_cleared_until(&subject, &sweep.cleared_ms, err));
     if (sweeps)
         TRY(reclaim_sweep(catalog, run->job.table.ref, run->job.uuid, &run->arena, &sweep, err));
     report_sweep(run, &sweep);
-    return OK;
+    return sweep.obstacle ? OK : report_mirror(run, sweep.cleared_ms, err);
 }
 
 const Service clean_service = {.name = "clean", .assess = assess, .run = run};

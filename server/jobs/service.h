@@ -97,6 +97,7 @@ typedef struct Service {
     X(cluster) \
     X(retention) \
     X(statistics) \
+    X(mirror) \
     X(orphans) \
     X(clean)
 // clang-format on

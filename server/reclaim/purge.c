@@ -6,6 +6,7 @@
 #include "server/reclaim/archival.h"
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
+#include "server/reclaim/mirrors.h"
 #include "server/reclaim/reach.h"
 #include "storage/store/location.h"
 
@@ -217,6 +218,8 @@ static Status delete_files(Catalog *catalog, const char *table_uuid, const char 
     // No metadata names the index. The rest of _frazil/ may be that of a table dropped earlier.
     bool is_ours;
     TRY(dropped_has_folder_alone(source_outside(catalog), table_uuid, folder, &is_ours, err));
+    if (!is_ours)
+        TRY(reclaim_whole_mirror(catalog, table_uuid, folder, err));
     TRY(store_list(store, is_ours ? folder : location_join(folder, "_frazil/index", &scratch),
                    add_listed, &reach, err));
 

@@ -118,6 +118,19 @@ Status reclaim_next_due(Db *db, const char *table_uuid, const Settings *settings
     return OK;
 }
 
+Status reclaim_last_released(Db *db, const char *table_uuid, int64_t *out_ms, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(db_read(db,
+                SQL("SELECT COALESCE(max(released_ms), 0) FROM deletions"
+                    " WHERE uuid = $1 AND job = 0",
+                    db_text(table_uuid)),
+                &scratch, &rows, err));
+    *out_ms = rows.items[0][0].integer;
+    return OK;
+}
+
 static void release_statistics(const StatisticsFiles *before, const StatisticsFiles *after,
                                int64_t now_ms, Arena *arena, QueuedFiles *out)
 {

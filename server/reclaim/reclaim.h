@@ -4,7 +4,8 @@
 //    expired snapshot is queued as its manifest list, and stands for all that it reaches.
 // 2. A queued file is deleted after the table's grace period, and only if nothing then reaches it:
 //    no retained or archived snapshot, side state, row map, statistics or metadata-log entry, no
-//    running job, and nothing queued whose own grace has not passed.
+//    running job, no version of its Delta log (server/jobs/mirror_report.h), and nothing queued
+//    whose own grace has not passed.
 // 3. If any part of what the table retains cannot be read, nothing is deleted.
 // 4. Only files below the table's own location are deleted. Paths are compared in one spelling.
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.
@@ -41,6 +42,9 @@ MUST_USE Status reclaim_release(Txn *txn, const char *table_uuid, int64_t job, E
 MUST_USE Status reclaim_next_due(Db *db, const char *table_uuid, const Settings *settings,
                                  int64_t *out_ms, Error *err);
 
+// When the last of them was released, or 0.
+MUST_USE Status reclaim_last_released(Db *db, const char *table_uuid, int64_t *out_ms, Error *err);
+
 // Fails, naming the file, unless the manifests of every ref's head can be read from the store.
 MUST_USE Status reclaim_check_heads(Store *store, const Metadata *metadata, Error *err);
 
@@ -49,6 +53,7 @@ typedef struct Sweep {
     // For a dry run: a version to judge by, as if it had just been committed. Or NULL.
     const Metadata *supposed;
     int64_t supposed_position; // For a dry run: as if the archive had expired up to here.
+    int64_t cleared_ms;        // What was released later is not due, whatever the grace period.
     const atomic_bool *cancel;
     Strings files;        // Filled in: those deleted, or that would be.
     const char *obstacle; // Filled in: see reclaim_obstacle().

@@ -164,7 +164,8 @@ static Status read_table_and_queue(Sweeper *sweeper, int64_t ref, const char *uu
     TRY(queue_read(sweeper->catalog->db, uuid, sweeper->arena, &queue, err));
     sweeper->location = out->table.metadata->location;
     sweeper->now_ms = clock_now_ms();
-    sweeper->settled_ms = sweeper->now_ms - out->settings.clean_grace_ms;
+    sweeper->settled_ms =
+        MIN(sweeper->now_ms - out->settings.clean_grace_ms, sweeper->sweep->cleared_ms);
     Map settled = {0};
     for (size_t i = 0; i < earlier.count; i++)
         map_put(&settled, bytes_of(earlier.items[i].location), &earlier.items[i], sweeper->arena);

@@ -5,33 +5,15 @@
 #include "base/text.h"
 #include "storage/formats/delta_layout.h"
 #include "storage/formats/delta_log.h"
+#include "storage/formats/delta_vector.h"
 #include "storage/store/location.h"
 
 #include <inttypes.h>
 
 #define VECTOR_MAGIC 1681511377
 #define VECTOR_FRAME 8 // A length before it in a file, and a checksum after.
-#define UUID_Z85_SIZE 20
 
 // ---- Deletion vectors ----
-
-static bool z85_decode(Bytes text, Buffer *out)
-{
-    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyz"
-                                 "ABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-    uint64_t word = 0;
-    for (size_t at = 0; at < text.size; at++) {
-        const char *digit = memchr(digits, text.data[at], sizeof digits - 1);
-        if (!digit || (word = word * 85 + (uint64_t)(digit - digits)) > UINT32_MAX)
-            return false;
-        if (at % 5 == 4) {
-            const uint32_t big_endian = __builtin_bswap32((uint32_t)word);
-            buffer_append(out, &big_endian, sizeof big_endian);
-            word = 0;
-        }
-    }
-    return text.size % 5 == 0;
-}
 
 static Status read_inline(const char *text, int64_t size, Arena *arena, const RowSet **out,
                           Error *err)
@@ -44,22 +26,6 @@ static Status read_inline(const char *text, int64_t size, Arena *arena, const Ro
         return FAIL(err, ERR_UNSUPPORTED, "an inline deletion vector is not in the portable form");
     TRY(rowset_deserialize(bytes_at(bytes.data + 4, (size_t)size - 4), arena, &rows, err));
     *out = rows;
-    return OK;
-}
-
-// `text` is a folder, which may be empty, and then a UUID.
-static Status locate_by_uuid(const char *table, const char *text, Arena *arena, const char **out,
-                             Error *err)
-{
-    SCOPED(buffer_free) Buffer uuid = {0};
-    SCOPED(buffer_free) Buffer name = {0};
-    const size_t length = strlen(text), folder = length - MIN(length, UUID_Z85_SIZE);
-    if (length < UUID_Z85_SIZE || !z85_decode(bytes_of(text + folder), &uuid))
-        return FAIL(err, ERR_CORRUPT, "\"%.200s\" names no deletion vector", text);
-    buffer_append(&name, text, folder);
-    buffer_printf(&name, "%sdeletion_vector_", folder ? "/" : "");
-    uuid_append(&name, uuid.data);
-    *out = arena_printf(arena, "%s/%s.bin", table, buffer_string(&name));
     return OK;
 }
 
@@ -77,7 +43,7 @@ static Status read_vector(const char *table, const json_t *json, Arena *arena, S
     if (text_equal(kind, "i"))
         return read_inline(text, size, arena, &out->rows, err);
     if (text_equal(kind, "u"))
-        return locate_by_uuid(table, text, arena, &out->file, err);
+        return delta_vector_locate(table, text, arena, &out->file, err);
     if (text_equal(kind, "p"))
         return delta_locate(table, text, arena, &out->file, err);
     return FAIL(err, ERR_UNSUPPORTED, "deletion vectors of type \"%.20s\" are not supported", kind);

@@ -45,6 +45,14 @@ static bool read_digits(const char *text, size_t count, int64_t *out)
     return strspn(text, "0123456789") == count && text_to_int64(bytes_at(text, count), out);
 }
 
+int64_t delta_log_version(const char *name)
+{
+    int64_t version;
+    return !strchr(name, '/') && read_digits(name, VERSION_DIGITS, &version) && version < INT64_MAX
+               ? version
+               : -1;
+}
+
 static void add_checkpoint(Listing *listing, int64_t version, const char *name, ObjectInfo part)
 {
     const char *tail = name + VERSION_DIGITS + strlen(CHECKPOINT_WORD);
@@ -68,9 +76,8 @@ static Status add_object(void *context, const ObjectInfo *object, Error *err)
     ObjectInfo part = *object;
     part.location = arena_strdup(listing->arena, object->location);
     const char *name = part.location + strlen(listing->folder) + 1;
-    DeltaEntry commit = {0};
-    if (strchr(name, '/') || !read_digits(name, VERSION_DIGITS, &commit.version) ||
-        commit.version == INT64_MAX)
+    DeltaEntry commit = {.version = delta_log_version(name)};
+    if (commit.version < 0)
         return OK;
     if (text_equal(name + VERSION_DIGITS, ".json")) {
         VEC_PUSH(listing->arena, commit.parts, part);
@@ -106,7 +113,7 @@ static DeltaEntries bases_of(const Listing *listing)
 Status delta_log_list(Store *store, const char *table, int64_t known, int64_t count, Arena *arena,
                       DeltaEntries *out, Error *err)
 {
-    Listing listing = {.folder = location_join(table, "_delta_log", arena), .arena = arena};
+    Listing listing = {.folder = location_join(table, DELTA_LOG_FOLDER, arena), .arena = arena};
     TRY(store_list(store, listing.folder, add_object, &listing, err));
     VEC_SORT(listing.commits, by_version);
     const DeltaEntries commits = listing.commits, bases = bases_of(&listing);
@@ -140,6 +147,7 @@ Status delta_log_list(Store *store, const char *table, int64_t known, int64_t co
 typedef struct Reading {
     Store *store;
     const char *sidecars; // Their folder; NULL within one.
+    const Type *columns;
     DeltaVisitor visit;
     void *context;
 } Reading;
@@ -173,7 +181,8 @@ static Status take_action(const Reading *reading, Bytes text, bool is_row, Error
     const json_t *sidecar = json_member(action, "sidecar");
     if (!sidecar || !reading->sidecars)
         return reading->visit(reading->context, action, err);
-    const Reading inner = {reading->store, NULL, reading->visit, reading->context};
+    const Reading inner = {reading->store, NULL, reading->columns, reading->visit,
+                           reading->context};
     const char *uri;
     ObjectInfo part;
     TRY(json_need_string(sidecar, "path", &uri, err));
@@ -214,7 +223,7 @@ static Status read_parquet(const Reading *reading, const ObjectInfo *part, Error
 {
     SCOPED(arena_release) Arena scratch = {0};
     SCOPED(buffer_free) Buffer text = {0};
-    const Projection projection = {.type = &checkpoint.type, .by_name = true};
+    const Projection projection = {.type = reading->columns, .by_name = true};
     const ParquetFile *file;
     ParquetReader *reader;
     TRY(parquet_open(reading->store, part->location, part->size, &scratch, &file, err));
@@ -253,9 +262,15 @@ static Status read_lines(const Reading *reading, const ObjectInfo *part, Error *
 Status delta_log_visit(Store *store, const char *table, const DeltaEntry *entry, DeltaVisitor visit,
                        void *context, Error *err)
 {
+    return delta_log_visit_as(store, table, entry, &checkpoint.type, visit, context, err);
+}
+
+Status delta_log_visit_as(Store *store, const char *table, const DeltaEntry *entry,
+                          const Type *columns, DeltaVisitor visit, void *context, Error *err)
+{
     SCOPED(arena_release) Arena scratch = {0};
-    const Reading reading = {store, location_join(table, "_delta_log/_sidecars", &scratch), visit,
-                             context};
+    const Reading reading = {store, location_join(table, DELTA_LOG_FOLDER "/_sidecars", &scratch),
+                             columns, visit, context};
     for (size_t i = 0; i < entry->parts.count; i++) {
         const ObjectInfo *part = &entry->parts.items[i];
         TRY(text_ends_with(part->location, ".json") ? read_lines(&reading, part, err)

@@ -22,6 +22,7 @@ static const Choice booleans[] = {{"true", 1}, {"false", 0}, {0}};
 static const Choice rebase_modes[] = {
     {"services", REBASE_SERVICES}, {"appends", REBASE_APPENDS}, {"off", REBASE_OFF}, {0}};
 static const Choice write_modes[] = {{"merge-on-read", 0}, {"copy-on-write", 1}, {0}};
+static const Choice mirrors[] = {{"delta", 1}, {"none", 0}, {0}};
 static const Choice merge_engines[] = {{"last-row", MERGE_LAST_ROW},
                                        {"first-row", MERGE_FIRST_ROW},
                                        {"partial-update", MERGE_PARTIAL_UPDATE},
@@ -64,6 +65,8 @@ static const Definition definitions[] = {
     {"frazil.statistics.interval-ms", AT(statistics_interval_ms), 10 * SECOND_MS, 0, NULL},
     {"frazil.retention.interval-ms", AT(retention_interval_ms), -1, 0, NULL},
     {"frazil.import.interval-ms", AT(import_interval_ms), -1, 100, NULL},
+    {"frazil.mirror", AT(mirror), 0, 0, mirrors},
+    {"frazil.mirror.checkpoint-interval", AT(mirror_checkpoint_interval), 10, 1, NULL},
     {"frazil.clean.grace-ms", AT(clean_grace_ms), HOUR_MS, 0, NULL},
     {"frazil.clean.restore-ms", AT(clean_restore_ms), -1, 0, NULL},
     {"frazil.clean.checkpoint-age-ms", AT(clean_checkpoint_age_ms), 7 * DAY_MS, 0, NULL},

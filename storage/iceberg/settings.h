@@ -42,6 +42,7 @@ typedef struct Settings {
     int64_t statistics_enabled, statistics_interval_ms;
     int64_t retention_max_age_ms, retention_interval_ms; // -1: not set.
     int64_t import_interval_ms;                          // Likewise.
+    int64_t mirror, mirror_checkpoint_interval; // The first is 1 for Delta, and otherwise 0.
 
     int64_t gc_enabled, clean_grace_ms, clean_checkpoint_age_ms;
     int64_t clean_orphan_age_ms, clean_orphan_interval_ms;

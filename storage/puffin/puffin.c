@@ -45,7 +45,7 @@ Status puffin_read_vector(Store *store, const char *location, int64_t offset, in
     return OK;
 }
 
-static void append_vector(Buffer *file, const RowSet *deleted)
+void puffin_append_vector(Buffer *file, const RowSet *deleted)
 {
     SCOPED(buffer_free) Buffer body = {0};
     buffer_append_text(&body, VECTOR_MAGIC);
@@ -78,7 +78,7 @@ Status puffin_write_vector(Store *store, const char *location, const char *data_
 {
     SCOPED(buffer_free) Buffer file = {0};
     buffer_append_text(&file, FILE_MAGIC);
-    append_vector(&file, deleted);
+    puffin_append_vector(&file, deleted);
     *out = (PuffinVector){.offset = MAGIC_SIZE, .size = (int64_t)file.size - MAGIC_SIZE};
     if (out->size > VECTOR_BYTES_MAX)
         return FAIL(err, ERR_TOO_LARGE, "%s: the deletion vector has %" PRId64 " bytes", location,

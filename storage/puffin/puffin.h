@@ -8,6 +8,9 @@
 MUST_USE Status puffin_read_vector(Store *store, const char *location, int64_t offset, int64_t size,
                                    Arena *arena, RowSet **out, Error *err);
 
+// A vector's blob, which Delta shares: a length, a magic number and the bitmap, and a checksum.
+void puffin_append_vector(Buffer *file, const RowSet *deleted);
+
 typedef struct PuffinVector {
     int64_t file_size, offset, size;
 } PuffinVector;

@@ -15,6 +15,7 @@ import requests
 from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
 from tests.support.judges import duckdb_rows, listed_files
+from tests.support.mirrors import MIRRORED, Mirror
 from tests.support.recovery import QUICK_MARKERS, lose_database, run
 from tests.support.rest import (
     SCHEMA,
@@ -415,6 +416,53 @@ class Statistics(Service):
         assert snapshots == [metadata["current-snapshot-id"]]
 
 
+class Mirroring(Service):
+    """New versions with vector files, a checkpoint, and the removal of expired versions."""
+
+    name = "mirror"
+
+    def make(self, server: Server) -> Engine:
+        engine = new_table(server, 2, MIRRORED | {"frazil.mirror.checkpoint-interval": "4"})
+        table, self.states = engine.subject, []
+        for step in range(5):
+            table.write(keyed_rows(*range(step, 500, 5 if step else 1), v=str(step)))
+            self.states.append(duckdb_rows(table))
+            if step == 2:
+                table.run(self.name)
+        expired = [snapshot["snapshot-id"] for snapshot in table.metadata()["snapshots"][:2]]
+        table.commit(update("remove-snapshots", snapshot_ids=expired))
+        return engine
+
+    def observe(self, server: Server) -> Any:
+        mirror = Mirror(self.tables[0])
+        if mirror.numbers():
+            assert mirror.rows() == self.states[mirror.numbers()[-1]]
+        return super().observe(server)
+
+    def check_done(self, server: Server) -> None:
+        mirror = Mirror(self.tables[0])
+        assert (mirror.numbers(), mirror.numbers(".checkpoint.parquet")) == ([2, 3, 4], [2, 4])
+        assert [mirror.rows(version) for version in mirror.numbers()] == self.states[2:]
+        mirror.subject.set_properties({"frazil.mirror": "none"})  # Nothing may be left of it.
+        mirror.run()
+
+
+class Unmirroring(Mirroring):
+    def make(self, server: Server) -> Engine:
+        engine = super().make(server)
+        engine.subject.set_properties({"frazil.mirror": "none"})
+        return engine
+
+    def observe(self, server: Server) -> Any:
+        mirror = Mirror(self.tables[0])
+        if mirror.numbers() and mirror.numbers() != [0, 1, 2]:
+            assert "frazilMirrorStopped" in mirror.commit_file(mirror.numbers()[-1]).read_text()
+        return Service.observe(self, server)
+
+    def check_done(self, server: Server) -> None:
+        assert not Mirror(self.tables[0]).numbers()
+
+
 class Retention(Service):
     name = "retention"
 
@@ -715,6 +763,8 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "read": Read,
     "index": Index,
     "statistics": Statistics,
+    "mirror": Mirroring,
+    "mirror-off": Unmirroring,
     "deletes": ConvertDeletes,
     "compact-v2": lambda: Compact(2),
     "compact-v3": lambda: Compact(3),
