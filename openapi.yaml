@@ -1370,6 +1370,151 @@ paths:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Error"}
 
+  /frazil/v1/refs:
+    get:
+      operationId: listRefs
+      summary: The catalog's branches and tags, `main` first
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [refs]
+                properties:
+                  refs: {type: array, items: {$ref: "#/components/schemas/Ref"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createRef
+      summary: Make a branch or a read-only tag of the whole catalog
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              additionalProperties: false
+              properties:
+                name: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", maxLength: 100}
+                type: {enum: [branch, tag], default: branch}
+                from: {type: string, default: main}
+                expected-head: {type: string, description: Of `from`. Any other is a 409}
+      responses:
+        "200": {$ref: "#/components/responses/Ref"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/refs/{name}:
+    parameters:
+      - $ref: "#/components/parameters/refName"
+    get:
+      operationId: getRef
+      summary: One branch or tag
+      responses:
+        "200": {$ref: "#/components/responses/Ref"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteRef
+      summary: Delete it, and free the files that only it held
+      parameters:
+        - {name: expected-head, in: query, schema: {type: string}, description: Any other is a 409}
+      responses:
+        "204": {description: It has gone}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/refs/{name}/log:
+    parameters:
+      - $ref: "#/components/parameters/refName"
+    get:
+      operationId: getRefLog
+      summary: The last week's changes that led to it, newest first
+      parameters:
+        - {name: pageToken, in: query, allowEmptyValue: true, schema: {type: string}}
+        - name: pageSize
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200":
+          description: Its own, and then those of the ref that it was made from
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties:
+                  events:
+                    type: array
+                    items:
+                      oneOf:
+                        - $ref: "#/components/schemas/CatalogEvent"
+                        - $ref: "#/components/schemas/RefEvent"
+                  next-page-token: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/refs/{name}/diff:
+    parameters:
+      - $ref: "#/components/parameters/refName"
+    get:
+      operationId: getRefDiff
+      summary: What it has changed since it and another ref parted, or were last merged
+      parameters:
+        - {name: against, in: query, schema: {type: string, default: main}}
+      responses:
+        "200":
+          description: The changes that the caller may read, by name
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [head, against, changes]
+                properties:
+                  head: {type: string}
+                  against: {type: string}
+                  changes: {type: array, items: {$ref: "#/components/schemas/RefChange"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /frazil/v1/refs/{name}/merge:
+    parameters:
+      - $ref: "#/components/parameters/refName"
+    post:
+      operationId: mergeRef
+      summary: Bring all of its changes to a branch at once, or none
+      parameters:
+        - {name: dry-run, in: query, schema: {type: boolean}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [into]
+              additionalProperties: false
+              properties:
+                into: {type: string}
+                expected-head: {type: string, description: Of the source. Any other is a 409}
+                expected-target-head: {type: string}
+                dry-run: {type: boolean}
+      responses:
+        "200":
+          description: It was merged, or this is the outcome of a dry run
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Merge"}
+        "409":
+          description: >
+            Nothing was changed. A `MergeConflictException` has the members of a merge beside
+            `error`; a `CommitFailedException` says that a head has moved.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [error]
+                properties:
+                  error: {type: object}
+                  conflicts: {type: array, items: {$ref: "#/components/schemas/RefConflict"}}
+        default: {$ref: "#/components/responses/Error"}
+
   /frazil/v1/streams:
     get:
       operationId: listStreams
@@ -1772,6 +1917,7 @@ components:
     credential: {type: http, scheme: basic}
 
   parameters:
+    refName: {name: name, in: path, required: true, schema: {type: string}}
     abandon-newer:
       name: abandon-newer
       in: query
@@ -1855,6 +2001,11 @@ components:
         application/vnd.apache.parquet: {}
 
   responses:
+    Ref:
+      description: The branch or the tag
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Ref"}
     Diagnoses:
       description: The report, also when tables fail
       content:
@@ -2044,7 +2195,7 @@ components:
         id: {type: string, readOnly: true}
         principal: {type: string}
         role: {type: string}
-        privilege: {enum: [read, write, manage]}
+        privilege: {enum: [read, write, manage, branch, merge]}
         catalog: {type: boolean}
         namespace: {$ref: "#/components/schemas/Namespace"}
         table: {type: string}
@@ -2239,6 +2390,66 @@ components:
         uuid: {type: string}
         metadata-location: {type: string}
         snapshot-id: {type: string, description: The head of `main` after a table's commit}
+    Ref:
+      type: object
+      required: [name, type, head]
+      properties:
+        name: {type: string}
+        type: {enum: [branch, tag]}
+        head: {type: string, description: The cursor of its newest change}
+        from: {type: string}
+        created-by: {type: string}
+        created-ms: {type: integer}
+    RefEvent:
+      type: object
+      required: [cursor, time-ms, action, kind, from]
+      properties:
+        cursor: {type: string}
+        time-ms: {type: integer}
+        action: {enum: [create, merge]}
+        kind: {const: ref}
+        from: {type: string}
+    RefState:
+      type: object
+      required: [namespace]
+      properties:
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        name: {type: string}
+        metadata-location: {type: string}
+        properties: {type: object, description: A namespace's}
+        snapshot-id: {type: [string, "null"], description: This and the next two in a diff's first 200}
+        schema-id: {type: integer}
+        summary: {type: object}
+    RefChange:
+      type: object
+      required: [kind, namespace, change]
+      properties:
+        kind: {enum: [namespace, table, view, function]}
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        name: {type: string}
+        uuid: {type: string}
+        change: {enum: [created, dropped, renamed, changed], description: A changed one may be renamed too}
+        before: {$ref: "#/components/schemas/RefState"}
+        after: {$ref: "#/components/schemas/RefState"}
+        combined: {type: boolean, description: In a merge; the table has both sides' changes}
+    RefConflict:
+      type: object
+      required: [kind, namespace, reason]
+      properties:
+        kind: {enum: [namespace, table, view, function]}
+        namespace: {$ref: "#/components/schemas/Namespace"}
+        name: {type: string}
+        uuid: {type: string}
+        reason: {type: string}
+    Merge:
+      type: object
+      required: [merged, head, target-head, changes, conflicts]
+      properties:
+        merged: {type: boolean}
+        head: {type: string, description: The source's}
+        target-head: {type: string, description: After the merge}
+        changes: {type: array, items: {$ref: "#/components/schemas/RefChange"}}
+        conflicts: {type: array, items: {$ref: "#/components/schemas/RefConflict"}}
     JobState: {type: string, enum: [queued, running, waiting, completed, failed, cancelled]}
     Job:
       type: object
@@ -2250,6 +2461,7 @@ components:
         namespace: {$ref: "#/components/schemas/Namespace"}
         table: {type: string}
         table-uuid: {type: string}
+        ref: {type: [string, "null"], description: The catalog branch, unless it is main; null once deleted}
         branch: {type: string}
         full: {type: boolean}
         dry-run: {type: boolean}

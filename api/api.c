@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "server/catalog/confinement.h"
 #include "server/catalog/namespaces.h"
+#include "server/catalog/refs.h"
 
 #define IDEMPOTENCY_KEY_BYTES_MAX 255
 
@@ -21,7 +22,18 @@ Catalog *api_catalog(const Request *request)
 Status api_ref(Request *request, int64_t *out, Error *err)
 {
     const char *prefix = request_parameter(request, "prefix", false);
-    return catalog_find_ref(api_catalog(request), prefix ? prefix : MAIN_REF_NAME, out, err);
+    if (!request->ref)
+        TRY(ref_find_id(api_catalog(request)->db, prefix ? prefix : MAIN_REF_NAME, &request->ref,
+                        &request->is_on_tag, err));
+    *out = request->ref;
+    return OK;
+}
+
+Status api_refuse_tag(Request *request, Error *err)
+{
+    TRY(api_ref(request, &(int64_t){0}, err));
+    return request->is_on_tag ? ref_refuse_tag(request_parameter(request, "prefix", false), err)
+                              : OK;
 }
 
 Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error *err)

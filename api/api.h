@@ -19,6 +19,7 @@ Catalog *api_catalog(const Request *request);
 // From the path's `{prefix}`, which names a catalog ref, and its `{namespace}` and `{table}`.
 // A bare `+` is a plus sign if that names something, and otherwise a space.
 MUST_USE Status api_ref(Request *request, int64_t *out, Error *err);
+MUST_USE Status api_refuse_tag(Request *request, Error *err); // For a route that changes anything.
 MUST_USE Status api_namespace(Request *request, int64_t *out_ref, const char **out, Error *err);
 MUST_USE Status api_table_name(Request *request, TableName *out, Error *err);
 // The same for any kind of entry, which is also the name of its parameter.

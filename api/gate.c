@@ -56,7 +56,8 @@ static Status judge_once(Request *request, const Rule *rule, bool has_body, bool
     TRY(gate_read_proof(request, &proof, err));
     TRY(gate_identify(request, &proof, fresh, err));
     if (!rule->check || (!has_body && guard_needs_body(rule->check)) ||
-        access_within(request->caller, "") >= rule->privilege)
+        (rule->privilege <= PRIVILEGE_MANAGE &&
+         access_within(request->caller, "") >= rule->privilege))
         return OK;
     return rule->check(request, rule->privilege, err);
 }
@@ -86,7 +87,8 @@ static Status admit(Request *request, const Route *route, Error *err)
 
 static Status allow(Request *request, const Route *route, Error *err)
 {
-    return judge(request, route, true, err);
+    TRY(judge(request, route, true, err));
+    return route->rule->audits_changes ? api_refuse_tag(request, err) : OK;
 }
 
 static const char *outcome_of(const Rule *rule, Status status)

@@ -7,7 +7,7 @@ typedef struct Rule {
     bool is_open; // Even to strangers.
     Check *check; // NULL: any caller passes.
     Privilege privilege;
-    bool audits_changes; // Denials always are.
+    bool audits_changes; // Denials always are. Such a route is refused on a tag.
 } Rule;
 
 HttpHooks gate_hooks(void);

@@ -1,6 +1,7 @@
 #include "api/guard.h"
 
 #include "base/text.h"
+#include "server/catalog/refs.h"
 #include "server/reclaim/dropped.h"
 
 Status guard_refuse(Request *request, Privilege privilege, const char *what, Error *err)
@@ -153,6 +154,27 @@ Status on_grant(Request *request, Privilege privilege, Error *err)
     return access_to(request->caller, on.namespace, grant ? grant->uuid : NULL) >= privilege
                ? OK
                : guard_refuse(request, privilege, "what that grant is on", err);
+}
+
+Status on_refs(Request *request, Privilege privilege, Error *err)
+{
+    return access_to_refs(request->caller, privilege)
+               ? OK
+               : guard_refuse(request, privilege, "the catalog", err);
+}
+
+Status on_own_ref(Request *request, Privilege privilege, Error *err)
+{
+    Ref ref;
+    TRY(on_refs(request, privilege, err));
+    if (access_within(request->caller, "") == PRIVILEGE_MANAGE)
+        return OK;
+    TRY(ref_find(source_outside(api_catalog(request)), request_parameter(request, "name", false),
+                 &request->arena, &ref, err));
+    return text_equal(ref.creator, request->caller->name)
+               ? OK
+               : FAIL(err, ERR_FORBIDDEN,
+                      "Only who made %s, or a manager of the catalog, may delete it", ref.name);
 }
 
 Status on_new_namespace(Request *request, Privilege privilege, Error *err)

@@ -1,5 +1,6 @@
 // Who may use a route. The route table gives each route a Rule, and nothing else lets a request
-// through to its handler. Handlers only narrow what they list to what the caller may read.
+// through to its handler. Handlers only narrow what they list to what the caller may read, and
+// a merge also asks for the grants on what it finds to change.
 //
 // 1. A route with no rule is closed to all.
 // 2. A refusal is the same whether or not the thing exists.
@@ -16,6 +17,8 @@ Check in_sight;   // The namespace in the path, or the query's parent: anything 
 Check on_job;     // Its table.
 Check on_dropped; // The namespace in the path, and the one that the table was dropped from.
 Check on_grant;   // What it is on.
+Check on_refs;    // The privileges that are about catalog refs.
+Check on_own_ref; // The same, and the caller made the ref in the path, or manages the catalog.
 // These need the body.
 Check on_new_namespace, on_new_job, on_new_grant;
 Check on_tables; // Each of a transaction.

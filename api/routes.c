@@ -21,6 +21,8 @@
 #define READ(on)     (&(const Rule){.check = (on), .privilege = PRIVILEGE_READ})
 #define WRITE(on)    (&(const Rule){.check = (on), .privilege = PRIVILEGE_WRITE, .audits_changes = true})
 #define MANAGE(on)   (&(const Rule){.check = (on), .privilege = PRIVILEGE_MANAGE, .audits_changes = true})
+#define BRANCH(on)   (&(const Rule){.check = (on), .privilege = PRIVILEGE_BRANCH, .audits_changes = true})
+#define MERGE(on)    (&(const Rule){.check = (on), .privilege = PRIVILEGE_MERGE, .audits_changes = true})
 // For routes that change nothing, or audit their change in its own transaction.
 #define OVERSEE(on)  (&(const Rule){.check = (on), .privilege = PRIVILEGE_MANAGE})
 
@@ -111,6 +113,13 @@ static const Route routes[] = {
     {"POST",   "/frazil" N "/dropped-tables/{uuid}/restore", restore_table, SMALL_BODY, MANAGE(on_dropped)},
     {"POST",   "/frazil" N "/import",         import_table,          SMALL_BODY,    MANAGE(on_catalog)},
 
+    {"GET",    F "/refs",                     list_refs,             NO_BODY,       ANY_CALLER},
+    {"POST",   F "/refs",                     create_ref,            SMALL_BODY,    BRANCH(on_refs)},
+    {"GET",    F "/refs/{name}",              get_ref,               NO_BODY,       ANY_CALLER},
+    {"DELETE", F "/refs/{name}",              delete_ref,            NO_BODY,       BRANCH(on_own_ref)},
+    {"GET",    F "/refs/{name}/log",          get_ref_log,           NO_BODY,       ANY_CALLER},
+    {"GET",    F "/refs/{name}/diff",         get_ref_diff,          NO_BODY,       ANY_CALLER},
+    {"POST",   F "/refs/{name}/merge",        merge_ref,             SMALL_BODY,    MERGE(on_refs)},
     // A stream dials any address, reads the server's files, and reads and writes any table.
     {"GET",    F "/streams",                  list_streams,          NO_BODY,       OVERSEE(on_catalog)},
     {"POST",   F "/streams",                  create_stream,         SMALL_BODY,    MANAGE(on_catalog)},

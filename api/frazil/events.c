@@ -11,11 +11,16 @@
 
 static json_t *item_to_json(const JournalItem *item)
 {
-    json_t *json = json_object(), *namespace = api_namespace_to_json(item->name.namespace);
+    json_t *json = json_object();
     json_put(json, "cursor", json_sprintf("%" PRId64, item->id));
     json_put_int(json, "time-ms", item->time_ms);
     json_put_text(json, "action", item->action);
     json_put_text(json, "kind", item->kind);
+    if (text_equal(item->kind, JOURNAL_REF)) {
+        json_put_text(json, "from", item->name.name);
+        return json;
+    }
+    json_t *namespace = api_namespace_to_json(item->name.namespace);
     json_put(json, "namespace", namespace);
     if (text_equal(item->kind, "namespace"))
         json_array_append_new(namespace, json_text(item->name.name));
@@ -49,11 +54,12 @@ static Status read_cursor(Request *request, int64_t *out, Error *err)
 }
 
 // An item shows to those who may now read the place where it happened, or the thing itself.
-static void add_if_visible(const Caller *caller, JournalItem item, Arena *arena, json_t *events)
+void add_event_if_visible(const Caller *caller, JournalItem item, Arena *arena, json_t *events)
 {
     const char *namespace = item.uuid ? item.name.namespace
                                       : namespace_child(item.name.namespace, item.name.name, arena);
-    if (access_to(caller, namespace, item.uuid) < PRIVILEGE_READ)
+    if (!text_equal(item.kind, JOURNAL_REF) &&
+        access_to(caller, namespace, item.uuid) < PRIVILEGE_READ)
         return;
     if (item.old_name && access_to(caller, item.old_namespace, item.uuid) < PRIVILEGE_READ)
         item.old_name = NULL;
@@ -69,7 +75,8 @@ static Status read_visible(Request *request, int64_t ref, int64_t size, int64_t 
         JournalPage page;
         TRY(journal_read(api_catalog(request)->db, ref, *cursor, size, &scratch, &page, err));
         for (size_t i = 0; i < page.items.count; i++)
-            add_if_visible(request->caller, page.items.items[i], &scratch, events);
+            if (!text_equal(page.items.items[i].kind, JOURNAL_REF))
+                add_event_if_visible(request->caller, page.items.items[i], &scratch, events);
         more = page.items.count == (size_t)size;
         *cursor = page.cursor;
     }

@@ -58,10 +58,11 @@ static Status read_grant(const json_t *body, Grant *out, Error *err)
     TRY(json_need_string(body, "privilege", &privilege, err));
     if (!out->principal == !out->role)
         return FAIL(err, ERR_INVALID, "A grant needs either \"principal\" or \"role\"");
-    for (out->privilege = PRIVILEGE_READ; out->privilege <= PRIVILEGE_MANAGE; out->privilege++)
+    for (out->privilege = PRIVILEGE_READ; out->privilege <= PRIVILEGE_MERGE; out->privilege++)
         if (text_is_word(bytes_of(privilege), privilege_name(out->privilege)))
             return OK;
-    return FAIL(err, ERR_INVALID, "privilege must be read, write or manage, not \"%.100s\"",
+    return FAIL(err, ERR_INVALID,
+                "privilege must be read, write, manage, branch or merge, not \"%.100s\"",
                 privilege);
 }
 
@@ -74,6 +75,9 @@ Status create_grant(Request *request, Error *err)
     TRY(api_json_body(request, &body, err));
     TRY(read_grant(body, &grant, err));
     TRY(guard_grant_target(request, body, &on, err));
+    if (grant.privilege > PRIVILEGE_MANAGE && *on.namespace)
+        return FAIL(err, ERR_INVALID, "A grant to %s is on the whole catalog",
+                    privilege_name(grant.privilege));
     TRY(grant_create(&accounts, on, &request->arena, &grant, err));
     reply_json(request, 200, grant_to_json(&grant, on));
     return OK;

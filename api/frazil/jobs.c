@@ -22,6 +22,8 @@ json_t *job_to_json(const Job *job)
     json_put(json, "namespace", api_namespace_to_json(job->table.namespace));
     json_put_text(json, "table", job->table.name);
     json_put_text(json, "table-uuid", job->uuid);
+    if (job->table.ref != MAIN_REF)
+        json_put(json, "ref", job->ref_name ? json_text(job->ref_name) : json_null());
     json_put_text(json, "branch", job->options.branch);
     json_put(json, "full", json_boolean(job->options.full));
     json_put(json, "dry-run", json_boolean(job->options.dry_run));
@@ -83,6 +85,7 @@ static Status start(Request *request, const Table *table, const Service *service
     Job job;
     TRY(jobs_request(api_server(request)->jobs, table, service, options, &request->arena, &job,
                      err));
+    job.ref_name = request_parameter(request, "prefix", false);
     return reply_with_job(request, &job, wait, err);
 }
 

@@ -12,7 +12,7 @@
 #define PAGE_SIZE_USUAL 100
 #define PAGE_SIZE_MAX 1000
 
-static const char *const headings[] = {"commit", "rollback", "savepoint", "update"};
+static const char *const headings[] = {"commit", "rollback", "savepoint", "update", "merge"};
 
 static const char *const job_states[] = {
     [JOB_QUEUED] = "requested",    [JOB_RUNNING] = "inflight", [JOB_WAITING] = "inflight",
@@ -112,6 +112,7 @@ Status get_timeline(Request *request, Error *err)
     TRY(job_log_list(db,
                      (JobFilter){.uuid = table.metadata->uuid,
                                  .service = action,
+                                 .ref = table.name.ref,
                                  .below_id = below_job,
                                  .limit = size + 1},
                      &request->arena, &jobs, err));

@@ -43,6 +43,8 @@ typedef struct Request {
     const char *caller_name;     // For the access log; or NULL.
     const char *about;           // What the body named, for the audit log; or NULL.
     const struct Entry *entry;   // What the path names, if the rule looked it up; or NULL.
+    int64_t ref; // The catalog ref that the path names; 0 until it has been looked up.
+    bool is_on_tag;
     Reply reply;
     struct MHD_Connection *connection;
     const _Atomic bool *stopping;

@@ -2,6 +2,7 @@
 
 #include "api/iceberg/once.h"
 #include "base/text.h"
+#include "server/catalog/refs.h"
 #include "storage/store/location.h"
 
 json_t *client_storage_config(const Request *request)
@@ -26,11 +27,13 @@ static Status find_prefix(Request *request, const char **out, Error *err)
         (location_covers(url, asked) && location_covers(asked, url)))
         return OK;
     int64_t ref;
-    const Status status = catalog_find_ref(&server->catalog, asked, &ref, err);
+    const Status status = ref_find_id(server->catalog.db, asked, &ref, &(bool){false}, err);
     if (status == ERR_NOT_FOUND) {
         request->reply.error_type = "NoSuchWarehouseException";
-        error_set(err, "Warehouse does not exist: %.200s. Leave it unset, or use \"%s\"", asked,
-                  server->warehouse_name);
+        error_set(err,
+                  "Warehouse does not exist: %.200s. Leave it unset, or use \"%s\" or the name of "
+                  "a catalog branch or tag",
+                  asked, server->warehouse_name);
     }
     TRY(status);
     *out = ref == MAIN_REF ? NULL : asked;

@@ -21,6 +21,7 @@ typedef struct TableReply {
 typedef struct Wanted {
     bool only_refs;
     const char *known;     // The tags that the client has, or NULL.
+    bool is_disguised;     // Its text is not that of its file.
     const TableName *name; // By which to delegate access, or NULL.
 } Wanted;
 
@@ -46,8 +47,9 @@ static TableReply frame_table(Request *request, const Metadata *metadata, Wanted
                                   XXH3_64bits(metadata->uuid, strlen(metadata->uuid)) ^
                                       (uint64_t)metadata->last_updated_ms);
         reply.etag =
-            arena_printf(&request->arena, "\"%016llx%016llx%s\"", (unsigned long long)hash.high64,
-                         (unsigned long long)hash.low64, wanted.only_refs ? "-refs" : "");
+            arena_printf(&request->arena, "\"%016llx%016llx%s%s\"", (unsigned long long)hash.high64,
+                         (unsigned long long)hash.low64, wanted.only_refs ? "-refs" : "",
+                         wanted.is_disguised ? "-kept" : "");
     }
     return reply;
 }
@@ -72,17 +74,31 @@ static void reply_wanted(Request *request, const Metadata *metadata, Wanted want
     reply_add(request, reply.after);
 }
 
-static void reply_table(Request *request, const Metadata *metadata)
+static void reply_table(Request *request, const Table *table, Wanted wanted)
 {
-    reply_wanted(request, metadata, (Wanted){0});
+    const Metadata *shown = catalog_show_table(api_catalog(request), table, &request->arena);
+    wanted.is_disguised = shown != table->metadata;
+    reply_wanted(request, shown, wanted);
+}
+
+// With a version that the table may have left behind, or taken with it.
+static Status reply_version(Request *request, const Metadata *metadata, Wanted wanted, Error *err)
+{
+    Table table = {.metadata = metadata};
+    Entry entry;
+    TRY(api_ref(request, &table.name.ref, err));
+    TRY(entry_find_by_uuid(source_outside(api_catalog(request)), table.name.ref, metadata->uuid,
+                           &request->arena, &entry, err));
+    table.sharing = entry.sharing;
+    reply_table(request, &table, wanted);
+    return OK;
 }
 
 static Status replay_table(Request *request, const char *file, Error *err)
 {
     const Metadata *metadata;
     TRY(metadata_load(api_catalog(request)->storage.store, file, &request->arena, &metadata, err));
-    reply_table(request, metadata);
-    return OK;
+    return reply_version(request, metadata, (Wanted){0}, err);
 }
 
 // A busy table soon cleans up old versions, and the reply may show a later one.
@@ -93,7 +109,7 @@ static Status replay_commit(Request *request, const char *file, Error *err)
         return status;
     Table table;
     TRY(api_load_table(request, &table, err));
-    reply_table(request, table.metadata);
+    reply_table(request, &table, (Wanted){0});
     return OK;
 }
 
@@ -165,8 +181,10 @@ static Status run_register_table(Request *request, Error *err)
     TRY(json_maybe_bool(body, "overwrite", &overwrite, err));
     TRY(catalog_register_table(api_catalog(request), &name, file, overwrite, &request->arena,
                                &table, err));
-    reply_wanted(request, table.metadata, (Wanted){.name = &name});
-    return OK;
+    const Status status = reply_version(request, table.metadata, (Wanted){.name = &name}, err);
+    return status == OK
+               ? OK
+               : ERR_OUTCOME_UNKNOWN; // Any other failure would say that it has not landed.
 }
 
 Status register_table(Request *request, Error *err)
@@ -208,7 +226,7 @@ Status load_table(Request *request, Error *err)
     TRY(api_table_name(request, &name, err));
     TRY(load_readable_table(request, &name, &table, err));
     loads_note(api_server(request)->workshop.loads, table.metadata->uuid);
-    reply_wanted(request, table.metadata, wanted);
+    reply_table(request, &table, wanted);
     return OK;
 }
 
@@ -231,6 +249,8 @@ static bool sender_has_gone(void *request)
 static Status read_commit(Request *request, const json_t *change, EngineCommit *out, Error *err)
 {
     json_t *updates, *requirements = json_give(json_array(), &request->arena);
+    // Iceberg's libraries send this. PyIceberg's expiry changes only the metadata.
+    const char *library = request_header(request, "X-Client-Version");
     TRY(json_maybe_array(change, "requirements", &requirements, err));
     TRY(json_need_array(change, "updates", &updates, err));
     *out = (EngineCommit){.name = out->name,
@@ -238,6 +258,7 @@ static Status read_commit(Request *request, const json_t *change, EngineCommit *
                           .updates = updates,
                           .rider = api_catalog(request)->rider,
                           .by_manager = api_catalog(request)->for_manager,
+                          .may_delete_files = library && !text_starts_with(library, "PyIceberg"),
                           .sender_has_gone = sender_has_gone,
                           .context = request};
     return updates_check(updates, err);
@@ -253,7 +274,7 @@ static Status run_update_table(Request *request, Error *err)
     TRY(read_commit(request, body, &commit, err));
     TRY(commit_from_engine(api_server(request)->coordinator, &commit, &request->arena, &table,
                            err));
-    reply_table(request, table.metadata);
+    reply_table(request, &table, (Wanted){0});
     return OK;
 }
 
@@ -314,7 +335,7 @@ static Status run_unregister_table(Request *request, Error *err)
     Table table;
     TRY(api_table_name(request, &name, err));
     TRY(catalog_unregister_table(api_catalog(request), &name, &request->arena, &table, err));
-    reply_table(request, table.metadata);
+    reply_table(request, &table, (Wanted){0});
     return OK;
 }
 

@@ -27,6 +27,15 @@ Privilege access_to(const Caller *caller, const char *namespace, const char *uui
     return best;
 }
 
+bool access_to_refs(const Caller *caller, Privilege privilege)
+{
+    bool may = access_within(caller, "") == PRIVILEGE_MANAGE;
+    for (size_t i = 0; i < caller->holdings.count; i++)
+        may |= privilege == PRIVILEGE_BRANCH ? caller->holdings.items[i]->may_branch
+                                             : caller->holdings.items[i]->may_merge;
+    return may;
+}
+
 static bool holds_any_entry(const Caller *caller)
 {
     for (size_t i = 0; i < caller->holdings.count; i++)

@@ -23,8 +23,10 @@ Privilege access_within(const Caller *caller, const char *namespace);
 // On one table, view or function there. `uuid` is NULL for a name that nothing has.
 Privilege access_to(const Caller *caller, const char *namespace, const char *uuid);
 
-// The same by name, which is looked up unless what is inherited is `enough`. Engines ask for a view
-// by a table's name and the other way round, so either kind stands for both.
+bool access_to_refs(const Caller *caller, Privilege privilege); // To branch, or to merge.
+
+// access_to() by name, which is looked up unless what is inherited is `enough`. Engines ask for a
+// view by a table's name and the other way round, so either kind stands for both.
 typedef struct Access {
     Privilege privilege;
     const Entry *entry; // In `arena`, if one was looked up and found; or NULL.

@@ -23,7 +23,7 @@ struct Rosters {
 
 const char *privilege_name(Privilege privilege)
 {
-    static const char *const names[] = {"none", "read", "write", "manage"};
+    static const char *const names[] = {"none", "read", "write", "manage", "branch", "merge"};
     return names[privilege];
 }
 
@@ -92,6 +92,10 @@ static void add_grant(Roster *roster, Holdings *holdings, const DbValue *row, Ar
                      .namespace = row[FIRST].text,
                      .uuid = row[SECOND].text};
     VEC_PUSH(arena, roster->grants, grant);
+    holdings->may_branch |= grant->privilege == PRIVILEGE_BRANCH;
+    holdings->may_merge |= grant->privilege == PRIVILEGE_MERGE;
+    if (grant->privilege > PRIVILEGE_MANAGE)
+        return;
     MapEntry *entry = grant->uuid
                           ? map_entry(&holdings->by_uuid, bytes_of(grant->uuid), arena)
                           : map_entry(&holdings->by_namespace, bytes_of(grant->namespace), arena);

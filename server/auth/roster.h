@@ -11,12 +11,15 @@
 
 #define ROSTER_STALE_MS SECOND_MS
 
-// Each includes those before it. The database holds the numbers.
+// Up to manage, each includes those before it. The database holds the numbers.
 typedef enum Privilege {
     PRIVILEGE_NONE,
     PRIVILEGE_READ,
     PRIVILEGE_WRITE,
     PRIVILEGE_MANAGE,
+    // These are only on the catalog, stand alone, and come with managing it.
+    PRIVILEGE_BRANCH, // Make catalog branches and tags, and delete one's own.
+    PRIVILEGE_MERGE,
 } Privilege;
 
 const char *privilege_name(Privilege privilege);
@@ -32,6 +35,7 @@ typedef struct Grant {
 // What was granted to one principal or role: each map leads to the strongest Grant.
 typedef struct Holdings {
     Map by_namespace, by_uuid;
+    bool may_branch, may_merge;
 } Holdings;
 
 typedef struct Role {

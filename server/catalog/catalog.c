@@ -18,18 +18,14 @@ void catalog_subscribe(Catalog *catalog, CatalogListener listener)
     catalog->listeners[catalog->listener_count++] = listener;
 }
 
-Status catalog_find_ref(Catalog *catalog, const char *name, int64_t *out, Error *err)
+Status catalog_forget(const Catalog *catalog, Txn *txn, const char *namespace, const char *uuid,
+                      Error *err)
 {
-    *out = MAIN_REF;
-    if (text_equal(name, MAIN_REF_NAME))
-        return OK;
-    SCOPED(arena_release) Arena scratch = {0};
-    DbRows rows;
-    TRY(db_read(catalog->db, SQL("SELECT id FROM refs WHERE name = $1", db_text(name)), &scratch,
-                &rows, err));
-    if (!rows.count)
-        return FAIL(err, ERR_NOT_FOUND, "Catalog ref does not exist: %.255s", name);
-    *out = rows.items[0][0].integer;
+    for (size_t i = 0; i < catalog->listener_count; i++) {
+        const CatalogListener *listener = &catalog->listeners[i];
+        if (listener->forget)
+            TRY(listener->forget(listener->context, txn, namespace, uuid, err));
+    }
     return OK;
 }
 

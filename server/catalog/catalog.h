@@ -18,12 +18,21 @@ typedef struct TableName {
     const char *name;
 } TableName;
 
+// What other catalog refs have to do with a table's files. The database computes these numbers.
+typedef enum Sharing {
+    SHARING_NONE,
+    SHARING_SOME,      // Another ref holds a version of it.
+    SHARING_WITH_MAIN, // This is another ref's, and main has the table too.
+    SHARING_DROPPED,   // The ref that answered for its files has dropped it.
+} Sharing;
+
 // A table as it stood at one moment. Its parts live in the arena that it was loaded into.
 typedef struct Table {
     TableName name;
     const Metadata *metadata; // Sealed: its `file` is the pointer.
     bool adopted;             // Registered or imported, rather than created here.
     int64_t created_ms;       // When it entered the catalog.
+    Sharing sharing;
 } Table;
 
 typedef enum TableEventKind {
@@ -40,6 +49,8 @@ typedef struct TableEvent {
     int64_t time_ms;
     const Table *before; // NULL when created, and when dropped with unreadable metadata.
     const Table *after;  // NULL when dropped or purged.
+    bool is_last;        // Of a drop: no other ref holds a version of the table.
+    bool has_timeline;   // Of a creation: its snapshots have their events already.
 } TableEvent;
 
 // How the floors above learn of changes. Any function may be NULL.
@@ -52,8 +63,14 @@ typedef struct CatalogListener {
     Status (*admit)(void *context, Txn *txn, const char *folder, Error *err);
     // Called inside a transaction that may change what a table inherits (policy.h).
     Status (*reconsider)(Txn *txn, int64_t ref, const char *uuid, Error *err);
-    // Called inside the transaction that drops a namespace, or else what has this entry's UUID.
+    // Called inside the transaction in which main drops a namespace, or else in which the last ref
+    // lets go of what has this UUID.
     Status (*forget)(void *context, Txn *txn, const char *namespace, const char *uuid, Error *err);
+    // Called inside the transaction after which no ref sees this past version of a table.
+    Status (*release)(Txn *txn, const char *uuid, const char *metadata_file, bool is_last,
+                      Error *err);
+    // Called inside the transaction that deletes a branch.
+    Status (*leave)(Txn *txn, int64_t ref, Error *err);
     // Called outside any transaction, before files that a table has released are deleted; it may
     // refuse. The UUID is NULL for a purge.
     Status (*consent)(void *context, const char *uuid, Error *err);
@@ -95,8 +112,9 @@ Catalog *catalog_fenced(const Catalog *catalog, Fence fence, Arena *arena);
 // Only before the catalog is shared between threads.
 void catalog_subscribe(Catalog *catalog, CatalogListener listener);
 
-// The id of the catalog ref with this name, or ERR_NOT_FOUND.
-MUST_USE Status catalog_find_ref(Catalog *catalog, const char *name, int64_t *out, Error *err);
+// Calls each listener's `forget`.
+MUST_USE Status catalog_forget(const Catalog *catalog, Txn *txn, const char *namespace,
+                               const char *uuid, Error *err);
 
 // A stretch of a listing, which is in byte order. Zero-initialised, it is all of it.
 typedef struct Page {

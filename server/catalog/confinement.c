@@ -261,12 +261,10 @@ Status confinement_admit_again(const Catalog *catalog, const char *uuid, Strings
 
 // ---- Records ----
 
-Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
+static Status add_borrowed(Txn *txn, const Metadata *metadata, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Strings folders = borrowed_by(metadata, &scratch);
-    TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(metadata->uuid)),
-                    NULL, err));
     for (size_t i = 0; i < folders.count; i++)
         TRY(txn_execute(txn,
                         SQL("INSERT INTO read_locations (uuid, location) VALUES ($1, $2)"
@@ -274,6 +272,13 @@ Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *er
                             db_text(metadata->uuid), db_text(folders.items[i])),
                         NULL, err));
     return OK;
+}
+
+Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
+{
+    TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(metadata->uuid)),
+                    NULL, err));
+    return add_borrowed(txn, metadata, err);
 }
 
 Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *before,
@@ -289,9 +294,12 @@ Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *befo
                                metadata->uuid, folders.items[i], err));
         TRY(staging_end(txn, metadata->uuid, folders.items[i], err));
     }
-    return text_equal(read_locations(before), read_locations(metadata))
-               ? OK
-               : confinement_record_borrowed(txn, metadata, err);
+    if (text_equal(read_locations(before), read_locations(metadata)))
+        return OK;
+    // All refs share the record, so a branch takes nothing from it that another may need.
+    return after->name.ref == MAIN_REF || (before && !after->sharing)
+               ? confinement_record_borrowed(txn, metadata, err)
+               : add_borrowed(txn, metadata, err);
 }
 
 Status confinement_stage(const Catalog *catalog, Txn *txn, const Table *staged, Error *err)

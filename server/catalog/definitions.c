@@ -259,7 +259,9 @@ Status catalog_drop_definition(Catalog *catalog, DefinitionKind kind, const Tabl
     Entry entry;
     TRY(txn_begin(catalog->db, &txn, err));
     TRY(entry_need(source_inside(&txn), key_of(kind, name), &scratch, &entry, err));
-    TRY(entry_remove(catalog, &txn, &entry, err));
-    TRY(locations_release(&txn, entry.uuid, err));
+    bool is_last;
+    TRY(entry_remove(catalog, &txn, &entry, false, &is_last, err));
+    if (is_last)
+        TRY(locations_release(&txn, entry.uuid, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

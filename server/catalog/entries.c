@@ -1,13 +1,11 @@
-// No ref is forked yet, so a name has one row, at its ref's version, and it changes in place.
 #include "server/catalog/entries.h"
 
 #include "base/text.h"
 #include "server/catalog/journal.h"
+#include "server/catalog/layers.h"
+#include "server/catalog/versions.h"
 
-#define SELECT_ENTRY                                                                               \
-    "SELECT namespace, name, created_ms, properties, uuid, metadata_file, adopted, kind FROM "     \
-    "entries"
-#define WHERE_KEY " WHERE ref = $1 AND namespace = $2 AND kind = $3 AND name = $4"
+#define HAS_KEY "e.namespace = $2 AND e.kind = $3 AND e.name = $4"
 #define KEY_VALUES(key)                                                                            \
     db_int((key).ref), db_text((key).namespace), db_text((key).kind), db_text((key).name)
 
@@ -58,20 +56,19 @@ static Status read_entry(Source source, Statement query, EntryKey key, Arena *ar
     *out = (Entry){.key = key};
     if (!rows.count)
         return OK;
-    const DbValue *row = rows.items[0];
-    *out = (Entry){.key = {key.ref, row[0].text, row[7].text, row[1].text},
-                   .found = true,
-                   .created_ms = row[2].integer,
-                   .properties = row[3].text,
-                   .uuid = row[4].text,
-                   .metadata_file = row[5].text,
-                   .adopted = row[6].integer != 0};
+    const Entry entry = version_from_row(key.ref, rows.items[0]);
+    out->was_purged = entry.was_purged;
+    if (entry.found) {
+        *out = entry;
+        out->sharing = (Sharing)rows.items[0][ENTRY_COLUMN_COUNT].integer;
+    }
     return OK;
 }
 
 Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
 {
-    return read_entry(source, SQL(SELECT_ENTRY WHERE_KEY, KEY_VALUES(key)), key, arena, out, err);
+    return read_entry(source, SQL(SELECT_ENTRY(key.ref, HAS_KEY), KEY_VALUES(key)), key, arena, out,
+                      err);
 }
 
 static const char *noun_of(const char *kind)
@@ -109,14 +106,25 @@ Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *
 Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena, Entry *out,
                           Error *err)
 {
-    return read_entry(source,
-                      SQL(SELECT_ENTRY " WHERE uuid = $1 AND ref = $2", db_text(uuid), db_int(ref)),
+    return read_entry(source, SQL(SELECT_ENTRY(ref, "e.uuid = $2"), db_int(ref), db_text(uuid)),
                       (EntryKey){.ref = ref, .kind = ENTRY_TABLE}, arena, out, err);
+}
+
+const char *entry_identity(const Entry *entry, Arena *arena)
+{
+    return entry->uuid ? entry->uuid
+                       : arena_printf(arena, ENTRY_NAMESPACE ":%s%c%s", entry->key.namespace,
+                                      NAMESPACE_SEPARATOR, entry->key.name);
+}
+
+bool entry_has_same_name(const Entry *a, const Entry *b)
+{
+    return text_equal(a->key.name, b->key.name) && text_equal(a->key.namespace, b->key.namespace);
 }
 
 Status entry_exists(Source source, EntryKey key, bool *out, Error *err)
 {
-    return has_row(source, SQL("SELECT 1 FROM entries" WHERE_KEY, KEY_VALUES(key)), out, err);
+    return has_row(source, SQL(SELECT_ON(key.ref, "1", HAS_KEY, ""), KEY_VALUES(key)), out, err);
 }
 
 Status entry_need_namespace(Source source, int64_t ref, const char *namespace, Arena *arena,
@@ -135,13 +143,13 @@ Status entry_need_namespace(Source source, int64_t ref, const char *namespace, A
 Status entry_list(Source source, int64_t ref, const char *namespace, const char *kind, Page page,
                   Arena *arena, Strings *out, Error *err)
 {
-    TRY(source_texts(source,
-                     SQL("SELECT name FROM entries WHERE ref = $1 AND namespace = $2 AND kind = $3"
-                         " AND name > $4 ORDER BY name LIMIT $5",
-                         db_int(ref), db_text(namespace), db_text(kind),
-                         db_text(page.after ? page.after : ""),
-                         db_int(page.size ? page.size : INT64_MAX)),
-                     arena, out, err));
+    TRY(source_texts(
+        source,
+        SQL(SELECT_ON(ref, "e.name", "e.namespace = $2 AND e.kind = $3 AND e.name > $4",
+                      " ORDER BY 1 LIMIT $5"),
+            db_int(ref), db_text(namespace), db_text(kind), db_text(page.after ? page.after : ""),
+            db_int(page.size ? page.size : INT64_MAX)),
+        arena, out, err));
     if (out->count || !*namespace)
         return OK;
     return entry_need_namespace(source, ref, namespace, arena, NULL, err);
@@ -149,10 +157,9 @@ Status entry_list(Source source, int64_t ref, const char *namespace, const char 
 
 Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out, Error *err)
 {
-    return source_texts(source,
-                        SQL("SELECT uuid FROM entries WHERE ref = $1 AND kind = $2", db_int(ref),
-                            db_text(ENTRY_TABLE)),
-                        arena, out, err);
+    return source_texts(
+        source, SQL(SELECT_ON(ref, "e.uuid", "e.kind = $2", ""), db_int(ref), db_text(ENTRY_TABLE)),
+        arena, out, err);
 }
 
 Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace, Arena *arena,
@@ -160,20 +167,36 @@ Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace,
 {
     const char *first = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR);
     const char *beyond = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR + 1);
-    return source_texts(source,
-                        SQL("SELECT uuid FROM entries WHERE ref = $1 AND kind = $2"
-                            " AND (namespace = $3 OR (namespace >= $4 AND namespace < $5))",
-                            db_int(ref), db_text(ENTRY_TABLE), db_text(namespace), db_text(first),
-                            db_text(beyond)),
-                        arena, out, err);
+    return source_texts(
+        source,
+        SQL(SELECT_ON(
+                ref, "e.uuid",
+                "e.kind = $2 AND (e.namespace = $3 OR (e.namespace >= $4 AND e.namespace < $5))",
+                ""),
+            db_int(ref), db_text(ENTRY_TABLE), db_text(namespace), db_text(first), db_text(beyond)),
+        arena, out, err);
+}
+
+Status entry_list_all_but_tables(Source source, Arena *arena, Entries *out, Error *err)
+{
+    DbRows rows;
+    TRY(source_query(source,
+                     SQL("SELECT " ENTRY_COLUMNS " FROM entries WHERE ref = $1 AND kind <> $2"
+                         " ORDER BY namespace, kind, name",
+                         db_int(MAIN_REF), db_text(ENTRY_TABLE)),
+                     arena, &rows, err));
+    *out = (Entries){0};
+    for (size_t i = 0; i < rows.count; i++)
+        VEC_PUSH(arena, *out, version_from_row(MAIN_REF, rows.items[i]));
+    return OK;
 }
 
 Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out, Error *err)
 {
-    return has_row(source,
-                   SQL("SELECT 1 FROM entries WHERE ref = $1 AND namespace = $2 LIMIT 1",
-                       db_int(ref), db_text(namespace)),
-                   out, err);
+    return has_row(
+        source,
+        SQL(SELECT_ON(ref, "1", "e.namespace = $2", " LIMIT 1"), db_int(ref), db_text(namespace)),
+        out, err);
 }
 
 const char *name_fault(const char *name)
@@ -205,8 +228,10 @@ Status entry_check_name(Source source, EntryKey key, const EntryKey *renamed, Er
     SCOPED(arena_release) Arena scratch = {0};
     Strings twins;
     TRY(source_texts(source,
-                     SQL("SELECT name FROM entries WHERE ref = $1 AND namespace = $2 AND kind = $3"
-                         " AND replace(name, '+', ' ') = replace($4, '+', ' ') AND name <> $4",
+                     SQL(SELECT_ON(key.ref, "e.name",
+                                   "e.namespace = $2 AND e.kind = $3 AND e.name <> $4"
+                                   " AND replace(e.name, '+', ' ') = replace($4, '+', ' ')",
+                                   ""),
                          KEY_VALUES(key)),
                      &scratch, &twins, err));
     if (!twins.count || (renamed && text_equal(renamed->namespace, key.namespace) &&
@@ -255,73 +280,83 @@ static JournalItem item_of(const char *action, const Entry *entry)
                          .metadata_file = entry->metadata_file};
 }
 
-static Status insert_row(Txn *txn, const Entry *entry, Error *err)
-{
-    return txn_execute(
-        txn,
-        SQL("INSERT INTO entries (ref, namespace, kind, name, version, created_ms, properties,"
-            " uuid, metadata_file, adopted) VALUES ($1, $2, $3, $4,"
-            " (SELECT version FROM refs WHERE id = $1), $5, $6, $7, $8, $9)",
-            KEY_VALUES(entry->key), db_int(entry->created_ms), db_text(entry->properties),
-            db_text(entry->uuid), db_text(entry->metadata_file), db_int(entry->adopted)),
-        NULL, err);
-}
-
-static Status delete_row(Txn *txn, EntryKey key, Error *err)
-{
-    return txn_execute(txn, SQL("DELETE FROM entries" WHERE_KEY, KEY_VALUES(key)), NULL, err);
-}
-
-Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err)
+Status entry_set_down(Txn *txn, const Entry *lifted, EntryKey to, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    Entry entry;
+    Entry entry = *lifted;
+    const EntryKey from = entry.key;
     const char *holder;
-    TRY(entry_need(source_inside(txn), from, &scratch, &entry, err));
     TRY(find_holder(source_inside(txn), to, &holder, err));
     if (holder)
         return FAIL(err, ERR_EXISTS, "Cannot rename %s to %s. %s already exists",
                     key_shown(from, &scratch), key_shown(to, &scratch), noun_of(holder));
     TRY(entry_check_name(source_inside(txn), to, &from, err));
-    TRY(delete_row(txn, from, err));
     entry.key = to;
-    TRY(insert_row(txn, &entry, err));
+    TRY(version_put(txn, &entry, err));
     JournalItem item = item_of("rename", &entry);
     item.old_namespace = from.namespace;
     item.old_name = from.name;
     return journal_record(txn, &item, err);
 }
 
+Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_need(source_inside(txn), from, &scratch, &entry, err));
+    return entry_set_down(txn, &entry, to, err);
+}
+
+Status entry_lift(Txn *txn, const Entry *entry, Error *err)
+{
+    return version_hide(txn, entry, err);
+}
+
 Status entry_insert(Txn *txn, const Entry *entry, Error *err)
 {
     const JournalItem item = item_of("create", entry);
-    TRY(insert_row(txn, entry, err));
+    TRY(version_add(txn, entry, err));
     return journal_record(txn, &item, err);
 }
 
-Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, Error *err)
+Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, bool purge,
+                    bool *out_is_last, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const JournalItem item = item_of("drop", entry);
-    const char *namespace =
-        entry->uuid ? NULL : namespace_child(entry->key.namespace, entry->key.name, &scratch);
-    TRY(delete_row(txn, entry->key, err));
-    for (size_t i = 0; i < catalog->listener_count; i++) {
-        const CatalogListener *listener = &catalog->listeners[i];
-        if (listener->forget)
-            TRY(listener->forget(listener->context, txn, namespace, entry->uuid, err));
-    }
+    TRY(version_remove(txn, entry, purge, out_is_last, err));
+    if (entry->uuid && *out_is_last)
+        TRY(catalog_forget(catalog, txn, NULL, entry->uuid, err));
+    else if (!entry->uuid && entry->key.ref == MAIN_REF)
+        TRY(catalog_forget(catalog, txn,
+                           namespace_child(entry->key.namespace, entry->key.name, &scratch), NULL,
+                           err));
     return journal_record(txn, &item, err);
 }
 
 Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err)
 {
-    const JournalItem item = item_of("update", &(Entry){.key = key});
-    TRY(txn_execute(
-        txn,
-        SQL("UPDATE entries SET properties = $5" WHERE_KEY, KEY_VALUES(key), db_text(properties)),
-        NULL, err));
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_need_namespace(source_inside(txn), key.ref,
+                             namespace_child(key.namespace, key.name, &scratch), &scratch, &entry,
+                             err));
+    const JournalItem item = item_of("update", &entry);
+    entry.properties = properties;
+    TRY(version_put(txn, &entry, err));
     return journal_record(txn, &item, err);
+}
+
+// For a row that another ref sees too, or that this one has only inherited.
+static Status move_shared_pointer(Txn *txn, Entry *entry, const char *from, Arena *arena,
+                                  Error *err)
+{
+    const char *to = entry->metadata_file;
+    TRY(entry_find_by_uuid(source_inside(txn), entry->key.ref, entry->uuid, arena, entry, err));
+    if (!text_equal(entry->metadata_file, from))
+        return FAIL(err, ERR_CONFLICT, "Cannot commit: it was changed or dropped meanwhile");
+    entry->metadata_file = to;
+    return text_equal(from, to) ? OK : version_put(txn, entry, err);
 }
 
 Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *from, const char *to,
@@ -332,14 +367,16 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
     TRY(txn_query(txn,
                   SQL("UPDATE entries SET metadata_file = $1"
                       " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4"
+                      " AND version = (SELECT version FROM refs WHERE id = $3)"
                       " RETURNING namespace, kind, name",
                       db_text(to), db_text(uuid), db_int(ref), db_text(from)),
                   &scratch, &rows, err));
-    if (!rows.count)
-        return FAIL(err, ERR_CONFLICT, "Cannot commit: it was changed or dropped meanwhile");
-    const DbValue *row = rows.items[0];
-    const Entry entry = {
-        .key = {ref, row[0].text, row[1].text, row[2].text}, .uuid = uuid, .metadata_file = to};
+    Entry entry = {.key.ref = ref, .uuid = uuid, .metadata_file = to};
+    if (rows.count)
+        entry.key =
+            (EntryKey){ref, rows.items[0][0].text, rows.items[0][1].text, rows.items[0][2].text};
+    else
+        TRY(move_shared_pointer(txn, &entry, from, &scratch, err));
     JournalItem item = item_of("commit", &entry);
     item.snapshot_id = snapshot_id;
     return text_equal(from, to) ? OK : journal_record(txn, &item, err);
@@ -348,11 +385,14 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
 Status entry_set_origin(Txn *txn, int64_t ref, const char *uuid, bool adopted, int64_t created_ms,
                         Error *err)
 {
-    return txn_execute(
-        txn,
-        SQL("UPDATE entries SET adopted = $3, created_ms = $4 WHERE uuid = $1 AND ref = $2",
-            db_text(uuid), db_int(ref), db_int(adopted), db_int(created_ms)),
-        NULL, err);
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_find_by_uuid(source_inside(txn), ref, uuid, &scratch, &entry, err));
+    if (!entry.found || (entry.adopted == adopted && entry.created_ms == created_ms))
+        return OK;
+    entry.adopted = adopted;
+    entry.created_ms = created_ms;
+    return version_put(txn, &entry, err);
 }
 
 Status catalog_ride(const Catalog *catalog, Txn *txn, const char *outcome, Error *err)

@@ -1,5 +1,5 @@
-// The rows that give namespaces, tables, views and functions their names. Every statement on them
-// is here, and only server/catalog changes them. Results live in `arena`.
+// The names of namespaces, tables, views and functions, as one catalog ref sees them; versions.h
+// has how refs share the rows. A change to a tag is ERR_INVALID. Results live in `arena`.
 #pragma once
 #include "server/catalog/catalog.h"
 
@@ -21,7 +21,11 @@ typedef struct Entry {
     const char *properties;           // Of a namespace.
     const char *uuid, *metadata_file; // Of the other kinds.
     bool adopted;
+    Sharing sharing;
+    bool was_purged; // Of one that was not found by its identity: a branch dropped it so.
 } Entry;
+
+typedef VEC(Entry) Entries;
 
 EntryKey entry_key_of_table(const TableName *name);
 EntryKey entry_key_of_namespace(int64_t ref, const char *namespace, Arena *arena);
@@ -56,6 +60,10 @@ MUST_USE Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out
 MUST_USE Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *err);
 MUST_USE Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena,
                                    Entry *out, Error *err);
+// What stays the same while it is renamed or changed: its UUID, or a namespace's path. The call
+// above finds any kind by it.
+const char *entry_identity(const Entry *entry, Arena *arena);
+bool entry_has_same_name(const Entry *a, const Entry *b);
 MUST_USE Status entry_exists(Source source, EntryKey key, bool *out, Error *err);
 // Finds a namespace, or fails with ERR_NO_NAMESPACE. `out` may be NULL.
 MUST_USE Status entry_need_namespace(Source source, int64_t ref, const char *namespace,
@@ -68,6 +76,8 @@ MUST_USE Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strin
 // Those of the tables in a namespace, at any depth.
 MUST_USE Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace,
                                        Arena *arena, Strings *out, Error *err);
+// Main's namespaces, views and functions, each namespace before what is in it.
+MUST_USE Status entry_list_all_but_tables(Source source, Arena *arena, Entries *out, Error *err);
 MUST_USE Status entry_any_within(Source source, int64_t ref, const char *namespace, bool *out,
                                  Error *err);
 
@@ -80,7 +90,12 @@ MUST_USE Status entry_check_free(Source source, EntryKey key, Error *err);
 // These also write the journal (journal.h).
 MUST_USE Status entry_rename(Txn *txn, EntryKey from, EntryKey to, Error *err);
 MUST_USE Status entry_insert(Txn *txn, const Entry *entry, Error *err);
-MUST_USE Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, Error *err);
+// *out_is_last says whether no other ref holds a version of it.
+MUST_USE Status entry_remove(const Catalog *catalog, Txn *txn, const Entry *entry, bool purge,
+                             bool *out_is_last, Error *err);
+// A rename in two steps, so that entries can trade names. Never commit between them.
+MUST_USE Status entry_lift(Txn *txn, const Entry *entry, Error *err);
+MUST_USE Status entry_set_down(Txn *txn, const Entry *lifted, EntryKey to, Error *err);
 MUST_USE Status entry_set_properties(Txn *txn, EntryKey key, const char *properties, Error *err);
 // Compare-and-swap: ERR_CONFLICT unless the entry points at `from`. `snapshot_id` is as in a
 // JournalItem.

@@ -4,6 +4,11 @@
 
 #include <inttypes.h>
 
+#define SELECT_ITEMS                                                                               \
+    "SELECT id, time_ms, action, kind, namespace, name, old_namespace, old_name, uuid,"            \
+    " metadata_file, snapshot_id FROM journal"
+#define BACK_FROM " AND id <= $2 ORDER BY id DESC LIMIT $3"
+
 Status journal_record(Txn *txn, const JournalItem *item, Error *err)
 {
     int64_t id;
@@ -62,9 +67,7 @@ Status journal_read(Db *db, int64_t ref, int64_t cursor, int64_t limit, Arena *a
 
     DbRows rows;
     TRY(db_read(db,
-                SQL("SELECT id, time_ms, action, kind, namespace, name, old_namespace, old_name,"
-                    " uuid, metadata_file, snapshot_id FROM journal"
-                    " WHERE id > $1 AND id <= $2 AND ref = $3 ORDER BY id LIMIT $4",
+                SQL(SELECT_ITEMS " WHERE id > $1 AND id <= $2 AND ref = $3 ORDER BY id LIMIT $4",
                     db_int(cursor), db_int(bounds.current), db_int(ref), db_int(limit)),
                 arena, &rows, err));
     TRY(journal_bounds(db, &bounds, err)); // Afterwards, so that no pruning can come between.
@@ -79,13 +82,42 @@ Status journal_read(Db *db, int64_t ref, int64_t cursor, int64_t limit, Arena *a
     return OK;
 }
 
+Status journal_read_back(Db *db, int64_t ref, int64_t below_id, int64_t limit, Arena *arena,
+                         JournalPage *out, Error *err)
+{
+    DbRows layers;
+    TRY(db_read(db,
+                SQL("SELECT $1, $2 UNION ALL SELECT layer, through FROM layers"
+                    " WHERE ref = $1 AND layer <> $1 ORDER BY 1 DESC",
+                    db_int(ref), db_int(INT64_MAX)),
+                arena, &layers, err));
+    *out = (JournalPage){0};
+    for (size_t i = 0; i < layers.count && (int64_t)out->items.count < limit; i++) {
+        const int64_t layer = layers.items[i][0].integer;
+        DbRows rows;
+        TRY(db_read(db,
+                    SQL(layer == MAIN_REF ? SELECT_ITEMS " WHERE ref = $1" BACK_FROM
+                                          : SELECT_ITEMS " WHERE ref = $1 AND ref <> 1" BACK_FROM,
+                        db_int(layer), db_int(MIN(below_id - 1, layers.items[i][1].integer)),
+                        db_int(limit - (int64_t)out->items.count)),
+                    arena, &rows, err));
+        for (size_t j = 0; j < rows.count; j++)
+            VEC_PUSH(arena, out->items, item_from_row(layer, rows.items[j]));
+    }
+    return OK;
+}
+
 // Only from the start, and never the newest item: the bounds depend on both.
 Status journal_prune(Db *db, int64_t now_ms, Error *err)
 {
-    return db_write(db,
+    SCOPED(txn_end) Txn txn = {0};
+    TRY(txn_begin(db, &txn, err));
+    TRY(txn_execute(&txn, SQL_PLAIN("UPDATE refs SET head = " JOURNAL_HEAD), NULL, err));
+    TRY(txn_execute(&txn,
                     SQL("DELETE FROM journal WHERE id < COALESCE("
                         "(SELECT id FROM journal WHERE time_ms >= $1 ORDER BY id LIMIT 1),"
                         " (SELECT max(id) FROM journal))",
                         db_int(now_ms - JOURNAL_LIFETIME_MS)),
-                    NULL, err);
+                    NULL, err));
+    return txn_commit(&txn, err);
 }

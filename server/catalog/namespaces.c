@@ -142,6 +142,6 @@ Status catalog_drop_namespace(Catalog *catalog, int64_t ref, const char *namespa
     if (occupied)
         return FAIL(err, ERR_NOT_EMPTY, "Namespace %s is not empty",
                     namespace_shown(namespace, &scratch));
-    TRY(entry_remove(catalog, &txn, &entry, err));
+    TRY(entry_remove(catalog, &txn, &entry, false, &(bool){false}, err));
     return catalog_commit(catalog, &txn, NULL, err);
 }

@@ -11,5 +11,4 @@ void table_cache_remove(Catalog *catalog, int64_t ref, const char *uuid);
 const Metadata *table_cache_get(Catalog *catalog, const Entry *entry, Arena *arena);
 bool entry_points_at(const Entry *entry, const Metadata *metadata); // Accepts NULL.
 
-Table table_of_entry(const Entry *entry, const Metadata *metadata);
 MUST_USE Status table_missing(const TableName *name, Error *err); // ERR_NO_TABLE, in words.

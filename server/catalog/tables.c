@@ -44,8 +44,8 @@ static Status commit_and_cache(Catalog *catalog, Txn *txn, const TableEvent *eve
     return OK;
 }
 
-static Status publish(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
-                      const char *outcome, Error *err)
+Status catalog_publish(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
+                       const char *outcome, Error *err)
 {
     TRY(catalog_ride(catalog, txn, outcome, err));
     TRY(commit_and_cache(catalog, txn, events, count, err));
@@ -88,8 +88,8 @@ static Table new_table(const TableName *name, const Metadata *metadata, bool ado
     };
 }
 
-static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, TableEvent *event,
-                           Error *err)
+static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, bool has_timeline,
+                           TableEvent *event, Error *err)
 {
     const Entry entry = {.key = entry_key_of_table(&table->name),
                          .created_ms = table->created_ms,
@@ -100,7 +100,8 @@ static Status insert_table(Catalog *catalog, Txn *txn, const Table *table, Table
     TRY(locations_claim(catalog, txn, NULL, table->metadata, err));
     TRY(confinement_record(catalog, txn, NULL, table, err));
     TRY(entry_insert(txn, &entry, err));
-    *event = (TableEvent){TABLE_CREATED, entry.key.ref, entry.uuid, entry.created_ms, NULL, table};
+    *event = (TableEvent){TABLE_CREATED,    entry.key.ref,  entry.uuid,
+                          entry.created_ms, .after = table, .has_timeline = has_timeline};
     return record_event(catalog, txn, event, err);
 }
 
@@ -214,17 +215,17 @@ static Status begin_drop(Catalog *catalog, const TableName *name, Arena *arena, 
     return FAIL(err, ERR_UNAVAILABLE, "table %s keeps changing", table_name_shown(name, arena));
 }
 
-static Status remove_table(Catalog *catalog, Txn *txn, const Doomed *doomed, bool purge,
-                           TableEvent *event, Error *err)
+Status catalog_remove_within(Catalog *catalog, Txn *txn, const Entry *entry, const Table *table,
+                             bool purge, TableEvent *event, Error *err)
 {
     *event = (TableEvent){.kind = purge ? TABLE_PURGED : TABLE_DROPPED,
-                          .ref = doomed->entry.key.ref,
-                          .uuid = doomed->entry.uuid,
+                          .ref = entry->key.ref,
+                          .uuid = entry->uuid,
                           .time_ms = clock_now_ms(),
-                          .before = doomed->table.metadata ? &doomed->table : NULL};
-    TRY(entry_remove(catalog, txn, &doomed->entry, err));
+                          .before = table->metadata ? table : NULL};
+    TRY(entry_remove(catalog, txn, entry, purge, &event->is_last, err));
     TRY(record_event(catalog, txn, event, err));
-    return locations_release(txn, doomed->entry.uuid, err);
+    return event->is_last ? locations_release(txn, entry->uuid, err) : OK;
 }
 
 Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, Error *err)
@@ -236,8 +237,8 @@ Status catalog_drop_table(Catalog *catalog, const TableName *name, bool purge, E
     TRY(begin_drop(catalog, name, &scratch, &txn, &doomed, err));
     if (!doomed.entry.found)
         return table_missing(name, err);
-    TRY(remove_table(catalog, &txn, &doomed, purge, &event, err));
-    return publish(catalog, &txn, &event, 1, NULL, err);
+    TRY(catalog_remove_within(catalog, &txn, &doomed.entry, &doomed.table, purge, &event, err));
+    return catalog_publish(catalog, &txn, &event, 1, NULL, err);
 }
 
 Status catalog_unregister_table(Catalog *catalog, const TableName *name, Arena *arena, Table *out,
@@ -252,9 +253,12 @@ Status catalog_unregister_table(Catalog *catalog, const TableName *name, Arena *
         return table_missing(name, err);
     if (!doomed.table.metadata)
         return FAIL(err, ERR_UNAVAILABLE, "%s cannot be read just now", doomed.entry.metadata_file);
+    if (doomed.entry.sharing && name->ref != MAIN_REF)
+        return FAIL(err, ERR_INVALID,
+                    "Cannot unregister a table on a branch while another catalog ref holds it");
     *out = doomed.table;
-    TRY(remove_table(catalog, &txn, &doomed, false, &event, err));
-    return publish(catalog, &txn, &event, 1, out->metadata->file, err);
+    TRY(catalog_remove_within(catalog, &txn, &doomed.entry, &doomed.table, false, &event, err));
+    return catalog_publish(catalog, &txn, &event, 1, out->metadata->file, err);
 }
 
 Status catalog_register_table(Catalog *catalog, const TableName *name, const char *file,
@@ -276,9 +280,10 @@ Status catalog_register_table(Catalog *catalog, const TableName *name, const cha
     TRY(overwrite ? begin_drop(catalog, name, arena, &txn, &doomed, err)
                   : txn_begin(catalog->db, &txn, err));
     if (doomed.entry.found)
-        TRY(remove_table(catalog, &txn, &doomed, false, &events[count++], err));
-    TRY(insert_table(catalog, &txn, out, &events[count++], err));
-    return publish(catalog, &txn, events, count, metadata->file, err);
+        TRY(catalog_remove_within(catalog, &txn, &doomed.entry, &doomed.table, false,
+                                  &events[count++], err));
+    TRY(insert_table(catalog, &txn, out, false, &events[count++], err));
+    return catalog_publish(catalog, &txn, events, count, metadata->file, err);
 }
 
 Status catalog_rename_table(Catalog *catalog, const TableName *from, const TableName *to,
@@ -308,12 +313,11 @@ Status catalog_check_location(Catalog *catalog, const char *uuid, const char *lo
     return locations_check_owned(catalog, source_outside(catalog), uuid, location, err);
 }
 
-// Leaves *event as it is when the table does not change.
-static Status swap_table(Catalog *catalog, Txn *txn, const TableSwap *swap, TableEvent *event,
-                         Error *err)
+Status catalog_swap_within(Catalog *catalog, Txn *txn, const TableSwap *swap, TableEvent *event,
+                           Error *err)
 {
     if (!swap->before)
-        return insert_table(catalog, txn, &swap->after, event, err);
+        return insert_table(catalog, txn, &swap->after, swap->has_timeline, event, err);
     const Metadata *before = swap->before->metadata, *after = swap->after.metadata;
     const int64_t ref = swap->after.name.ref;
     const Snapshot *head = metadata_head(after, MAIN_BRANCH);
@@ -324,7 +328,8 @@ static Status swap_table(Catalog *catalog, Txn *txn, const TableSwap *swap, Tabl
     TRY(locations_claim(catalog, txn, before, after, err));
     TRY(confinement_record(catalog, txn, before, &swap->after, err));
     *event =
-        (TableEvent){TABLE_COMMITTED, ref, after->uuid, clock_now_ms(), swap->before, &swap->after};
+        (TableEvent){TABLE_COMMITTED,      ref, after->uuid, clock_now_ms(), .before = swap->before,
+                     .after = &swap->after};
     return record_event(catalog, txn, event, err);
 }
 
@@ -335,16 +340,16 @@ Status catalog_swap_all(Catalog *catalog, Txn *txn, const TableSwap *swaps, size
     TableEvent *events = ARENA_ARRAY(&scratch, TableEvent, count);
     size_t changed = 0;
     for (size_t i = 0; i < count; i++) {
-        TRY(swap_table(catalog, txn, &swaps[i], &events[changed], err));
+        TRY(catalog_swap_within(catalog, txn, &swaps[i], &events[changed], err));
         changed += events[changed].after != NULL;
     }
-    return publish(catalog, txn, events, changed, swaps[0].after.metadata->file, err);
+    return catalog_publish(catalog, txn, events, changed, swaps[0].after.metadata->file, err);
 }
 
 Status catalog_swap(Catalog *catalog, Txn *txn, const Table *before, const Metadata *after,
                     Error *err)
 {
-    TableSwap swap = {before, *before};
+    TableSwap swap = {.before = before, .after = *before};
     swap.after.metadata = after;
     return catalog_swap_all(catalog, txn, &swap, 1, err);
 }

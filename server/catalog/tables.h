@@ -3,6 +3,8 @@
 #include "server/catalog/entries.h"
 #include "storage/iceberg/update.h"
 
+Table table_of_entry(const Entry *entry, const Metadata *metadata); // Borrows from both.
+
 // Reads the pointer from the database, and the metadata from the cache if it has that version.
 // Both fail with ERR_NO_TABLE, also when the namespace is missing.
 MUST_USE Status catalog_load_table(Catalog *catalog, const TableName *name, Arena *arena,
@@ -13,7 +15,25 @@ MUST_USE Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const 
 MUST_USE Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena *arena,
                                           Table *out, Error *err);
 
-// The same with no query, for an entry that was just read. False unless the cache will do.
+// The version that an entry of any ref points at. It adds nothing to the cache, but takes what that
+// has for `near_ref`.
+MUST_USE Status catalog_load_version(Catalog *catalog, const Entry *entry, int64_t near_ref,
+                                     Arena *arena, Table *out, Error *err);
+// The same, but *out has NULL metadata unless it is readable or the store is failing just now.
+MUST_USE Status catalog_load_version_if_any(Catalog *catalog, const Entry *entry, Arena *arena,
+                                            Table *out, Error *err);
+
+// Up to `most` of the versions of the table that other refs hold, the newest first, through the
+// cache. Those that cannot be read are passed over.
+MUST_USE Status catalog_load_others(Catalog *catalog, const Table *table, Arena *arena,
+                                    const Metadata **out, size_t most, size_t *out_count,
+                                    Error *err);
+
+// The metadata as engines are to see it. Their cleaners would delete files that another ref or an
+// import's source needs, so there it shows those as turned off. It is held by `arena`.
+const Metadata *catalog_show_table(Catalog *catalog, const Table *table, Arena *arena);
+
+// A load with no query, for an entry that was just read. False unless the cache will do.
 bool catalog_find_cached_table(Catalog *catalog, const Entry *entry, Arena *arena, Table *out);
 
 MUST_USE Status catalog_has_table(Catalog *catalog, const TableName *name, bool *out, Error *err);
@@ -73,8 +93,20 @@ MUST_USE Status catalog_swap(Catalog *catalog, Txn *txn, const Table *before, co
 typedef struct TableSwap {
     const Table *before; // NULL for a new table.
     Table after;         // With the metadata of `before`, the pointer is only checked.
+    bool has_timeline;   // As in TableEvent.
 } TableSwap;
 
 // The same for one or more tables, all or none.
 MUST_USE Status catalog_swap_all(Catalog *catalog, Txn *txn, const TableSwap *swaps, size_t count,
                                  Error *err);
+
+// The steps of such a transaction, for a merge of catalog refs. The first leaves *event as it is
+// when the table does not change. The second takes NULL metadata for what is unreadable. Events
+// borrow from the arguments. The last commits, as txn_commit() does.
+MUST_USE Status catalog_swap_within(Catalog *catalog, Txn *txn, const TableSwap *swap,
+                                    TableEvent *event, Error *err);
+MUST_USE Status catalog_remove_within(Catalog *catalog, Txn *txn, const Entry *entry,
+                                      const Table *table, bool purge, TableEvent *event,
+                                      Error *err);
+MUST_USE Status catalog_publish(Catalog *catalog, Txn *txn, const TableEvent *events, size_t count,
+                                const char *outcome, Error *err);

@@ -52,11 +52,19 @@ Status appends_check_snapshot(const Metadata *metadata, const Interval *interval
         sent->schema_id < 0 && interval->base ? interval->base->schema_id : sent->schema_id;
     if (schema_id != metadata->schema->id && metadata->schemas.count > 1)
         return FAIL(err, ERR_CONFLICT, "the schema has changed");
+    TRY(appends_check_files(added, removed, err));
+    for (size_t i = 0; i < added.count; i++) {
+        if (added.items[i]->spec_id != metadata->spec->id)
+            return FAIL(err, ERR_CONFLICT, "the partition spec has changed");
+    }
+    return OK;
+}
+
+Status appends_check_files(FileList added, FileList removed, Error *err)
+{
     for (size_t i = 0; i < added.count; i++) {
         if (added.items[i]->content != CONTENT_DATA)
             return FAIL(err, ERR_CONFLICT, "it adds the delete file %s", added.items[i]->path);
-        if (added.items[i]->spec_id != metadata->spec->id)
-            return FAIL(err, ERR_CONFLICT, "the partition spec has changed");
     }
     for (size_t i = 0; i < removed.count; i++) {
         if (removed.items[i]->content == CONTENT_DATA)
@@ -236,5 +244,39 @@ Status appends_check_keys(Indexes *indexes, const TableView *head, const Interva
     TRY(key_spec_of(head->metadata, head->schema, &scratch, &check.key, err));
     for (size_t i = 0; i < files.count; i++)
         TRY(keys_visit(head, &check.key, files.items[i], check_batch, &check, err));
+    return OK;
+}
+
+typedef struct AbsenceCheck {
+    Indexes *indexes;
+    const TableView *views;
+    size_t count;
+} AbsenceCheck;
+
+static Status check_absent(void *context, const KeyBatch *batch, Error *err)
+{
+    const AbsenceCheck *check = context;
+    for (size_t i = 0; i < check->count; i++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        IndexMatches matches = {0};
+        if (check->views[i].snapshot)
+            TRY(index_find(check->indexes, &check->views[i], batch->hashes, batch->rows->count,
+                           &scratch, &matches, err));
+        if (matches.count)
+            return FAIL(err, ERR_CONFLICT, "both sides have written the key %s",
+                        row_shown(batch->rows, matches.items[0].key, &scratch));
+    }
+    return OK;
+}
+
+Status appends_check_absent(Indexes *indexes, const TableView *views, size_t count, FileList files,
+                            Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    KeySpec key;
+    TRY(key_spec_of(views->metadata, views->schema, &scratch, &key, err));
+    for (size_t i = 0; i < files.count; i++)
+        TRY(keys_visit(views, &key, files.items[i], check_absent,
+                       &(AbsenceCheck){indexes, views, count}, err));
     return OK;
 }

@@ -14,3 +14,11 @@ MUST_USE Status appends_check_snapshot(const Metadata *metadata, const Interval 
 MUST_USE Status appends_check_keys(Indexes *indexes, const TableView *head,
                                    const Interval *interval, FileList files, int64_t deadline_ms,
                                    Error *err);
+
+// The part of the first that needs only the files: they add rows, and remove none.
+MUST_USE Status appends_check_files(FileList added, FileList removed, Error *err);
+
+// For a merge, where the steps between may have expired: refuses the files if one of the views of
+// the table has a row with one of their keys.
+MUST_USE Status appends_check_absent(Indexes *indexes, const TableView *views, size_t count,
+                                     FileList files, Error *err);

@@ -170,7 +170,8 @@ static void hand_over(const Draft *draft, const Waiter *waiter)
                                     arena_strdup(waiter->arena, name->name)},
                            .metadata = shared_hold(draft->metadata, waiter->arena),
                            .adopted = draft->table->adopted,
-                           .created_ms = draft->table->created_ms};
+                           .created_ms = draft->table->created_ms,
+                           .sharing = draft->table->sharing};
 }
 
 static Status try_group(const Coordinator *coordinator, const Group *group, Error *err)

@@ -41,12 +41,27 @@ size_t coordinator_queue_max(const Coordinator *coordinator);
 MUST_USE Status coordinator_refuse_busy(Error *err); // ERR_UNAVAILABLE, in words.
 Passengers *coordinator_passengers(const Coordinator *coordinator);
 
+// For commits to several tables, whose pointers move together.
+
+// A draft with no changes yet, which borrows the table and lives in `arena`. Its store is confined.
+MUST_USE Status coordinator_start_draft(const Coordinator *coordinator, const Table *table,
+                                        Arena *arena, Draft *out, Error *err);
+
+// Waits for the table's turn, unless its line is full, and keeps other commits waiting until
+// `arena` is released.
+MUST_USE Status coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
+                                      Arena *arena, Error *err);
+
+// Gives up the files that were written for a draft, all but the first `keep`.
+void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep);
+
 // A commit as an engine sends it. Borrowed for the call.
 typedef struct EngineCommit {
     TableName name;
     const json_t *requirements, *updates; // Arrays. With assert-create it makes the table.
     const Rider *rider;                   // Or NULL.
     bool by_manager;                      // As Catalog.for_manager.
+    bool may_delete_files;                // Of the snapshots that it removes.
     // Asked, last of all just before the pointer moves, from any thread; may be NULL. Some clients
     // delete their files when they give up waiting, so a commit whose sender has gone must not
     // land.

@@ -175,6 +175,11 @@ Status draft_find_event(const Draft *draft, int64_t snapshot_id, const Event **o
                          snapshot_id, draft->arena, out, err);
 }
 
+static const char *receipt_scope(const Draft *draft)
+{
+    return receipt_scope_of_table(draft->table->name.ref, draft->metadata->uuid, draft->arena);
+}
+
 Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **out, Error *err)
 {
     for (size_t i = 0; i < draft->receipts.count; i++) {
@@ -182,7 +187,7 @@ Status draft_find_receipt(const Draft *draft, const char *key, const Receipt **o
         if (text_equal((*out)->key, key))
             return OK;
     }
-    return receipt_find(draft->catalog->db, draft->metadata->uuid, key, draft->arena, out, err);
+    return receipt_find(draft->catalog->db, receipt_scope(draft), key, draft->arena, out, err);
 }
 
 Status draft_store(Draft *draft, Error *err)
@@ -212,6 +217,7 @@ Status draft_record(const Draft *draft, Txn *txn, Error *err)
     for (size_t i = 0; i < draft->events.count; i++)
         TRY(timeline_record(txn, ref, uuid, draft->now_ms, &draft->events.items[i], err));
     for (size_t i = 0; i < draft->receipts.count; i++)
-        TRY(receipt_record(txn, uuid, &draft->receipts.items[i], draft->now_ms, err));
+        TRY(receipt_record(txn, receipt_scope(draft), &draft->receipts.items[i], draft->now_ms,
+                           err));
     return OK;
 }

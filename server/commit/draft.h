@@ -20,6 +20,7 @@ typedef struct Draft {
     int64_t commits, rebases; // Applied to it, for the metrics.
     bool has_rider;           // So it needs a transaction even if nothing changes.
     Strings written;          // Files that are garbage unless the draft lands.
+    size_t wasted;            // So many of the first are garbage even then. Only a merge sets it.
 } Draft;
 
 // A commit of any kind. Its functions may run on another thread while the caller waits, and run

@@ -89,6 +89,22 @@ Status engine_check_sender(const EngineCommit *commit, Error *err)
     return OK;
 }
 
+Status engine_check_expiry(const EngineCommit *commit, const Draft *draft, Txn *txn, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry = {0};
+    bool expires = false;
+    for (size_t i = 0; commit->may_delete_files && i < json_array_size(commit->updates); i++)
+        expires |= update_is(json_array_get(commit->updates, i), "remove-snapshots");
+    if (expires)
+        TRY(entry_find_by_uuid(source_inside(txn), commit->name.ref, draft->metadata->uuid,
+                               &scratch, &entry, err));
+    return entry.sharing ? FAIL(err, ERR_INVALID,
+                                "Cannot expire snapshots: another catalog ref holds this table's "
+                                "files. Leave that to the clean service")
+                         : OK;
+}
+
 Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commit)
 {
     Catalog handle = catalog_with_rider(coordinator_catalog(coordinator), commit->rider);
@@ -152,6 +168,7 @@ static Status record(void *context, Txn *txn, Error *err)
     const Submission *submission = context;
     const Rider *rider = submission->commit->rider;
     TRY(engine_check_sender(submission->commit, err)); // The rest of its group may have taken long.
+    TRY(engine_check_expiry(submission->commit, submission->draft, txn, err));
     return rider ? rider->record(rider->context, txn, submission->draft->metadata->file, err) : OK;
 }
 

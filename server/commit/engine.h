@@ -20,11 +20,13 @@ MUST_USE Status engine_apply(Draft *draft, const TableCommit *commit, Error *err
 MUST_USE Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *commit,
                                    Arena *arena, const Metadata **out, Error *err);
 
-MUST_USE Status engine_check_sender(const EngineCommit *commit, Error *err); // ERR_CANCELLED.
+// In the pointer's transaction: ERR_INVALID if the sender would go on to delete files that another
+// catalog ref may need. It has then loaded the table before that ref was made, or ignores
+// gc.enabled.
+MUST_USE Status engine_check_expiry(const EngineCommit *commit, const Draft *draft, Txn *txn,
+                                    Error *err);
 
-// A draft with no changes yet, which borrows the table and lives in `arena`. Its store is confined.
-MUST_USE Status coordinator_start_draft(const Coordinator *coordinator, const Table *table,
-                                        Arena *arena, Draft *out, Error *err);
+MUST_USE Status engine_check_sender(const EngineCommit *commit, Error *err); // ERR_CANCELLED.
 
 // A handle on the catalog that acts for the commit's sender, and carries its rider.
 Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commit);
@@ -32,8 +34,3 @@ Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commi
 // commit_propose() for a request, which is refused if the line is full.
 MUST_USE Status coordinator_submit(Coordinator *coordinator, const Table *table, Proposal proposal,
                                    Arena *arena, Table *out, Error *err);
-// Likewise waits for the table's turn, and keeps other commits waiting until `arena` is released.
-MUST_USE Status coordinator_hold_turn(Coordinator *coordinator, int64_t ref, const char *table_uuid,
-                                      Arena *arena, Error *err);
-// Gives up the files that were written for a draft, all but the first `keep`.
-void coordinator_discard(const Coordinator *coordinator, Draft *draft, size_t keep);

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "server/commit/appends.h"
+#include "server/commit/replay.h"
 #include "storage/iceberg/update.h"
-#include "storage/write/redirect.h"
 
 // A client that times out may delete its files, so a slow rebase is given up.
 #define REBASE_TIME_MAX_MS (5 * SECOND_MS)
@@ -111,25 +111,6 @@ static Status find_interval(Rebase *rebase, Error *err)
     return metadata->format_version > 2 && base ? check_has_row_ids(rebase->draft, base, err) : OK;
 }
 
-static Status check_snapshot(const Rebase *rebase, const Snapshot *sent, Error *err)
-{
-    const int32_t version = rebase->draft->metadata->format_version;
-    if (!text_equal(sent->operation, "append") && !text_equal(sent->operation, "overwrite") &&
-        !text_equal(sent->operation, "delete"))
-        return FAIL(err, ERR_CONFLICT, "its operation is \"%s\"", sent->operation);
-    if ((sent->sequence_number > 0) != (version > 1) || (sent->first_row_id >= 0) != (version > 2))
-        return FAIL(err, ERR_CONFLICT, "it was written for another format version");
-    if (!sent->manifest_list || memmem(sent->text.data, sent->text.size, "\"key-id\"", 8))
-        return FAIL(err, ERR_CONFLICT, "it is encrypted, or has no manifest list");
-    return OK;
-}
-
-// What one of the client's snapshots did to its parent.
-typedef struct Link {
-    const Snapshot *parent, *sent;
-    FileList added, removed;
-} Link;
-
 struct ReadAhead {
     const Metadata *metadata;
     Link link; // The first.
@@ -165,7 +146,7 @@ static Status read_links(const Rebase *rebase, Link *links, Error *err)
         Link *link = &links[i];
         link->parent = i ? links[i - 1].sent : rebase->interval.base;
         link->sent = rebase->chain.items[i];
-        TRY(check_snapshot(rebase, link->sent, err));
+        TRY(replay_check_snapshot(draft->metadata, link->sent, err));
         if (!i && ahead && ahead->metadata->schema == draft->metadata->schema &&
             ahead->metadata->format_version == draft->metadata->format_version)
             *link = ahead->link;
@@ -234,75 +215,20 @@ static Status check_row_ids(const Rebase *rebase, const TableView *head, const L
     return OK;
 }
 
-static Status change_of_link(const Link *link, const FileSet *head, Arena *arena, Change *out,
-                             bool *out_removes_rows, Error *err)
+static Status replay_on_head(const Rebase *rebase, const TableView *head, const Link *links,
+                             Error *err)
 {
-    const Snapshot *sent = link->sent;
-    *out = (Change){.operation = sent->operation,
-                    .snapshot_id = sent->id,
-                    .schema_id = &sent->schema_id,
-                    .summary = sent->summary,
-                    .removed = link->removed};
-    *out_removes_rows = link->removed.count;
-    for (size_t i = 0; i < link->added.count; i++) {
-        ContentFile file = *link->added.items[i];
-        if (fileset_find_same(head, &file))
-            return FAIL(err, ERR_CONFLICT, "%s is already in the table", file.path);
-        if (file.sequence_number != sent->sequence_number ||
-            (file.content == CONTENT_DATA && file.first_row_id >= 0 && !file.inherits_row_id))
-            return FAIL(err, ERR_CONFLICT, "%s has a sequence number or row ids of its own",
-                        file.path);
-        file.sequence_number = INHERITED;
-        VEC_PUSH(arena, out->added, file);
-        *out_removes_rows |= file.content != CONTENT_DATA;
-    }
-    return OK;
-}
-
-static Status redirect(const Rebase *rebase, const Link *link, const TableView *head, Moves *moves,
-                       Change *change, Error *err)
-{
-    Draft *draft = rebase->draft;
-    TableView before, after;
-    Output output;
-    TRY(view_open_near(head, link->parent, draft->arena, &before, err));
-    TRY(view_open_near(&before, link->sent, draft->arena, &after, err));
-    TRY(draft_output(draft, &output, err));
-    return redirect_change(&(Redirection){&before, &after, head, &output, moves}, draft->arena,
-                           change, err);
-}
-
-static Status check_time(const Rebase *rebase, Error *err)
-{
-    return clock_steady_ms() > rebase->deadline_ms ? FAIL(err, ERR_CONFLICT, "it took too long")
-                                                   : OK;
-}
-
-static Status replay_links(const Rebase *rebase, TableView head, const Link *links, Error *err)
-{
-    Draft *draft = rebase->draft;
-    Moves moves = {.head = head.files, .arena = draft->arena};
+    Replay replay = {.links = links,
+                     .count = rebase->chain.count,
+                     .has_moved = rebase->interval.steps.count,
+                     .has_other_writers = rebase->interval.changes_rows,
+                     .deadline_ms = rebase->deadline_ms};
     for (size_t i = rebase->interval.steps.count; i-- > 0;) {
         if (rebase->interval.steps.items[i].row_map)
-            VEC_PUSH(draft->arena, moves.locations, rebase->interval.steps.items[i].row_map);
+            VEC_PUSH(rebase->draft->arena, replay.row_maps,
+                     rebase->interval.steps.items[i].row_map);
     }
-    const Snapshot *parent = rebase->head;
-    for (size_t i = 0; i < rebase->chain.count; i++) {
-        Change change;
-        bool removes_rows;
-        if (i)
-            TRY(view_open(&head.storage, draft->metadata, parent, draft->arena, &head, err));
-        TRY(change_of_link(&links[i], head.files, draft->arena, &change, &removes_rows, err));
-        if (rebase->interval.changes_rows) // Another writer may have added the same files.
-            TRY(redirect_check_new(&moves, head.storage.store, links[i].added, err));
-        if (removes_rows && rebase->interval.steps.count)
-            TRY(redirect(rebase, &links[i], &head, &moves, &change, err));
-        const Event event = {.origin = ORIGIN_ENGINE,
-                             .sent_manifest_list = links[i].sent->manifest_list};
-        TRY(draft_add_snapshot(draft, parent, &change, event, &parent, err));
-        TRY(check_time(rebase, err));
-    }
-    return OK;
+    return replay_links(rebase->draft, head, &replay, err);
 }
 
 static Status replay_chain(const Rebase *rebase, bool may_pass_writers, Error *err)
@@ -320,7 +246,7 @@ static Status replay_chain(const Rebase *rebase, bool may_pass_writers, Error *e
     TRY(read_links(rebase, links, err));
     TRY(meets_writers ? check_appends(rebase, &head, links, err)
                       : check_row_ids(rebase, &head, links, err));
-    return replay_links(rebase, head, links, err);
+    return replay_on_head(rebase, &head, links, err);
 }
 
 // A replace removes the branch, asserts nothing of it, and starts it again.

@@ -106,9 +106,10 @@ static Status swap_all(Attempt *attempt, Error *err)
     TRY(txn_begin(attempt->catalog.db, &txn, err));
     for (size_t i = 0; i < attempt->count; i++) {
         const Part *part = &attempt->parts[i];
-        swaps[i] = (TableSwap){part->exists ? &part->table : NULL, part->table};
+        swaps[i] = (TableSwap){.before = part->exists ? &part->table : NULL, .after = part->table};
         if (part->exists) {
             swaps[i].after.metadata = part->draft.metadata;
+            TRY(engine_check_expiry(part->commit, &part->draft, &txn, err));
             TRY(draft_record(&part->draft, &txn, err));
         }
     }

@@ -3,9 +3,7 @@
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): statements span several literals.
 static const char *const first_schema[] = {
-    // server/catalog. A ref sees its own entries and, behind them, its parent's up to
-    // `parent_version`. Its `version` advances only when it is forked, which freezes the entries
-    // that it has, so a fork copies nothing.
+    // server/catalog
     "CREATE TABLE refs ("
     "  id BIGINT PRIMARY KEY,"
     "  name TEXT NOT NULL UNIQUE,"
@@ -301,10 +299,56 @@ static const char *const for_several_machines[] = {
     "  ordering BIGINT NOT NULL," // The fingerprint of the order that it sorted by; -1: none.
     "  PRIMARY KEY (ref, uuid, snapshot_id))",
 };
+
+static const char *const for_catalog_refs[] = {
+    // server/catalog; refs.h and versions.h explain the columns.
+    "ALTER TABLE refs DROP COLUMN parent",
+    "ALTER TABLE refs DROP COLUMN parent_version",
+    "ALTER TABLE refs ADD COLUMN origin TEXT",
+    "ALTER TABLE refs ADD COLUMN creator TEXT",
+    "ALTER TABLE refs ADD COLUMN created_ms BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE refs ADD COLUMN head BIGINT NOT NULL DEFAULT 0", // When the journal was pruned.
+    "CREATE TABLE layers ("
+    "  ref BIGINT NOT NULL,"
+    "  layer BIGINT NOT NULL,"
+    "  through BIGINT NOT NULL,"
+    "  last_event BIGINT NOT NULL," // The same limit, for tables' timelines.
+    "  PRIMARY KEY (ref, layer))",
+    "CREATE INDEX layers_by_layer ON layers (layer, through)",
+    "CREATE TABLE ancestors ("
+    "  ref BIGINT NOT NULL,"
+    "  ancestor BIGINT NOT NULL,"
+    "  point BIGINT NOT NULL,"
+    "  PRIMARY KEY (ref, ancestor))",
+    "CREATE INDEX ancestors_by_ancestor ON ancestors (ancestor)",
+    "CREATE INDEX ancestors_by_point ON ancestors (point)",
+
+    "UPDATE entries SET uuid = 'namespace:' || namespace || '\x1f' || name"
+    " WHERE kind = 'namespace'",
+    "CREATE INDEX entries_by_version ON entries (ref, version)",
+    "CREATE TABLE past_entries ("
+    "  ref BIGINT NOT NULL,"
+    "  namespace TEXT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  version BIGINT NOT NULL,"
+    "  removed BIGINT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  properties TEXT,"
+    "  uuid TEXT NOT NULL,"
+    "  metadata_file TEXT,"
+    "  adopted BIGINT NOT NULL,"
+    "  until_version BIGINT NOT NULL,"
+    "  PRIMARY KEY (uuid, ref, version))",
+    "CREATE INDEX past_entries_by_name ON past_entries (ref, namespace, kind, name)",
+    "CREATE INDEX past_entries_by_end ON past_entries (ref, until_version)",
+    "CREATE INDEX journal_by_ref ON journal (ref, id) WHERE ref <> 1",
+};
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
 const Migration catalog_migrations[] = {
     {first_schema, COUNT_OF(first_schema)},
     {for_several_machines, COUNT_OF(for_several_machines)},
+    {for_catalog_refs, COUNT_OF(for_catalog_refs)},
 };
 const size_t catalog_migration_count = COUNT_OF(catalog_migrations);

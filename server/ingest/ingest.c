@@ -131,8 +131,10 @@ static Status try_write(Ingest *ingest, const RowWrite *write, Pending *pending,
         // Looked for before the rows are read, since they may no longer fit the table.
         const Receipt *receipt = NULL;
         if (write->idempotency_key)
-            TRY(receipt_find(ingest->catalog->db, table.metadata->uuid, write->idempotency_key,
-                             pending->arena, &receipt, err));
+            TRY(receipt_find(
+                ingest->catalog->db,
+                receipt_scope_of_table(pending->ref, table.metadata->uuid, pending->arena),
+                write->idempotency_key, pending->arena, &receipt, err));
         if (receipt) {
             pending->reply = receipt->reply;
             return receipt_check(receipt, write->fingerprint, err);

@@ -140,8 +140,10 @@ static Status settle_resends(Attempt *attempt, Error *err)
         Pending *pending = attempt->pendings[i];
         const Receipt *receipt = NULL;
         if (pending->idempotency_key)
-            TRY(receipt_find(catalog->db, pending->staged.metadata->uuid, pending->idempotency_key,
-                             pending->arena, &receipt, err));
+            TRY(receipt_find(catalog->db,
+                             receipt_scope_of_table(pending->ref, pending->staged.metadata->uuid,
+                                                    pending->arena),
+                             pending->idempotency_key, pending->arena, &receipt, err));
         if (!receipt)
             continue;
         pending->reply = receipt->reply;

@@ -37,10 +37,11 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     if (out->reason)
         return OK;
     ExpiryPlan plan;
-    int64_t deletion_ms, cleared_ms;
+    int64_t deletion_ms = NEVER_MS, cleared_ms;
     TRY(plan_for(subject, &plan, err));
-    TRY(reclaim_next_due(subject->workshop->catalog->db, subject->table.metadata->uuid, settings,
-                         &deletion_ms, err));
+    if (subject->table.sharing != SHARING_WITH_MAIN)
+        TRY(reclaim_next_due(subject->workshop->catalog->db, subject->table.metadata->uuid,
+                             settings, &deletion_ms, err));
     TRY(mirror_cleared_until(subject, &cleared_ms, err));
     if (deletion_ms > clock_after(cleared_ms, settings->clean_grace_ms))
         deletion_ms = NEVER_MS; // The end of the mirror's job brings another look.
@@ -215,10 +216,15 @@ static Status run(Run *run, Error *err)
     bool sweeps;
     TRY(should_sweep(run, &subject, &plan, &sweeps, err));
     TRY(mirror_cleared_until(&subject, &sweep.cleared_ms, err));
+    if (subject.table.sharing == SHARING_WITH_MAIN) { // The sweep is main's.
+        sweeps = run->job.requested;
+        sweep.supposed = NULL;
+    }
     if (sweeps)
         TRY(reclaim_sweep(catalog, run->job.table.ref, run->job.uuid, &run->arena, &sweep, err));
     report_sweep(run, &sweep);
     return sweep.obstacle ? OK : report_mirror(run, sweep.cleared_ms, err);
 }
 
-const Service clean_service = {.name = "clean", .assess = assess, .run = run};
+const Service clean_service = {
+    .name = "clean", .suits_branches = true, .assess = assess, .run = run};

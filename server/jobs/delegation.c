@@ -284,7 +284,8 @@ static Status hand_over(Run *run, Share share, const Ordering *ordering, Error *
 Status delegation_run(Run *run, const Bench *bench, const CompactPolicy *policy, CompactPlan *plan,
                       Error *err)
 {
-    if (!run->workshop->spark.program || !text_equal(run->job.options.branch, MAIN_BRANCH))
+    if (!run->workshop->spark.program || run->job.table.ref != MAIN_REF ||
+        !text_equal(run->job.options.branch, MAIN_BRANCH))
         return OK;
     const Map shares = choose_shares(bench, policy, plan);
     Status first = OK;

@@ -38,4 +38,5 @@ static Status run(Run *run, Error *err)
     return tally_finish(&tally, run, conversion_run(run, DELETES_CONVERT, &tally, err), err);
 }
 
-const Service deletes_service = {.name = "deletes", .assess = assess, .run = run};
+const Service deletes_service = {
+    .name = "deletes", .suits_branches = true, .assess = assess, .run = run};

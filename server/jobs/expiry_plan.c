@@ -31,7 +31,8 @@ static Status choose_limits(Planning *planning, const Policy *policy, Error *err
     int64_t most = settings->archive_max_snapshots, age_ms = settings->archive_min_age_ms;
     if (most < 0)
         most = has_age ? INT64_MAX : MAX_SNAPSHOTS_USUAL;
-    if (reclaim_obstacle(table, settings))
+    // A merge takes only what is in the metadata, so a catalog branch has no archive.
+    if (reclaim_obstacle(table, settings) || table->name.ref != MAIN_REF)
         most = INT64_MAX;
     if (age_ms < 0) {
         Activity activity;

@@ -134,3 +134,8 @@ Status tally_finish(const FaultTally *tally, Run *run, Status status, Error *err
     json_put_int(run->result, FAILED_FILES, (int64_t)failed->count);
     return FAIL(err, tally->faults.first, "%s", failed->items[0].reason);
 }
+
+Status faults_forget_branch(Txn *txn, int64_t ref, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM file_faults WHERE ref = $1", db_int(ref)), NULL, err);
+}

@@ -33,3 +33,5 @@ void tally_add_faults(FaultTally *tally, Run *run, const Faults *faults);
 // Ends a job that came to `status`: stores the faults and puts them in its result. If there are
 // any, the job fails naming the first.
 MUST_USE Status tally_finish(const FaultTally *tally, Run *run, Status status, Error *err);
+
+MUST_USE Status faults_forget_branch(Txn *txn, int64_t ref, Error *err);

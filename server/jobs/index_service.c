@@ -35,6 +35,7 @@ static Status assess(const Subject *subject, const Job *last, Look *look, Verdic
     TRY(subject_open_main(subject, &view, err));
     TRY(sum_backlogs(subject->workshop->indexes, index_views(&view, subject->arena), &backlog,
                      err));
+    backlog.wants_merge &= subject->table.sharing != SHARING_WITH_MAIN;
     if (backlog.unindexed_files || backlog.wants_merge)
         out->run_ms = subject->now_ms;
     out->total = backlog.unindexed_rows;
@@ -90,10 +91,11 @@ static Status run(Run *run, Error *err)
 
     // Segments are stored only where we may later delete them.
     Progress progress = {.run = run, .total = backlog.unindexed_rows};
-    const IndexUpkeep upkeep = {.may_store = !reclaim_obstacle(&subject.table, &subject.settings),
-                                .cancel = &run->cancel,
-                                .on_rows = note_rows,
-                                .context = &progress};
+    IndexUpkeep upkeep = {.may_store = !reclaim_obstacle(&subject.table, &subject.settings),
+                          .cancel = &run->cancel,
+                          .on_rows = note_rows,
+                          .context = &progress};
+    TRY(subject_share_index(&subject, &upkeep, err));
     run_report_progress(run, 0, progress.total);
     Status first = OK; // A column that cannot be read must not hold up the other indexes.
     for (size_t i = 0; i < views.count && first != ERR_CANCELLED; i++) {
@@ -104,4 +106,5 @@ static Status run(Run *run, Error *err)
     return first;
 }
 
-const Service index_service = {.name = "index", .assess = assess, .run = run};
+const Service index_service = {
+    .name = "index", .suits_branches = true, .assess = assess, .run = run};

@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/text.h"
+#include "server/catalog/entries.h"
 #include "server/db/counters.h"
 #include "server/jobs/schedule.h"
 #include "server/reclaim/reclaim.h"
@@ -15,12 +16,14 @@
 // Grants go by where a table is now, and its readers may not know where it was before.
 #define PRESENT(column)                                                                            \
     " COALESCE((SELECT e." column                                                                  \
-    " FROM entries e WHERE e.uuid = jobs.uuid AND e.ref = jobs.ref), " column "),"
+    " FROM entries e WHERE e.uuid = jobs.uuid AND e.ref = jobs.ref AND e.removed = 0), " column    \
+    "),"
 // clang-format off
 #define SELECT_JOB_COLUMNS \
     "SELECT id, ref," PRESENT("namespace") PRESENT("name") " uuid, service, branch, is_full," \
     " dry_run, requested, reason, metadata_file, state, attempt, failures, deadline_ms," \
-    " created_ms, started_ms, ended_ms, result, error, done, total"
+    " created_ms, started_ms, ended_ms, result, error, done, total," \
+    " (SELECT r.name FROM refs r WHERE r.id = jobs.ref AND r.type = 'branch')"
 // clang-format on
 #define SELECT_JOBS SELECT_JOB_COLUMNS ", 0 FROM jobs"
 #define IS_OPEN "state IN ('queued', 'running', 'waiting')"
@@ -64,7 +67,8 @@ static Job job_from_row(const DbValue *row)
                .error = row[20].text,
                .done = row[21].integer,
                .total = row[22].integer,
-               .must_wait = row[23].integer};
+               .ref_name = row[23].text,
+               .must_wait = row[24].integer};
     while (job.state < JOB_CANCELLED && !text_equal(states[job.state], row[12].text))
         job.state++;
     return job;
@@ -93,12 +97,22 @@ static Status check_none_open(Txn *txn, const Job *job, Error *err)
     return rows.count ? FAIL(err, ERR_CONFLICT, "the table has such a job already") : OK;
 }
 
+static Status schedule_on_branch(Txn *txn, const Job *job, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Entry entry;
+    TRY(entry_find_by_uuid(source_inside(txn), job->table.ref, job->uuid, &scratch, &entry, err));
+    return entry.found ? schedule_add(txn, job->table.ref, job->uuid, err) : OK;
+}
+
 Status job_log_add(Db *db, Job *job, Error *err)
 {
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(db, &txn, err));
     if (!job->requested)
         TRY(check_none_open(&txn, job, err));
+    if (job->requested && job->table.ref != MAIN_REF)
+        TRY(schedule_on_branch(&txn, job, err));
     TRY(counter_next(&txn, "jobs", &job->id, err));
     job->state = JOB_QUEUED;
     job->created_ms = clock_now_ms();
@@ -133,13 +147,15 @@ Status job_log_get(Db *db, int64_t id, Arena *arena, Job *out, Error *err)
 
 Status job_log_list(Db *db, JobFilter filter, Arena *arena, JobList *out, Error *err)
 {
-    return read_jobs(db,
-                     SQL(SELECT_JOBS " WHERE id < $1 AND uuid = COALESCE($2, uuid)"
-                                     " AND service = COALESCE($3, service)"
-                                     " AND state = COALESCE($4, state) ORDER BY id DESC LIMIT $5",
-                         db_int(filter.below_id), db_text(filter.uuid), db_text(filter.service),
-                         db_text(filter.state), db_int(filter.limit)),
-                     arena, out, err);
+    return read_jobs(
+        db,
+        SQL(SELECT_JOBS
+            " WHERE id < $1 AND uuid = COALESCE($2, uuid)"
+            " AND service = COALESCE($3, service)"
+            " AND state = COALESCE($4, state) AND $6 IN (0, ref) ORDER BY id DESC LIMIT $5",
+            db_int(filter.below_id), db_text(filter.uuid), db_text(filter.service),
+            db_text(filter.state), db_int(filter.limit), db_int(filter.ref)),
+        arena, out, err);
 }
 
 Status job_log_queued(Db *db, const char *service, Arena *arena, JobList *out, Error *err)
@@ -226,12 +242,14 @@ Status job_log_progress(Db *db, const Job *job, Error *err)
 
 static Status prune_table(Txn *txn, const Job *job, Error *err)
 {
-    return txn_execute(txn,
-                       SQL("DELETE FROM jobs WHERE uuid = $1 AND service = $2 AND requested = 0"
-                           " AND NOT " IS_OPEN " AND id < (SELECT min(id) FROM (SELECT id FROM jobs"
-                           " WHERE uuid = $1 AND service = $2 ORDER BY id DESC LIMIT $3) newest)",
-                           db_text(job->uuid), db_text(job->service), db_int(SCHEDULED_JOBS_KEPT)),
-                       NULL, err);
+    return txn_execute(
+        txn,
+        SQL("DELETE FROM jobs WHERE uuid = $1 AND service = $2 AND requested = 0"
+            " AND ref = $4 AND NOT " IS_OPEN " AND id < (SELECT min(id) FROM (SELECT id FROM jobs"
+            " WHERE uuid = $1 AND service = $2 AND ref = $4 ORDER BY id DESC LIMIT $3) newest)",
+            db_text(job->uuid), db_text(job->service), db_int(SCHEDULED_JOBS_KEPT),
+            db_int(job->table.ref)),
+        NULL, err);
 }
 
 static Status update(Txn *txn, const Job *job, Error *err)
@@ -307,6 +325,14 @@ Status job_log_recover(Db *db, Error *err)
 
 Status job_log_cancel_table(Txn *txn, int64_t ref, const char *uuid, Error *err)
 {
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows open;
+    TRY(txn_query(txn,
+                  SQL("SELECT id FROM jobs WHERE uuid = $1 AND ref = $2 AND " IS_OPEN,
+                      db_text(uuid), db_int(ref)),
+                  &scratch, &open, err));
+    for (size_t i = 0; i < open.count; i++)
+        TRY(reclaim_release(txn, uuid, open.items[i][0].integer, err));
     TRY(txn_execute(txn,
                     SQL("DELETE FROM leases WHERE token IN"
                         " (SELECT lease FROM jobs WHERE uuid = $1 AND ref = $2 AND " IS_OPEN ")",

@@ -22,7 +22,8 @@ typedef struct JobOptions {
 
 typedef struct Job {
     int64_t id;
-    TableName table; // As it is called now; once dropped, as it was when the job was made.
+    const char *ref_name; // As it is read; NULL once the catalog branch has been deleted.
+    TableName table;      // As it is called now; once dropped, as it was when the job was made.
     const char *uuid;
     const char *service;
     JobOptions options;
@@ -55,6 +56,7 @@ MUST_USE Status job_log_get(Db *db, int64_t id, Arena *arena, Job *out,
 
 typedef struct JobFilter {
     const char *uuid, *service, *state; // NULL: any.
+    int64_t ref;                        // 0: any.
     int64_t below_id, limit;
 } JobFilter;
 

@@ -6,7 +6,9 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "server/catalog/journal.h"
+#include "server/catalog/refs.h"
 #include "server/jobs/delegation.h"
+#include "server/jobs/faults.h"
 #include "server/jobs/survey.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/iceberg/paimon_owner.h"
@@ -98,7 +100,8 @@ static Task *find_task(const Jobs *jobs, const char *uuid, const Task *like)
 {
     for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
         if (text_equal(task->uuid, uuid) &&
-            (!like || (task->kind == like->kind && task->service == like->service)))
+            (!like || (task->kind == like->kind && task->service == like->service &&
+                       task->run.job.table.ref == like->run.job.table.ref)))
             return task;
     }
     return NULL;
@@ -143,7 +146,9 @@ static Task *choose_job(Jobs *jobs, const Openings *openings)
     for (size_t i = 0; i < SERVICE_COUNT; i++) {
         for (size_t j = 0; j < openings->queued[i].count; j++) {
             const Job *job = &openings->queued[i].items[j];
-            Task *other = find_task(jobs, job->uuid, &(Task){.service = services[i]});
+            Task *other =
+                find_task(jobs, job->uuid,
+                          &(Task){.service = services[i], .run.job.table.ref = job->table.ref});
             if (other && job->requested && !job->options.dry_run && other->run.job.id != job->id)
                 atomic_store(&other->run.hurry, true);
             const bool waits =
@@ -159,6 +164,7 @@ static Task *choose_job(Jobs *jobs, const Openings *openings)
     Task *task = add_task(jobs, TASK_JOB, best->uuid);
     task->service = service_find(best->service);
     task->run.job.id = best->id;
+    task->run.job.table.ref = best->table.ref;
     return task;
 }
 
@@ -247,13 +253,16 @@ static Task *choose_or_sleep(Jobs *jobs)
     return task;
 }
 
-// Those of one table, or one by its id.
-static void stop_jobs(Jobs *jobs, const char *uuid, int64_t id)
+// Those of a table that was dropped, or one by its id.
+static void stop_jobs(Jobs *jobs, const TableEvent *drop, int64_t id)
 {
     {
         LOCKED(&jobs->mutex);
         for (Task *task = LIST_FIRST(&jobs->tasks); task; task = LIST_NEXT(task, link)) {
-            if (task->kind == TASK_JOB && (text_equal(task->uuid, uuid) || task->run.job.id == id))
+            const Job *job = &task->run.job;
+            if (task->kind == TASK_JOB &&
+                (drop ? text_equal(task->uuid, drop->uuid) && job->table.ref == drop->ref
+                      : job->id == id))
                 atomic_store(&task->run.cancel, true);
         }
     }
@@ -426,8 +435,10 @@ static Status run_job(Jobs *jobs, Task *task, Error *err)
     return OK;
 }
 
-static Status tidy(Db *db, Error *err)
+static Status tidy(const Catalog *catalog, Error *err)
 {
+    Db *db = catalog->db;
+    TRY(refs_prune(catalog, clock_now_ms(), err));
     TRY(timeline_prune(db, clock_now_ms(), err));
     TRY(journal_prune(db, clock_now_ms(), err));
     TRY(receipts_prune(db, clock_now_ms(), err));
@@ -466,7 +477,7 @@ static Status run_task(Jobs *jobs, Task *task, Error *err)
     case TASK_PURGE:
         return purge(jobs, task, err);
     default:
-        return tidy(jobs->db, err);
+        return tidy(jobs->workshop->catalog, err);
     }
 }
 
@@ -508,16 +519,33 @@ static void *work(void *context)
 
 // Following the catalog.
 
+static Status forget_table(Txn *txn, int64_t ref, const char *uuid, Error *err)
+{
+    TRY(job_log_cancel_table(txn, ref, uuid, err));
+    TRY(delegation_forget_table(txn, ref, uuid, err));
+    return schedule_remove(txn, ref, uuid, err);
+}
+
+static Status forget_branch(Txn *txn, int64_t ref, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Strings uuids;
+    TRY(schedule_list(txn, ref, &scratch, &uuids, err));
+    for (size_t i = 0; i < uuids.count; i++)
+        TRY(forget_table(txn, ref, uuids.items[i], err));
+    return faults_forget_branch(txn, ref, err);
+}
+
 static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
 {
     (void)unused;
-    if (event->kind == TABLE_CREATED)
-        return schedule_add(txn, event->ref, event->uuid, err);
-    if (event->kind == TABLE_COMMITTED)
-        return schedule_wake(txn, event->ref, event->uuid, err);
-    TRY(job_log_cancel_table(txn, event->ref, event->uuid, err));
-    TRY(delegation_forget_table(txn, event->ref, event->uuid, err));
-    return schedule_remove(txn, event->ref, event->uuid, err);
+    if (event->ref != MAIN_REF) // Main deletes what a branch releases, and tidies the index.
+        TRY(schedule_wake(txn, MAIN_REF, event->uuid, err));
+    if (!event->after)
+        return forget_table(txn, event->ref, event->uuid, err);
+    if (event->kind == TABLE_CREATED || event->ref != MAIN_REF)
+        TRY(schedule_add(txn, event->ref, event->uuid, err));
+    return event->kind == TABLE_CREATED ? OK : schedule_wake(txn, event->ref, event->uuid, err);
 }
 
 void jobs_subscribe_records(Catalog *catalog)
@@ -532,8 +560,9 @@ static void follow_change(void *context, const TableEvent *event)
         wake_at(jobs, clock_now_ms() + LOOK_DELAY_MS);
         return;
     }
-    stop_jobs(jobs, event->uuid, 0);
-    indexes_forget(jobs->workshop->indexes, event->uuid);
+    stop_jobs(jobs, event, 0);
+    if (event->is_last)
+        indexes_forget(jobs->workshop->indexes, event->uuid);
 }
 
 static void set_limits(Jobs *jobs, JobLimits limits)
@@ -562,6 +591,7 @@ Status jobs_open(Workshop *workshop, JobLimits limits, Jobs **out, Error *err)
     catalog_subscribe(workshop->catalog, (CatalogListener){.record = record_change,
                                                            .landed = follow_change,
                                                            .reconsider = schedule_wake,
+                                                           .leave = forget_branch,
                                                            .context = jobs});
     for (; !limits.is_off && jobs->thread_count <= jobs->running_max; jobs->thread_count++) {
         if (pthread_create(&jobs->threads[jobs->thread_count], NULL, work, jobs) != 0) {
@@ -604,6 +634,8 @@ Status jobs_request(Jobs *jobs, const Table *table, const Service *service, JobO
 {
     if (paimon_owns(table->metadata))
         return FAIL(err, ERR_INVALID, "Cannot run %s: " PAIMON_OWNS, service->name);
+    if (service->needs_main && table->name.ref != MAIN_REF)
+        return FAIL(err, ERR_INVALID, "Cannot run %s: " ONLY_ON_MAIN, service->name);
     JobHistory history;
     TRY(job_log_history(jobs->db, table->name.ref, table->metadata->uuid, service->name, arena,
                         &history, err));

@@ -1,6 +1,7 @@
 #include "server/jobs/schedule.h"
 
 #include "base/clock.h"
+#include "server/catalog/entries.h"
 
 #define SELECT_LOOKS "SELECT ref, uuid, due_ms, wakes FROM schedule"
 
@@ -18,7 +19,7 @@ Status schedule_add(Txn *txn, int64_t ref, const char *uuid, Error *err)
 {
     return txn_execute(txn,
                        SQL("INSERT INTO schedule (ref, uuid, due_ms, wakes)"
-                           " VALUES ($1, $2, $3, 0)",
+                           " VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING",
                            db_int(ref), db_text(uuid), soon()),
                        NULL, err);
 }
@@ -38,6 +39,13 @@ Status schedule_wake(Txn *txn, int64_t ref, const char *uuid, Error *err)
                            " WHERE ref = $1 AND uuid = $2",
                            db_int(ref), db_text(uuid), soon()),
                        NULL, err);
+}
+
+Status schedule_list(Txn *txn, int64_t ref, Arena *arena, Strings *out_uuids, Error *err)
+{
+    return source_texts(source_inside(txn),
+                        SQL("SELECT uuid FROM schedule WHERE ref = $1", db_int(ref)), arena,
+                        out_uuids, err);
 }
 
 Status schedule_wake_all(Db *db, Error *err)
@@ -75,9 +83,9 @@ Status schedule_get(Db *db, int64_t ref, const char *uuid, Look *out, Error *err
     DbRows rows;
     TRY(db_read(db, SQL(SELECT_LOOKS " WHERE ref = $1 AND uuid = $2", db_int(ref), db_text(uuid)),
                 &scratch, &rows, err));
-    if (!rows.count)
+    if (!rows.count && ref == MAIN_REF)
         return FAIL(err, ERR_NO_TABLE, "Table does not exist: %s", uuid);
-    *out = look_from_row(rows.items[0]);
+    *out = rows.count ? look_from_row(rows.items[0]) : (Look){.ref = ref, .due_ms = NEVER_MS};
     out->uuid = uuid;
     return OK;
 }

@@ -15,9 +15,11 @@ typedef struct Look {
 
 typedef VEC(Look) Looks;
 
+// On a catalog branch, a table is added by its first commit or job there. Twice does no harm.
 MUST_USE Status schedule_add(Txn *txn, int64_t ref, const char *uuid, Error *err);
 MUST_USE Status schedule_remove(Txn *txn, int64_t ref, const char *uuid, Error *err);
 MUST_USE Status schedule_wake(Txn *txn, int64_t ref, const char *uuid, Error *err);
+MUST_USE Status schedule_list(Txn *txn, int64_t ref, Arena *arena, Strings *out_uuids, Error *err);
 MUST_USE Status schedule_wake_all(Db *db, Error *err);
 // Wakes them all if the looks were timed for another default window than this.
 MUST_USE Status schedule_follow_window(Db *db, const char *window, Error *err);

@@ -5,6 +5,7 @@
 #include "server/catalog/confinement.h"
 #include "storage/iceberg/paimon_owner.h"
 
+#define INDEXED_VERSIONS_MAX 8 // A ref with an older one indexes its files again when it is used.
 #define OWN_CACHE_SIZE ((size_t)32 << 20)
 
 #define SERVICE_ADDRESS(name) &name##_service,
@@ -36,6 +37,17 @@ Status subject_confine(const Subject *subject, Catalog **out, Error *err)
 {
     return catalog_confine(subject->workshop->catalog, subject->table.metadata->uuid,
                            subject->arena, out, err);
+}
+
+Status subject_share_index(const Subject *subject, IndexUpkeep *upkeep, Error *err)
+{
+    const Metadata **others = ARENA_ARRAY(subject->arena, const Metadata *, INDEXED_VERSIONS_MAX);
+    upkeep->others = others;
+    upkeep->only_covers = subject->table.sharing == SHARING_WITH_MAIN;
+    if (!subject->table.sharing || upkeep->only_covers)
+        return OK;
+    return catalog_load_others(subject->workshop->catalog, &subject->table, subject->arena, others,
+                               INDEXED_VERSIONS_MAX, &upkeep->other_count, err);
 }
 
 const char *subject_window(const Subject *subject)

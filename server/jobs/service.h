@@ -42,6 +42,9 @@ MUST_USE Status subject_load(Workshop *workshop, int64_t ref, const char *uuid, 
                              Subject *out, Error *err);
 // The catalog through which its files are read (server/catalog/confinement.h).
 MUST_USE Status subject_confine(const Subject *subject, Catalog **out, Error *err);
+// Sets what the other catalog refs mean for its index.
+MUST_USE Status subject_share_index(const Subject *subject, IndexUpkeep *upkeep, Error *err);
+
 bool subject_has_services(const Subject *subject); // Whether scheduled ones run.
 bool subject_is_following(const Subject *subject); // It is imported again on a schedule.
 const char *subject_window(const Subject *subject);
@@ -78,10 +81,16 @@ void run_add_count(Run *run, const char *key, int64_t count); // To a number in 
 void run_report_progress(Run *run, int64_t done, int64_t total);
 size_t run_memory_budget(const Run *run); // The bytes that it may use for sorting and buffers.
 
+#define ONLY_ON_MAIN "it runs only on the catalog ref main"
+
 typedef struct Service {
     const char *name;
     bool is_heavy; // Few run at once, since each uses every core and much memory.
     bool can_wait; // For the table's time window. A heavy service always does.
+    // It is also scheduled on a catalog branch for a table that main has. Most would only stand in
+    // the way of a merge.
+    bool suits_branches;
+    bool needs_main; // It keeps something at the table's location, which all refs share.
     // Changes nothing but `look`, and reads no data file. `last` is its last job, or NULL.
     Status (*assess)(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err);
     Status (*run)(Run *run, Error *err);

@@ -86,6 +86,10 @@ Status survey_table(Workshop *workshop, int64_t ref, const char *uuid, Arena *ar
         const char *reason = off;
         if (!off && services[i]->is_heavy && subject_is_following(&out->subject))
             reason = "the table follows its source, which a rewrite would end";
+        if (!off && out->subject.table.sharing == SHARING_WITH_MAIN && !services[i]->suits_branches)
+            reason = "main has the table too, so here this runs only on request";
+        if (!off && ref != MAIN_REF && services[i]->needs_main)
+            reason = ONLY_ON_MAIN;
         if (reason)
             out->standings[i].verdict = (Verdict){.run_ms = NEVER_MS, .reason = reason};
         else

@@ -26,13 +26,15 @@ static Status tend_table(Tending *tending, const char *uuid, Error *err)
     if (!subject_has_services(&subject))
         return OK;
     TRY(subject_open_main(&subject, &view, err));
+    IndexUpkeep upkeep = {.cancel = &tending->cancel};
+    TRY(subject_share_index(&subject, &upkeep, err));
     const IndexViews views = index_views(&view, &scratch);
     for (size_t i = 0; i < views.count; i++) {
         IndexBacklog backlog;
         TRY(index_backlog(indexes, &views.items[i], &backlog, err));
         if (backlog.unindexed_files || backlog.wants_merge)
-            TRY(index_maintain(indexes, &views.items[i], &(IndexUpkeep){.cancel = &tending->cancel},
-                               &scratch, &(IndexReport){0}, err));
+            TRY(index_maintain(indexes, &views.items[i], &upkeep, &scratch, &(IndexReport){0},
+                               err));
     }
     return OK;
 }

@@ -4,6 +4,7 @@
 #include "server/catalog/confinement.h"
 #include "server/catalog/locations.h"
 #include "server/catalog/tables.h"
+#include "server/catalog/versions.h"
 #include "server/reclaim/holds.h"
 #include "server/reclaim/inventory.h"
 #include "server/reclaim/reclaim.h"
@@ -93,7 +94,9 @@ Status dropped_list(Db *db, int64_t ref, Arena *arena, DroppedTables *out, Error
 Status dropped_list_spent(Db *db, Arena *arena, DroppedTables *out, Error *err)
 {
     return read_some((Source){.db = db},
-                     SQL(SELECT_DROPPED " WHERE until_ms <= $1 AND fate <> $2", NOW_AND_PURGING),
+                     SQL(SELECT_DROPPED
+                         " WHERE until_ms <= $1 AND fate <> $2 AND" NO_REF_HOLDS("dropped.uuid"),
+                         NOW_AND_PURGING),
                      arena, out, err);
 }
 
@@ -158,7 +161,6 @@ Status dropped_has_folder_alone(Source source, const char *uuid, const char *loc
 Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena *arena, Table *out,
                        Error *err)
 {
-    Store *store = catalog->storage.store;
     Dropped dropped, still;
     Strings folders, newer;
     TRY(need_restorable(source_outside(catalog), uuid, name, arena, &dropped, err));
@@ -170,7 +172,7 @@ Status dropped_restore(Catalog *catalog, const char *uuid, TableName name, Arena
         error_prefix(err, "its files are gone, as when an engine purges by itself");
     TRY_WITH(status == ERR_NOT_FOUND || status == ERR_CORRUPT ? ERR_CONFLICT : status, err,
              "Cannot restore %s", table_name_shown(&dropped.name, arena));
-    TRY(hold_find_newer(store, out->metadata, arena, &newer, err));
+    TRY(hold_find_newer(catalog, out->metadata, arena, &newer, err));
 
     SCOPED(txn_end) Txn txn = {0};
     TRY(txn_begin(catalog->db, &txn, err));

@@ -2,10 +2,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "server/catalog/versions.h"
 #include "storage/iceberg/metadata_file.h"
+#include "storage/store/location.h"
 
 typedef struct Search {
     int64_t version;
+    Map vouched;
     Strings files;
     Arena *arena;
 } Search;
@@ -14,7 +17,8 @@ static Status note_newer(void *context, const ObjectInfo *object, Error *err)
 {
     (void)err;
     Search *search = context;
-    if (metadata_file_version(object->location) > search->version)
+    if (metadata_file_version(object->location) > search->version &&
+        !map_has(&search->vouched, bytes_of(object->location)))
         VEC_PUSH(search->arena, search->files, arena_strdup(search->arena, object->location));
     return OK;
 }
@@ -26,10 +30,34 @@ static int by_version(const void *a, const void *b)
     return x == y ? strings_order(a, b) : x < y ? -1 : 1;
 }
 
-Status hold_find_newer(Store *store, const Metadata *metadata, Arena *arena, Strings *out,
+// One that cannot be read vouches for nothing.
+static Status find_vouched(const Catalog *catalog, const Metadata *metadata, Arena *arena, Map *out,
+                           Error *err)
+{
+    Strings files;
+    TRY(versions_list_files(source_outside(catalog), &(Table){.metadata = metadata}, arena, &files,
+                            err));
+    for (size_t i = 0; i < files.count; i++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        const Metadata *held;
+        if (text_equal(files.items[i], metadata->file) ||
+            metadata_load(catalog->storage.store, files.items[i], &scratch, &held, &(Error){0}) !=
+                OK)
+            continue;
+        for (size_t j = 0; j <= held->metadata_log.count; j++) {
+            const char *file = j ? held->metadata_log.items[j - 1].location : held->file;
+            map_entry(out, bytes_of(location_canonical(file, arena)), arena);
+        }
+    }
+    return OK;
+}
+
+Status hold_find_newer(const Catalog *catalog, const Metadata *metadata, Arena *arena, Strings *out,
                        Error *err)
 {
     Search search = {.version = metadata_file_version(metadata->file), .arena = arena};
+    Store *store = catalog->storage.store;
+    TRY(find_vouched(catalog, metadata, arena, &search.vouched, err));
     TRY(store_list(store, metadata_folder(metadata, arena), note_newer, &search, err));
     VEC_SORT(search.files, by_version);
     *out = (Strings){0};
@@ -65,6 +93,8 @@ Status hold_place_on_all(Txn *txn, Error *err)
     return txn_execute(txn,
                        SQL_PLAIN("INSERT INTO holds (uuid) SELECT uuid FROM purges"
                                  " UNION SELECT uuid FROM entries WHERE kind = '" ENTRY_TABLE "'"
+                                 " UNION SELECT uuid FROM past_entries WHERE kind = '" ENTRY_TABLE
+                                 "'"
                                  " ON CONFLICT DO NOTHING"),
                        NULL, err);
 }

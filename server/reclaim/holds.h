@@ -7,12 +7,13 @@
 //    may have been acknowledged, or may have lost its swap. Only a person can tell.
 // 3. Lifting a hold starts the grace period of all that is queued anew.
 #pragma once
+#include "server/catalog/catalog.h"
 #include "server/catalog/entries.h"
 
-// The metadata files of the table that are numbered after this version, the newest last. *out
-// lives in `arena`.
-MUST_USE Status hold_find_newer(Store *store, const Metadata *metadata, Arena *arena, Strings *out,
-                                Error *err);
+// The metadata files of the table that are numbered after this version, the newest last, but for
+// those that other catalog refs have made. *out lives in `arena`.
+MUST_USE Status hold_find_newer(const Catalog *catalog, const Metadata *metadata, Arena *arena,
+                                Strings *out, Error *err);
 
 MUST_USE Status hold_place(Txn *txn, const char *table_uuid, Strings unproven, Error *err);
 // On every table and every purge, while no server runs.

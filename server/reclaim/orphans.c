@@ -5,6 +5,7 @@
 #include "server/reclaim/archival.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
+#include "server/reclaim/sharing.h"
 #include "server/timeline/archive.h"
 #include "storage/index/secondary.h"
 #include "storage/services/expire.h"
@@ -81,6 +82,7 @@ static Status gather_known(Searcher *searcher, Error *err)
     Archived newest;
     QueuedFiles queue;
     TRY(reach_add_table(&reach, table->metadata, err));
+    TRY(sharing_add_versions(searcher->catalog, table, &reach, err));
     TRY(archival_find_lost(searcher->catalog, table, &searcher->lost_position, err));
     TRY(archive_newest(db, table, &scratch, &newest, err));
     if (newest.position > searcher->lost_position)
@@ -228,7 +230,7 @@ Status orphans_search(Catalog *catalog, int64_t ref, const char *table_uuid, Are
     Searcher searcher = {.catalog = catalog, .search = search, .scratch = &scratch, .arena = arena};
     const int64_t started_ms = clock_now_ms();
     Policy policy;
-    TRY(catalog_load_table_by_uuid(catalog, ref, table_uuid, &scratch, &searcher.table, err));
+    TRY(sharing_load_table(catalog, ref, table_uuid, &scratch, &searcher.table, err));
     TRY(catalog_confine(catalog, table_uuid, &scratch, &searcher.catalog, err));
     TRY(policy_load(catalog->db, &searcher.table, &scratch, &policy, err));
     search->obstacle = reclaim_obstacle(&searcher.table, &policy.settings);

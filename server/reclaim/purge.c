@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "server/catalog/locations.h"
+#include "server/catalog/versions.h"
 #include "server/reclaim/archival.h"
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
@@ -11,7 +12,9 @@
 #include "storage/store/location.h"
 
 #define RETRY_DELAY_MS MINUTE_MS
-#define NOT_HELD " NOT EXISTS (SELECT 1 FROM holds WHERE holds.uuid = purges.uuid)"
+#define NOT_HELD                                                                                   \
+    " NOT EXISTS (SELECT 1 FROM holds WHERE holds.uuid = purges.uuid) AND" NO_REF_HOLDS(           \
+        "purges.uuid")
 
 static const char *as_folder(const char *location, Arena *arena)
 {
@@ -28,12 +31,6 @@ static Status queue_purge(Txn *txn, const TableEvent *event, int64_t due_ms, Err
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata = event->before->metadata;
-    // Its jobs are cancelled with it, and so will never release their files themselves.
-    TRY(txn_execute(
-        txn,
-        SQL("UPDATE deletions SET job = 0, released_ms = $2 WHERE uuid = $1 AND job <> 0",
-            db_text(event->uuid), db_int(event->time_ms)),
-        NULL, err));
     TRY(archival_purge(txn, event->before, event->time_ms, err));
     TRY(queue_add(txn, event->uuid, (Queued){metadata->file, KIND_TABLE, event->time_ms}, err));
     return txn_execute(txn,
@@ -91,6 +88,20 @@ Status purge_record(Txn *txn, const TableEvent *event, Error *err)
     TRY(dropped_put(txn, &dropped, folders, err));
     return purges ? queue_purge(txn, event, dropped.until_ms, err)
                   : queue_clear(txn, event->uuid, err);
+}
+
+Status purge_wait_anew(Txn *txn, const char *table_uuid, bool *out_is_waiting, Error *err)
+{
+    int64_t changed;
+    TRY(txn_execute(
+        txn,
+        SQL("UPDATE purges SET due_ms = COALESCE((SELECT until_ms - dropped_ms + $2"
+            " FROM dropped WHERE uuid = $1 AND until_ms - dropped_ms < $3 - $2), due_ms)"
+            " WHERE uuid = $1",
+            db_text(table_uuid), db_int(clock_now_ms()), db_int(NEVER_MS)),
+        &changed, err));
+    *out_is_waiting = changed;
+    return OK;
 }
 
 static Status forget(Txn *txn, const char *table_uuid, Fate fate, Error *err)

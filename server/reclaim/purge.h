@@ -13,3 +13,6 @@ MUST_USE Status purge_give_way(Txn *txn, const TableEvent *event, Error *err);
 
 // ERR_INVALID for a folder that lies in one that a purge will empty.
 MUST_USE Status purge_check_clear(void *unused, Txn *txn, const char *folder, Error *err);
+
+// Starts the wait of a table's purge anew, if it has one: its last readers may still be at work.
+MUST_USE Status purge_wait_anew(Txn *txn, const char *table_uuid, bool *out_is_waiting, Error *err);

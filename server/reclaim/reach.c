@@ -20,7 +20,9 @@ static bool add(Reach *reach, const char *location, FileKind kind)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Bytes key = bytes_of(location_canonical(location, &scratch));
-    if (reach->ignored && map_has(&reach->ignored->files, key))
+    // A metadata file that is only in a log there keeps none of the files that it names.
+    const Reached *ignored = reach->ignored ? map_get(&reach->ignored->files, key) : NULL;
+    if (ignored && (kind != KIND_TABLE || ignored->kind == KIND_TABLE))
         return false;
     Reached *reached = map_get(&reach->files, key);
     if (reached && reached->kind >= kind)
@@ -112,6 +114,14 @@ static Status add_table(Reach *reach, const Metadata *metadata, bool released, E
         TRY(add_snapshot(reach, metadata->snapshots.items[i], released, err));
     }
     return OK;
+}
+
+bool reach_has_table(const Reach *reach, const char *metadata_file)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const Reached *reached =
+        map_get(&reach->files, bytes_of(location_canonical(metadata_file, &scratch)));
+    return reached && reached->kind == KIND_TABLE;
 }
 
 Status reach_add_table(Reach *reach, const Metadata *metadata, Error *err)

@@ -32,6 +32,7 @@ MUST_USE Status reach_add_heads(Reach *reach, const Metadata *metadata, Error *e
 // itself alone.
 MUST_USE Status reach_add_queued(Reach *reach, Queued file, Error *err);
 
+bool reach_has_table(const Reach *reach, const char *metadata_file); // With all that it reaches.
 void reach_add_file(Reach *reach, const char *location, FileKind kind);
 
 // Visits the data and delete files that are live in the manifests added since the last call.

@@ -4,8 +4,8 @@
 //    expired snapshot is queued as its manifest list, and stands for all that it reaches.
 // 2. A queued file is deleted after the table's grace period, and only if nothing then reaches it:
 //    no retained or archived snapshot, side state, row map, statistics or metadata-log entry, no
-//    running job, no version of its Delta log (server/jobs/mirror_report.h), and nothing queued
-//    whose own grace has not passed.
+//    running job, no other catalog ref (sharing.h), no version of its Delta log
+//    (server/jobs/mirror_report.h), and nothing queued whose own grace has not passed.
 // 3. If any part of what the table retains cannot be read, nothing is deleted.
 // 4. Only files below the table's own location are deleted. Paths are compared in one spelling.
 // 5. gc.enabled=false stops all deletion, and so does being registered, until services are enabled.

@@ -3,6 +3,7 @@
 #include "server/catalog/confinement.h"
 #include "server/reclaim/pins.h"
 #include "server/reclaim/reach.h"
+#include "server/reclaim/sharing.h"
 #include "server/timeline/archive.h"
 #include "storage/iceberg/paimon_owner.h"
 #include "storage/store/location.h"
@@ -27,6 +28,8 @@ const char *reclaim_obstacle(const Table *table, const Settings *settings)
         return PAIMON_OWNS;
     if (table->adopted && settings->services_enabled != SWITCH_ON)
         return "the table was registered, and frazil.services.enabled is not true";
+    if (table->sharing == SHARING_DROPPED)
+        return "the table was dropped on another catalog ref, whose files must stay";
     if (settings->is_held)
         return "the table was recovered, and frazil doctor has not passed since";
     return NULL;
@@ -90,7 +93,7 @@ static Status load(Sweeper *sweeper, int64_t ref, const char *uuid, Retained *ou
 {
     Db *db = sweeper->catalog->db;
     Policy policy;
-    TRY(catalog_load_table_by_uuid(sweeper->catalog, ref, uuid, sweeper->arena, &out->table, err));
+    TRY(sharing_load_table(sweeper->catalog, ref, uuid, sweeper->arena, &out->table, err));
     TRY(policy_load(db, &out->table, sweeper->arena, &policy, err));
     TRY(archive_newest(db, &out->table, sweeper->arena, &out->newest, err));
     out->settings = policy.settings;
@@ -104,14 +107,34 @@ static Status add_retained(Sweeper *sweeper, const Retained *retained, Error *er
     const Sweep *sweep = sweeper->sweep;
     TRY(reach_add_table(&sweeper->live,
                         sweep->supposed ? sweep->supposed : retained->table.metadata, err));
+    TRY(sharing_add_versions(sweeper->catalog, &retained->table, &sweeper->live, err));
     return retained->newest.position > sweep->supposed_position
                ? reach_add_snapshot(&sweeper->live, retained->newest.snapshot, err)
                : OK;
 }
 
+static Status add_newly_queued(Sweeper *sweeper, const char *uuid, Error *err)
+{
+    QueuedFiles queue;
+    Map due = {0};
+    TRY(queue_read(sweeper->catalog->db, uuid, sweeper->arena, &queue, err));
+    for (size_t i = 0; i < sweeper->due.count; i++)
+        map_put(&due, bytes_of(sweeper->due.items[i].location), &sweeper->due.items[i],
+                sweeper->arena);
+    for (size_t i = 0; i < queue.count; i++) {
+        const Queued *known = map_get(&due, bytes_of(queue.items[i].location));
+        if (!known || known->released_ms != queue.items[i].released_ms)
+            VEC_PUSH(sweeper->arena, sweeper->waiting, queue.items[i]);
+    }
+    return OK;
+}
+
 static Status find_doomed(Sweeper *sweeper, const Retained *retained, Error *err)
 {
     TRY(add_retained(sweeper, retained, err));
+    // Read again, since a ref may have let go of a version before its versions were listed.
+    if (retained->table.sharing)
+        TRY(add_newly_queued(sweeper, retained->table.metadata->uuid, err));
     for (size_t i = 0; i < sweeper->waiting.count; i++)
         TRY(reach_add_queued(&sweeper->live, sweeper->waiting.items[i], err));
     for (size_t i = 0; i < sweeper->due.count; i++)

@@ -167,7 +167,7 @@ Status doctor_check_table(const Doctor *doctor, int64_t ref, const char *uuid, A
         TRY(hold_read(catalog->db, uuid, arena, &hold, err));
         visit.diagnosis = (Diagnosis){.uuid = entry.uuid,
                                       .name = {ref, entry.key.namespace, entry.key.name},
-                                      .was_held = hold.is_on};
+                                      .was_held = hold.is_on && entry.sharing != SHARING_WITH_MAIN};
         TRY(note_fault(&visit, examine(&visit, &hold, err), err));
         if (!visit.diagnosis.problems.count)
             break;

@@ -73,6 +73,8 @@ Status marker_write(Store *store, MarkerName name, const Marker *marker, Error *
         json_put_int(json, "until-ms", marker->until_ms);
         json_put(json, "purge", json_boolean(marker->purge));
     }
+    if (marker->refs.count)
+        json_put(json, "refs", json_texts(&marker->refs));
     if (marker->unproven.count)
         json_put(json, "unproven", json_array());
     for (size_t i = 0; i < MIN(marker->unproven.count, UNPROVEN_MAX); i++) {
@@ -145,6 +147,10 @@ static Status parse(Bytes text, const char *subject, Arena *arena, Marker *out, 
     TRY(json_need_array(json, "entries", &entries, err));
     for (size_t i = 0; i < json_array_size(entries); i++)
         TRY(add_entry(json_array_get(entries, i), arena, &out->entries, err));
+    const json_t *refs = json_member(json, "refs");
+    for (size_t i = 0; i < json_array_size(refs); i++)
+        if (json_is_string(json_array_get(refs, i)))
+            VEC_PUSH(arena, out->refs, json_string_value(json_array_get(refs, i)));
     return OK;
 }
 

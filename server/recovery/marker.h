@@ -12,9 +12,10 @@
 // metadata, the members of an entry; once dropped, also "dropped-ms", "until-ms" and "purge"; while
 // it is held, any "unproven" files (server/reclaim/holds.h). If it lies outside its "location", it
 // only says where the table has moved. The catalog's has "entries": all namespaces, views and
-// functions. An entry has "kind", "namespace" (levels joined by U+001F), "name", "created-ms" and
-// "adopted", and "properties" or "uuid" and "metadata-file". The journal's follows every change,
-// and says only by its name how far the catalog has come.
+// functions; and any "refs", the names of the catalog's other branches and tags, of which markers
+// say nothing more. An entry has "kind", "namespace" (levels joined by U+001F), "name",
+// "created-ms" and "adopted", and "properties" or "uuid" and "metadata-file". The journal's follows
+// every change, and says only by its name how far the catalog has come.
 #pragma once
 #include "server/catalog/entries.h"
 
@@ -28,14 +29,13 @@ typedef struct MarkerName {
     int64_t catalog_id, sequence;
 } MarkerName;
 
-typedef VEC(Entry) Entries;
-
 typedef struct Marker {
     const char *location;         // NULL in the catalog's.
     Entries entries;              // A table's has its own, or none.
     int64_t dropped_ms, until_ms; // 0 unless dropped.
     bool purge;
     Strings unproven;
+    Strings refs; // In the catalog's.
 } Marker;
 
 // Results live in `arena`. Safe from any thread.

@@ -7,6 +7,8 @@
 #include "server/catalog/definitions.h"
 #include "server/catalog/locations.h"
 #include "server/catalog/namespaces.h"
+#include "server/catalog/refs.h"
+#include "server/catalog/versions.h"
 #include "server/jobs/jobs.h"
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
@@ -305,7 +307,7 @@ static Status point_table(Work *work, const Step *step, EntryKey key, Error *err
     SCOPED(txn_end) Txn txn = {0};
     Catalog *catalog = work->catalog;
     const Entry *have = &step->have, *want = &step->want;
-    Table table = {name_of(key), NULL, want->adopted, want->created_ms};
+    Table table = {name_of(key), .adopted = want->adopted, .created_ms = want->created_ms};
     TRY(metadata_load(catalog->storage.store, want->metadata_file, &scratch, &table.metadata, err));
     TRY(warn_of_reach(work, key, table.metadata, err));
     TRY(txn_begin(catalog->db, &txn, err));
@@ -474,7 +476,7 @@ static Status look_beyond_table(Work *work, const char *uuid, Error *err)
     TRY(find_entry(work, uuid, &entry, err));
     Status status = metadata_load(store, entry.metadata_file, &scratch, &metadata, err);
     if (status == OK)
-        status = hold_find_newer(store, metadata, &scratch, &newer, err);
+        status = hold_find_newer(work->catalog, metadata, &scratch, &newer, err);
     TRY(is_lasting_fault(status) ? OK : status);
     if (status != OK)
         warn_of(work, "lost", entry.key, err->message);
@@ -551,6 +553,12 @@ static Status look_at_stray(Work *work, const char *file, Error *err)
     TRY(find_entry(work, metadata->uuid, &entry, err));
     TRY(dropped_find(source_outside(work->catalog), metadata->uuid, &scratch, &dropped, err));
     TRY(hold_read(work->catalog->db, metadata->uuid, &scratch, &known, err));
+    Strings held; // A catalog branch may be at this very version.
+    TRY(versions_list_files(source_outside(work->catalog), &(Table){.metadata = metadata}, &scratch,
+                            &held, err));
+    for (size_t i = 0; i < held.count; i++)
+        if (location_covers(held.items[i], file))
+            return OK;
     if (!entry.found && !dropped.uuid && !map_has(&work->findings.marked, bytes_of(metadata->uuid)))
         return note_unmarked(work, metadata->uuid, file, err);
     const bool is_new = entry.found && !hold_names(&known, file) &&
@@ -592,11 +600,33 @@ static Status check_roots(Work *work, Error *err)
 {
     Strings files;
     TRY(source_texts(source_outside(work->catalog),
-                     SQL_PLAIN("SELECT metadata_file FROM entries WHERE uuid IS NOT NULL"),
+                     SQL_PLAIN("SELECT metadata_file FROM entries WHERE metadata_file IS NOT NULL"),
                      work->arena, &files, err));
     for (size_t i = 0; i < files.count; i++)
         TRY_WITH(store_check_allowed(work->catalog->storage.store, files.items[i], err), err,
                  "pass the server's --warehouse and --allow-location");
+    return OK;
+}
+
+// Markers restore main alone.
+static Status warn_of_refs(Work *work, Error *err)
+{
+    Refs refs;
+    Map restored = {0};
+    TRY(ref_list(source_outside(work->catalog), work->arena, &refs, err));
+    for (size_t i = 1; i < refs.count; i++) {
+        const Ref *ref = &refs.items[i];
+        map_entry(&restored, bytes_of(ref->name), work->arena);
+        if (work->findings.sequence > work->sequence)
+            warn(work, "behind", arena_printf(work->arena, "catalog ref %s", ref->name),
+                 "it is as the backup had it. Delete it if its files have gone since");
+    }
+    for (size_t i = 0; i < work->word.marker.refs.count; i++) {
+        const char *name = work->word.marker.refs.items[i];
+        if (!map_has(&restored, bytes_of(name)))
+            warn(work, "lost", arena_printf(work->arena, "catalog ref %s", name),
+                 "only a backup restores a branch or a tag");
+    }
     return OK;
 }
 
@@ -619,6 +649,7 @@ static Status carry_out(Work *work, int64_t catalog_id, Error *err)
              "missing");
     if (work->word.sequence <= work->sequence)
         work->word = (Word){0};
+    TRY(warn_of_refs(work, err));
     TRY(hold_all(db, err));
     TRY(plan_definitions(work, err));
     TRY(plan_tables(work, err));

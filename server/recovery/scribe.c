@@ -5,8 +5,11 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "server/catalog/journal.h"
 #include "server/catalog/locations.h"
+#include "server/catalog/refs.h"
 #include "server/catalog/tables.h"
+#include "server/db/counters.h"
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
 #include "server/reclaim/reclaim.h"
@@ -20,7 +23,7 @@
 #define RETRY_MAX_MS (10 * MINUTE_MS)
 #define IDS_PER_MS 1000 // More than a journal can take.
 
-#define COUNTER(name) "COALESCE((SELECT last FROM counters WHERE name = '" name "'), 0)"
+#define LAST_MARKED COUNTER_LAST("marked")
 #define SET_COUNTER                                                                                \
     "INSERT INTO counters (name, last) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET last = $2"
 
@@ -46,8 +49,8 @@ Status scribe_read_lineage(Db *db, Lineage *out, Error *err)
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
     TRY(db_read(db,
-                SQL_PLAIN("SELECT " COUNTER("catalog-id") ", " COUNTER("journal") ", " COUNTER(
-                    "marked") ", " COUNTER("is-copy")),
+                SQL_PLAIN("SELECT " COUNTER_LAST("catalog-id") ", " COUNTER_LAST(
+                    "journal") ", " COUNTER_LAST("marked") ", " COUNTER_LAST("is-copy")),
                 &scratch, &rows, err));
     *out = (Lineage){rows.items[0][0].integer, rows.items[0][1].integer, rows.items[0][2].integer,
                      rows.items[0][3].integer != 0};
@@ -60,22 +63,20 @@ static Status take_in(Db *db, Error *err)
     SCOPED(arena_release) Arena scratch = {0};
     SCOPED(txn_end) Txn txn = {0};
     DbRows news;
-    TRY(db_read(db, SQL_PLAIN("SELECT max(id) FROM journal WHERE id > " COUNTER("marked")),
+    TRY(db_read(db, SQL_PLAIN("SELECT max(id) FROM journal WHERE id > " COUNTER_LAST("marked")),
                 &scratch, &news, err));
     const DbValue last = news.items[0][0];
     if (last.kind == DB_NULL)
         return OK;
     TRY(txn_begin(db, &txn, err));
-    TRY(txn_execute(
-        &txn,
-        SQL("INSERT INTO markers (uuid, change, due_ms)"
-            " SELECT CASE WHEN kind = $1 THEN uuid ELSE $2 END, max(id), 0 FROM journal"
-            " WHERE ref = $3 AND id > " COUNTER(
-                "marked") " GROUP BY 1"
-                          " ON CONFLICT (uuid) DO UPDATE"
-                          " SET change = excluded.change, due_ms = COALESCE(markers.due_ms, 0)",
-            db_text(ENTRY_TABLE), db_text(CATALOG_SUBJECT), db_int(MAIN_REF)),
-        NULL, err));
+    TRY(txn_execute(&txn,
+                    SQL("INSERT INTO markers (uuid, change, due_ms)"
+                        " SELECT CASE WHEN kind = $1 THEN uuid ELSE $2 END, max(id), 0 FROM journal"
+                        " WHERE (ref = $3 OR kind = '" JOURNAL_REF "') AND id > " LAST_MARKED
+                        " GROUP BY 1 ON CONFLICT (uuid) DO UPDATE"
+                        " SET change = excluded.change, due_ms = COALESCE(markers.due_ms, 0)",
+                        db_text(ENTRY_TABLE), db_text(CATALOG_SUBJECT), db_int(MAIN_REF)),
+                    NULL, err));
     TRY(txn_execute(&txn,
                     SQL("INSERT INTO markers (uuid, change, due_ms) VALUES ($1, $2, 0)"
                         " ON CONFLICT (uuid) DO UPDATE"
@@ -96,6 +97,7 @@ Status scribe_start_anew(Db *db, int64_t catalog_id, int64_t marked, Error *err)
     const int64_t sequence = MAX(MAX(was.sequence, marked), clock_now_ms() * IDS_PER_MS);
     TRY(txn_begin(db, &txn, err));
     TRY(txn_execute(&txn, SQL_PLAIN("DELETE FROM journal"), NULL, err));
+    TRY(txn_execute(&txn, SQL("UPDATE refs SET head = $1", db_int(sequence)), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("journal"), db_int(sequence)), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("catalog-id"), db_int(catalog_id)), NULL, err));
     TRY(txn_execute(&txn, SQL(SET_COUNTER, db_text("is-copy"), db_int(0)), NULL, err));
@@ -150,7 +152,7 @@ static Status check_not_gone_back(Scribe *scribe, Error *err)
         db,
         SQL("SELECT (SELECT time_ms FROM journal WHERE id = $1), (SELECT min(id) FROM journal),"
             " (SELECT max(id) FROM journal),"
-            " (SELECT time_ms FROM journal ORDER BY id DESC LIMIT 1), " COUNTER("is-copy"),
+            " (SELECT time_ms FROM journal ORDER BY id DESC LIMIT 1), " COUNTER_LAST("is-copy"),
             db_int(witness.id)),
         &scratch, &rows, err));
     const DbValue *row = rows.items[0];
@@ -216,22 +218,11 @@ static Status replace(Catalog *catalog, MarkerName name, const Marker *marker, E
 
 static Status describe_catalog(Db *db, Arena *arena, Marker *out, Error *err)
 {
-    DbRows rows;
-    TRY(db_read(db,
-                SQL("SELECT namespace, kind, name, created_ms, properties, uuid, metadata_file"
-                    " FROM entries WHERE ref = $1 AND kind <> $2 ORDER BY namespace, kind, name",
-                    db_int(MAIN_REF), db_text(ENTRY_TABLE)),
-                arena, &rows, err));
-    for (size_t i = 0; i < rows.count; i++) {
-        const DbValue *row = rows.items[i];
-        VEC_PUSH(arena, out->entries,
-                 (Entry){.key = {MAIN_REF, row[0].text, row[1].text, row[2].text},
-                         .created_ms = row[3].integer,
-                         .properties = row[4].text,
-                         .uuid = row[5].text,
-                         .metadata_file = row[6].text});
-    }
-    return OK;
+    Refs refs;
+    TRY(ref_list((Source){.db = db}, arena, &refs, err));
+    for (size_t i = 1; i < refs.count; i++)
+        VEC_PUSH(arena, out->refs, refs.items[i].name);
+    return entry_list_all_but_tables((Source){.db = db}, arena, &out->entries, err);
 }
 
 // Leaves the location NULL where there is nothing to say.
@@ -244,7 +235,7 @@ static Status describe_table(Catalog *catalog, const char *uuid, Arena *arena, M
     const Status status = catalog_load_table_by_uuid(catalog, MAIN_REF, uuid, arena, &table, err);
     if (status == ERR_NO_TABLE) {
         TRY(dropped_find(source_outside(catalog), uuid, arena, &dropped, err));
-        if (!dropped.uuid || dropped.fate == FATE_PURGED)
+        if (!dropped.uuid || dropped.fate == FATE_PURGED || dropped.name.ref != MAIN_REF)
             return OK;
         *out = (Marker){.location = dropped.location,
                         .dropped_ms = dropped.dropped_ms,
@@ -377,11 +368,12 @@ static Status is_behind(Source source, const char *uuid, bool *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(source_query(source,
-                     SQL("SELECT 1 FROM markers WHERE uuid = $1 AND due_ms IS NOT NULL UNION ALL"
-                         " SELECT 1 FROM journal WHERE id > " COUNTER("marked") " AND uuid = $1",
-                         db_text(uuid)),
-                     &scratch, &rows, err));
+    TRY(source_query(
+        source,
+        SQL("SELECT 1 FROM markers WHERE uuid = $1 AND due_ms IS NOT NULL UNION ALL"
+            " SELECT 1 FROM journal WHERE id > " COUNTER_LAST("marked") " AND uuid = $1",
+            db_text(uuid)),
+        &scratch, &rows, err));
     *out = rows.count > 0;
     return OK;
 }

@@ -1,6 +1,7 @@
 #include "server/timeline/receipts.h"
 
 #include "base/text.h"
+#include "server/catalog/catalog.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -9,6 +10,11 @@ const char *receipt_fingerprint(Bytes request, Arena *arena)
 {
     const XXH128_hash_t hash = XXH3_128bits(request.data, request.size);
     return arena_printf(arena, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+}
+
+const char *receipt_scope_of_table(int64_t ref, const char *table_uuid, Arena *arena)
+{
+    return ref == MAIN_REF ? table_uuid : arena_printf(arena, "%s %" PRId64, table_uuid, ref);
 }
 
 static Status insert(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,

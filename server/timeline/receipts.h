@@ -14,7 +14,9 @@ typedef struct Receipt {
 
 const char *receipt_fingerprint(Bytes request, Arena *arena);
 
-// `scope` is the UUID of the table that rows went to, or a word for a group of routes.
+const char *receipt_scope_of_table(int64_t ref, const char *table_uuid, Arena *arena);
+
+// `scope` is that of the table that rows went to, or a word for a group of routes.
 MUST_USE Status receipt_record(Txn *txn, const char *scope, const Receipt *receipt, int64_t time_ms,
                                Error *err);
 // The same, but ERR_UNAVAILABLE if the key has one already.

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "server/catalog/versions.h"
 #include "server/db/counters.h"
 #include "server/timeline/consumers.h"
 
@@ -9,7 +10,14 @@
 
 #define SELECT_EVENTS                                                                              \
     "SELECT id, time_ms, origin, action, snapshot_id, parent_id, manifest_list,"                   \
-    " sent_manifest_list, row_preserving, row_map, heading, detail FROM events"
+    " sent_manifest_list, row_preserving, row_map, heading, detail FROM"
+
+// A catalog ref also has the events of its layers (server/catalog/versions.h).
+#define SELECT_EVENTS_OF(ref, rest)                                                                \
+    ((ref) == MAIN_REF ? SELECT_EVENTS " events e WHERE e.ref = $2 AND uuid = $1" rest             \
+                       : SELECT_EVENTS                                                             \
+         " layers l CROSS JOIN events e WHERE l.ref = $2"                                          \
+         " AND e.ref = l.layer AND id <= l.last_event AND uuid = $1" rest)
 
 static const char *const origins[] = {[ORIGIN_ENGINE] = "engine",
                                       [ORIGIN_SERVICE] = "service",
@@ -82,23 +90,26 @@ Status timeline_find(Db *db, int64_t ref, const char *table_uuid, int64_t snapsh
 {
     LoggedEvents found;
     TRY(read_events(db,
-                    SQL(SELECT_EVENTS " WHERE uuid = $1 AND snapshot_id = $2 AND ref = $3",
-                        db_text(table_uuid), db_int(snapshot_id), db_int(ref)),
+                    SQL(SELECT_EVENTS_OF(ref, " AND snapshot_id = $3"), db_text(table_uuid),
+                        db_int(ref), db_int(snapshot_id)),
                     arena, &found, err));
-    *out = found.count ? &found.items[0].event : NULL;
+    const LoggedEvent *newest = NULL; // A merge may have brought it in more than once.
+    for (size_t i = 0; i < found.count; i++)
+        newest = !newest || found.items[i].id > newest->id ? &found.items[i] : newest;
+    *out = newest ? &newest->event : NULL;
     return OK;
 }
 
 Status timeline_list(Db *db, const Table *table, const char *heading, int64_t below_id,
                      int64_t limit, Arena *arena, LoggedEvents *out, Error *err)
 {
-    return read_events(db,
-                       SQL(SELECT_EVENTS " WHERE uuid = $1 AND ref = $2 AND id < $3"
-                                         " AND heading = COALESCE($4, heading)"
-                                         " ORDER BY id DESC LIMIT $5",
-                           db_text(table->metadata->uuid), db_int(table->name.ref),
-                           db_int(below_id), db_text(heading), db_int(limit)),
-                       arena, out, err);
+    return read_events(
+        db,
+        SQL(SELECT_EVENTS_OF(table->name.ref, " AND id < $3 AND heading = COALESCE($4, heading)"
+                                              " ORDER BY id DESC LIMIT $5"),
+            db_text(table->metadata->uuid), db_int(table->name.ref), db_int(below_id),
+            db_text(heading), db_int(limit)),
+        arena, out, err);
 }
 
 // One seek in the index for each action.
@@ -136,7 +147,8 @@ static Status follow_table(void *unused, Txn *txn, const TableEvent *change, Err
                            NULL, err);
     }
     const Metadata *metadata = change->after->metadata;
-    for (size_t i = 0; change->kind == TABLE_CREATED && i < metadata->snapshots.count; i++) {
+    const bool lacks_events = change->kind == TABLE_CREATED && !change->has_timeline;
+    for (size_t i = 0; lacks_events && i < metadata->snapshots.count; i++) {
         const Snapshot *snapshot = metadata->snapshots.items[i];
         const Event event = event_of_snapshot(snapshot, (Event){.origin = ORIGIN_ENGINE});
         TRY(timeline_record(txn, change->ref, change->uuid,
@@ -145,9 +157,28 @@ static Status follow_table(void *unused, Txn *txn, const TableEvent *change, Err
     return OK;
 }
 
+// Refs that were made from the branch still see its events, until those are pruned.
+static Status leave_branch(Txn *txn, int64_t ref, const char *table_uuid, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("UPDATE events SET is_retained = 0 WHERE uuid = $1 AND ref = $2",
+                           db_text(table_uuid), db_int(ref)),
+                       NULL, err);
+}
+
+static Status follow_branch(Txn *txn, int64_t ref, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Strings uuids;
+    TRY(versions_list_written(source_inside(txn), ref, &scratch, &uuids, err));
+    for (size_t i = 0; i < uuids.count; i++)
+        TRY(leave_branch(txn, ref, uuids.items[i], err));
+    return txn_execute(txn, SQL("DELETE FROM consumers WHERE ref = $1", db_int(ref)), NULL, err);
+}
+
 void timeline_subscribe(Catalog *catalog)
 {
-    catalog_subscribe(catalog, (CatalogListener){.record = follow_table});
+    catalog_subscribe(catalog, (CatalogListener){.record = follow_table, .leave = follow_branch});
 }
 
 Status timeline_release(Txn *txn, int64_t ref, const char *table_uuid, int64_t snapshot_id,

@@ -222,8 +222,8 @@ Status fileset_read(Store *store, const Metadata *metadata, const Snapshot *snap
 // also kept apart by schema, which decides the types of their partition values.
 static Bytes cache_key(const Metadata *metadata, const char *ref_name, Arena *arena)
 {
-    return bytes_of(
-        arena_printf(arena, "files %s %d %s", metadata->uuid, metadata->schema->id, ref_name));
+    return bytes_of(arena_printf(arena, "files %s %lld %d %s", metadata->uuid,
+                                 (long long)metadata->lane, metadata->schema->id, ref_name));
 }
 
 static const char *ref_at(const Metadata *metadata, const Snapshot *snapshot)

@@ -64,6 +64,8 @@ typedef struct Metadata {
     VEC(EncryptionKey) encryption_keys;
     Bytes unknown_text; // As in SnapshotRef.
 
+    int64_t lane; // Not stored. Lines of one table's versions that differ in it are cached apart.
+
     const Snapshot **snapshot_slots; // The hash table behind metadata_snapshot().
     size_t snapshot_slot_count;
 

@@ -247,6 +247,20 @@ const Metadata *metadata_stage(const Metadata *draft, Arena *arena)
     return staged;
 }
 
+const Metadata *metadata_disguise(const Metadata *stored, Properties overrides, Arena *arena)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Metadata parts = *stored;
+    parts.properties = properties_copy(&stored->properties, &scratch);
+    for (size_t i = 0; i < overrides.count; i++)
+        properties_set(&parts.properties, overrides.items[i].key, overrides.items[i].value,
+                       &scratch);
+    Metadata *shown = metadata_freeze(&parts, arena);
+    shown->file = arena_strdup(shared_arena(shown), stored->file);
+    metadata_build_text(shown);
+    return shown;
+}
+
 Status metadata_save(Store *store, const Metadata *metadata, Error *err)
 {
     assert(metadata->file);

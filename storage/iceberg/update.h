@@ -41,5 +41,8 @@ MUST_USE Status metadata_create(const NewTable *table, int64_t now_ms, Arena *ar
 // Makes `draft` the successor of the stored version `previous` (NULL for a new table): logs that
 // one's file, trims the log, picks a new file name and builds the text.
 const Metadata *metadata_seal(const Metadata *draft, const Metadata *previous, Arena *arena);
+// A stored version as a client is to see it: the same file, with these properties in its text.
+const Metadata *metadata_disguise(const Metadata *stored, Properties overrides, Arena *arena);
+
 // Builds only the text, for a staged table.
 const Metadata *metadata_stage(const Metadata *draft, Arena *arena);

@@ -294,6 +294,8 @@ static Status cover(IndexCall *call, Error *err)
 static Status tidy(IndexCall *call, bool may_store, Arena *arena, Error *err)
 {
     TRY(indexing_may_go_on(call->cancel, err));
+    if (call->upkeep->only_covers)
+        return OK;
     TRY(tiers_merge(call, err));
     return may_store ? stored_update(call, arena, err) : OK;
 }

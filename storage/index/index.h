@@ -73,6 +73,9 @@ typedef struct IndexReport {
 
 typedef struct IndexUpkeep {
     bool may_store;
+    bool only_covers;              // Another line of the table's versions does the merging.
+    const Metadata *const *others; // Versions whose files must not be dropped either.
+    size_t other_count;
     const atomic_bool *cancel;                     // Or NULL.
     void (*on_rows)(void *context, int64_t count); // Told of rows as they are indexed; or NULL.
     void *context;

@@ -67,24 +67,34 @@ static void hold_files(const FileSet *set, Map *seen, Map *held, Arena *arena)
     }
 }
 
+static Status hold_heads(IndexCall *call, const Metadata *metadata, Map *seen, Map *held,
+                         Error *err)
+{
+    for (size_t i = 0; i < metadata->refs.count; i++) {
+        SCOPED(arena_release) Arena scratch = {0};
+        const Snapshot *head = metadata_snapshot(metadata, metadata->refs.items[i].snapshot_id);
+        if (head == call->view->snapshot)
+            continue;
+        const FileSet *set;
+        TRY(indexing_may_go_on(call->cancel, err));
+        TRY(fileset_load(&call->view->storage, metadata, head, &scratch, &set, err));
+        hold_files(set, seen, held, call->arena);
+    }
+    return OK;
+}
+
 Status tiers_held_files(IndexCall *call, const Map **out, Error *err)
 {
     *out = call->held;
     if (*out)
         return OK;
-    const TableView *view = call->view;
     Map seen = {0}, *held = ARENA_NEW(call->arena, Map);
-    hold_files(view->files, &seen, held, call->arena);
-    for (size_t i = 0; i < view->metadata->refs.count; i++) {
-        SCOPED(arena_release) Arena scratch = {0};
-        const SnapshotRef *ref = &view->metadata->refs.items[i];
-        const Snapshot *head = metadata_snapshot(view->metadata, ref->snapshot_id);
-        if (head == view->snapshot)
-            continue;
-        const FileSet *set;
-        TRY(indexing_may_go_on(call->cancel, err));
-        TRY(fileset_load(&view->storage, view->metadata, head, &scratch, &set, err));
-        hold_files(set, &seen, held, call->arena);
+    hold_files(call->view->files, &seen, held, call->arena);
+    TRY(hold_heads(call, call->view->metadata, &seen, held, err));
+    for (size_t i = 0; call->upkeep && i < call->upkeep->other_count; i++) {
+        const Status status = hold_heads(call, call->upkeep->others[i], &seen, held, err);
+        TRY(status == ERR_CANCELLED ? status
+                                    : OK); // Their damage must not stop this view's upkeep.
     }
     *out = call->held = held;
     return OK;

@@ -24,6 +24,10 @@ FOR_ALL = {
     "GET /frazil/v1/jobs",
     "GET /frazil/v1/grants",
     "GET /frazil/v1/whoami",
+    "GET /frazil/v1/refs",
+    "GET /frazil/v1/refs/{name}",
+    "GET /frazil/v1/refs/{name}/log",
+    "GET /frazil/v1/refs/{name}/diff",
 }
 PRIVILEGES = ["read", "write", "manage"]
 ENTRY = r"/(tables|views|functions)/\{\w+\}"
@@ -34,7 +38,7 @@ def needs(route):
     method, path = route.split()
     if route == "GET /metrics":
         return "read", "catalog"
-    if re.search("/(streams|principals|roles|audit|register|register-view|import)(/|$)", path):
+    if re.search("/(streams|principals|roles|audit|register|register-view|import|refs)(/|$)", path):
         return "manage", "catalog"
     if path.endswith("/doctor"):
         return "manage", "entry" if "/tables/" in path else "catalog"
@@ -89,6 +93,7 @@ class Scene:
         method, path = route.split()
         names = {"prefix": "main", "namespace": self.namespace, "table": "t", "view": "v"}
         names |= {"function": "f", "id": self.job if "/jobs" in path else self.grant["id"]}
+        names |= {"name": "main"} if "/refs" in path else {}
         body = next((b for end, b in self.bodies.items() if path.endswith(end)), {})
         url = re.sub(r"\{(.+?)\}", lambda match: names.get(match[1], "x"), path)
         return http.request(method, url, json=body if method == "POST" else None)
