@@ -46,7 +46,8 @@ Status mirror_cleared_until(const Subject *subject, int64_t *out_ms, Error *err)
     TRY(job_log_history(subject->workshop->catalog->db, MAIN_REF, subject->table.metadata->uuid,
                         MIRROR_SERVICE, subject->arena, &history, err));
     const MirrorReport report = mirror_report_read(history.last_ended, subject->arena);
-    const bool may_have_log = (subject->settings.mirror && subject->table.name.ref == MAIN_REF) || history.open || report.version >= 0 ||
+    const bool may_have_log = (subject->settings.mirror && subject->table.name.ref == MAIN_REF) ||
+                              history.open || report.version >= 0 ||
                               (history.last_ended && !report.is_complete);
     *out_ms = may_have_log ? report.cleared_ms : NEVER_MS;
     return OK;

@@ -263,4 +263,5 @@ static Status run(Run *run, Error *err)
     return OK;
 }
 
-const Service mirror_service = {.name = MIRROR_SERVICE, .needs_main = true, .assess = assess, .run = run};
+const Service mirror_service = {
+    .name = MIRROR_SERVICE, .needs_main = true, .assess = assess, .run = run};

@@ -18,6 +18,7 @@ from tests.support.accounts import GRANTS, PRINCIPALS, ROLES, User, target
 from tests.support.events import event
 from tests.support.fake_s3 import FakeS3
 from tests.support.handmade_tables import Engine, keyed_rows
+from tests.support.refs import REFS, Ref
 from tests.support.rest import SCHEMA, Json, RawTable, RawView, create_function, ok, struct
 from tests.support.server import Server, namespace_path
 from tests.support.stand_in_spark import StandInSpark
@@ -70,6 +71,25 @@ class Maker:
         ok(create_function(self.http, NAMESPACE, "f"))
         path = namespace_path(NAMESPACE)
         self.paths += [path, f"{path}/tables", view.path, f"{path}/functions/f"]
+
+    def add_refs(self) -> None:
+        """Before the other tables, so that no ref holds those."""
+        table = self.table("branched")
+        table.write(keyed_rows(1))
+        dev = Ref(self.server).branch("dev")
+        dev.its(table).write(keyed_rows(2))
+        dev.tag("audited")
+        table.write(keyed_rows(3))
+        dev.merge()
+        dev.its(table).write(keyed_rows(4))
+        assert dev.http.delete(RawView(dev.http, NAMESPACE).path).ok
+        self.paths += [f"{REFS}/dev{tail}" for tail in ("", "/log", "/diff")]
+
+    def add_a_delta_log(self) -> None:
+        table = self.table("mirrored", {"frazil.mirror": "delta"})
+        table.write(keyed_rows(1, 2))
+        table.write(keyed_rows(2, v="y"))
+        self.notes["delta-version"] = table.run("mirror")["result"]["version"]
 
     def add_versions(self) -> None:
         for version in (1, 2, 3):
@@ -175,6 +195,8 @@ class Maker:
 
     def make(self) -> Json:
         self.add_definitions()
+        self.add_refs()
+        self.add_a_delta_log()
         self.add_versions()
         self.add_rewrites()
         self.add_a_delegated_rewrite()

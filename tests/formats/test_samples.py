@@ -13,6 +13,7 @@ from tests.support.feeds import ask
 from tests.support.handmade_tables import keyed_rows
 from tests.support.judges import by_id, duckdb_rows
 from tests.support.recovery import lose_database, run
+from tests.support.refs import Ref
 from tests.support.rest import ok
 from tests.support.server import namespace_path
 from tests.support.soundness import assert_index_agrees
@@ -200,6 +201,8 @@ def test_secrets_tokens_and_grants_hold(sample):
 
 
 def test_the_markers_alone_rebuild_the_catalog(sample):
+    if branched := sample.notes["replies"].get(table(sample, "branched").iceberg_path):
+        del branched["metadata"]["properties"]["gc.enabled"]  # Markers restore no other ref.
     lose_database(sample)
     report = run(sample, "rebuild", code=3)
     assert "unproven  table shop.held" in report and "ignored" not in report
@@ -209,3 +212,31 @@ def test_the_markers_alone_rebuild_the_catalog(sample):
             assert_within(reply, ok(sample.http.get(path)), path)
     dropped = ok(sample.http.get("/frazil/v1/dropped-tables"))["dropped-tables"]
     assert {one["name"] for one in dropped} == {"dropped", "purged"}
+
+
+def test_main_can_be_branched_and_merged_into(sample):
+    ours = table(sample.start(), "v2")
+    trial = Ref(sample).branch("trial")
+    trial.its(ours).write(keyed_rows(4))
+    ours.write(keyed_rows(5))
+    trial.merge()
+    assert [row["id"] for row in duckdb_rows(ours)] == [1, 2, 3, 4, 5]
+
+
+def test_refs_keep_their_versions_and_their_base(sample):
+    if "branched" not in sample.notes["rows"]:
+        pytest.skip("its version had no catalog refs")
+    ours = table(sample.start(), "branched")
+    assert duckdb_rows(Ref(sample, "audited").its(ours)) == keyed_rows(1, 2)
+    Ref(sample, "dev").merge()
+    assert duckdb_rows(ours) == keyed_rows(1, 2, 3, 4)
+    assert sample.http.head(f"{namespace_path(NAMESPACE)}/views/v").status_code == 404
+
+
+def test_a_delta_log_goes_on(sample):
+    if "delta-version" not in sample.notes:
+        pytest.skip("its version had no mirror")
+    mirrored = table(sample.start(), "mirrored")
+    mirrored.write(keyed_rows(1, v="z"))
+    result = mirrored.run("mirror")["result"]
+    assert (result["version"], result["oldest-version"]) == (sample.notes["delta-version"] + 1, 0)

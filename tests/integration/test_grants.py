@@ -189,7 +189,7 @@ def test_a_manager_grants_only_what_it_manages(guarded):
         ({"catalog": True, "table": "t"}, 400, 'either "namespace" or "catalog"'),
         ({"namespace": ["n"], "table": None}, 400, "table"),
         ({"namespace": ["n"], "tabel": "t"}, 400, "tabel"),
-        ({"catalog": True, "privilege": "admin"}, 400, "read, write or manage"),
+        ({"catalog": True, "privilege": "admin"}, 400, "read, write, manage, branch or merge"),
         ({"catalog": True, "role": "r"}, 400, 'either "principal" or "role"'),
         ({"catalog": True, "principal": "nobody"}, 404, "Principal does not exist"),
         ({"namespace": ["missing"]}, 404, "Namespace does not exist"),
