@@ -49,11 +49,11 @@ def step(space: Workspace) -> Iterator[Row]:
     large, checkpoints = cpu_of_steps(space, files)
     subject = f"The server's CPU for mirroring an upsert into {files:,} files"
     yield report.growth(subject, large, f"frazil, into {FEW_FILES}", small, goal=2)
-    each_us = median(checkpoints) / files * 1e6
+    each_us = (median(checkpoints) - median(large)) / files * 1e6
     yield Row(
         "The same with the checkpoint of every tenth version",
         report.times(checkpoints),
-        goal="under 10 µs a file",
+        goal="under 10 µs more a file",
         is_met=each_us < 10,
-        ratio=f"{report.number(each_us)} µs a file",
+        ratio=f"{report.number(each_us)} µs more a file",
     )

@@ -59,6 +59,7 @@ def test_upserts_and_compaction_give_a_version_for_each_snapshot(server, version
     assert list(mirror.snapshots().values()) == [None, *ids_of(*table.metadata()["snapshots"])]
     mirror.assert_history()
     assert mirror.run()["added-versions"] == 0
+    assert mirror.open(4).to_pyarrow_table(engine="datafusion").num_rows == 2999
 
 
 def test_commits_wake_the_service_and_turning_it_off_removes_the_log(server):

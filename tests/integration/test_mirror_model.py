@@ -1,14 +1,19 @@
 """Random histories of a mirrored table: delta-rs reads every version as PyIceberg read it."""
 
+import json
 import random
 
 import pyarrow as pa
 import pytest
+from pyiceberg.schema import index_by_id
 from pyiceberg.types import StringType
 
-from tests.support.handmade_tables import new_table
+from tests.support.arrow_json import json_rows
+from tests.support.handmade_tables import Engine, new_table
 from tests.support.mirrors import MIRRORED, Mirror
+from tests.support.random_tables import random_schema, random_table
 from tests.support.rest import set_ref, update
+from tests.support.tables import Subject
 
 NAMES = ["a", "b", "c", "v", "two words"]
 KEYS = range(600)
@@ -101,3 +106,28 @@ class History:
 def test_every_version_equals_its_snapshot(server, seed):
     print(f"seed {seed}")
     History(server, seed).play(25 if seed < 100 else 80)
+
+
+def is_expressible(schema):
+    kinds = {str(field.field_type) for field in index_by_id(schema).values()}
+    return not kinds & {"time", "uuid"}
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(100, 130))]
+)
+def test_random_columns_before_and_after_a_rename(server, seed):
+    print(f"seed {seed}")
+    rng = random.Random(seed)
+    while not is_expressible(schema := random_schema(rng)):
+        pass
+    subject = Subject.create(server, schema, MIRRORED)
+    mirror = Mirror(subject)
+    for _ in range(2):
+        engine = Engine(subject)
+        engine.append(random_table(rng, engine.schema, 20))
+        assert "stopped" not in mirror.run()
+        found, expected = mirror.query("select * from t"), subject.rows()
+        assert sorted(map(json.dumps, json_rows(found))) == sorted(map(json.dumps, expected))
+        first = engine.schema.fields[0].name
+        subject.load().update_schema().rename_column((first,), first + "x").commit()

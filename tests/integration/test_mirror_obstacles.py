@@ -11,7 +11,7 @@ from tests.support.handmade_tables import keyed_rows, new_table, parquet_bytes
 from tests.support.imports import imported, importing_server  # noqa: F401
 from tests.support.judges import stored_files
 from tests.support.mirrors import MIRRORED, Mirror
-from tests.support.rest import field, struct, update
+from tests.support.rest import field, local_path, struct, update
 from tests.support.tables import eventually
 
 # ruff: noqa: F811 (the fixture is imported)
@@ -97,6 +97,7 @@ def test_a_struct_whose_fields_have_all_changed(server):
     engine.append([{"id": 2, "v": "x", "s": {"a": 1}}])
     set_columns(engine, ID, V, field(3, "s", struct(field(5, "b", "int"))))
     mirror.assert_stopped("column s has none of its present fields")
+    assert_compaction_mends(mirror)
 
 
 def test_a_partition_value_that_the_file_lacks(server):
@@ -124,6 +125,23 @@ def test_other_file_formats(server, kind):
         "not a Parquet file" in mirror.actions(1, "commitInfo")[0]["operationParameters"]["stopped"]
     )
     mirror.assert_history()
+
+
+def test_compaction_mends_an_avro_file(server):
+    engine, mirror = begun(server)
+    rows = pa.Table.from_pylist(keyed_rows(2), engine.schema.as_arrow())
+    engine.commit(engine.file(avro_bytes(engine.schema, rows), 1, file_format="AVRO"))
+    mirror.assert_stopped(".avro: it is not a Parquet file")
+    assert_compaction_mends(mirror)
+
+
+def test_a_snapshot_that_has_lost_a_file_is_passed_over_unless_it_is_the_head(server):
+    engine, mirror = begun(server)
+    file = engine.append(keyed_rows(2))
+    local_path(file["file_path"]).unlink()
+    assert file["file_path"][-20:] in engine.subject.run("mirror", "failed")["error"]
+    engine.commit(engine.data_file(keyed_rows(3)), remove=[file])
+    assert mirror.assert_current()["version"] == 1
 
 
 def test_files_without_ids_fit_until_a_rename(server):
