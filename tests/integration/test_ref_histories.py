@@ -190,5 +190,5 @@ def test_random_histories(start_server, seed):
             assert_holds_just(history.subject("main", uuid))
         else:
             eventually(lambda location=location: not stored_files(location))
-    left = "SELECT count(*) FROM {} UNION ALL SELECT count(*) FROM {} UNION ALL SELECT count(*) FROM {}"
-    assert history.server.sql(left.format("past_entries", "layers", "ancestors")) == [(0,)] * 3
+    for table in ("past_entries", "layers", "ancestors"):
+        assert history.server.sql(f"SELECT count(*) FROM {table}") == [(0,)], table
