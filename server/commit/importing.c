@@ -56,14 +56,6 @@ static Status read_source(const Catalog *catalog, const ImportRequest *request,
                : status;
 }
 
-static bool needs_version_3(const Import *import)
-{
-    for (size_t i = import->first; i < import->source.versions.count; i++)
-        if (schema_check_version(import->schemas[i]->schema, 2, &(Error){0}) != OK)
-            return true;
-    return import->source.needs_v3;
-}
-
 static Status draft_table(const Catalog *catalog, const ImportRequest *request,
                           const Import *import, Properties properties, Arena *arena,
                           const Metadata **out, Error *err)
@@ -72,7 +64,7 @@ static Status draft_table(const Catalog *catalog, const ImportRequest *request,
     properties_set(&properties, IMPORT_FORMAT_PROPERTY, request->format, arena);
     properties_set(&properties, IMPORT_SOURCE_PROPERTY, request->location, arena);
     properties_set(&properties, READ_LOCATIONS_PROPERTY, request->location, arena);
-    if (needs_version_3(import) && !properties_get(&properties, "format-version"))
+    if (import_needs_version_3(import) && !properties_get(&properties, "format-version"))
         properties_set(&properties, "format-version", "3", arena);
     const NewTable table = {.schema = import->schemas[import->first]->json,
                             .spec = import_spec(import, import->first, arena),

@@ -48,6 +48,8 @@ static inline int64_t import_count(const Import *import) // Of the versions to b
     return (int64_t)(import->source.versions.count - import->first);
 }
 
+bool import_needs_version_3(const Import *import); // As a new table.
+
 // These results live in `arena`.
 json_t *import_spec(const Import *import, size_t version, Arena *arena);
 // Updates that give the table the version's schema, partitioning and name mapping.

@@ -6,6 +6,14 @@
 
 #include <inttypes.h>
 
+bool import_needs_version_3(const Import *import)
+{
+    for (size_t i = import->first; i < import->source.versions.count; i++)
+        if (schema_check_version(import->schemas[i]->schema, 2, &(Error){0}) != OK)
+            return true;
+    return import->source.needs_v3;
+}
+
 static const Field *partition_column(const Numbered *numbered, size_t index)
 {
     const Field *stored =

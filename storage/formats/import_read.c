@@ -24,7 +24,8 @@ typedef struct Reading {
     const TableView *view; // Or NULL.
     Import *import;
     NameMapping mapping;
-    bool *is_lost; // For each file: only older versions have it, and it cannot be taken.
+    bool requires_more; // Than the table does, so the files that it has are checked again.
+    bool *is_lost;      // For each file: only older versions have it, and it cannot be taken.
 } Reading;
 
 // ---- Is the table still the source's? ----
@@ -68,6 +69,20 @@ static bool is_unchanged(const SourceTable *source, const TableView *view)
 
 // ---- Schemas ----
 
+// What would otherwise fail only in the commit, with earlier versions written.
+static Status check_partitioning(const SourceLayout *layout, Error *err)
+{
+    const Strings *names = &layout->partition_by;
+    for (size_t i = 0; i < names->count; i++) {
+        if (type_is_nested(&source_field(&layout->stored, names->items[i])->type))
+            return FAIL(err, ERR_UNSUPPORTED, "partition column %.200s is nested", names->items[i]);
+        for (size_t at = 0; at < i; at++)
+            if (text_equal(names->items[at], names->items[i]))
+                return FAIL(err, ERR_CORRUPT, "it is partitioned by %.200s twice", names->items[i]);
+    }
+    return OK;
+}
+
 static Status number_version(const Reading *reading, Numbering *numbering, Strings key,
                              size_t version, Error *err)
 {
@@ -82,6 +97,9 @@ static Status number_version(const Reading *reading, Numbering *numbering, Strin
     Numbered *numbered = ARENA_NEW(numbering->arena, Numbered);
     const Schema *keyed = next ? next->schema : table ? table->schema : NULL;
     TRY(numbering_apply(numbering, layout, keyed, next ? (Strings){0} : key, numbered, err));
+    TRY(check_partitioning(layout, err));
+    if (table)
+        TRY(schema_check_version(numbered->schema, table->format_version, err));
     const Type *type = &numbered->schema->type;
     for (size_t i = version + 1; schemas[i]; i++)
         if (schemas[i] != schemas[i - 1])
@@ -186,6 +204,24 @@ static Status check_key(const Numbered *numbered, const ParquetSummary *summary,
     return OK;
 }
 
+// No reader takes a file that lacks a required value, even in a deleted row. Footers do not tell
+// the nulls of a member from those of an optional struct, a list or a map around it.
+static Status check_required(const Numbered *numbered, const Type *type,
+                             const ParquetSummary *summary, Error *err)
+{
+    for (size_t i = 0; summary->row_count && i < type->field_count; i++) {
+        const Field *field = &type->fields[i];
+        if (field->required && field->type.kind == TYPE_STRUCT)
+            TRY(check_required(numbered, &field->type, summary, err));
+        if (!field->required || type_is_nested(&field->type) || is_partition(numbered, field->id))
+            continue;
+        const ParquetLeafMetrics *metrics = metrics_of(summary, field->id);
+        if (!metrics || metrics->null_count > 0)
+            return FAIL(err, ERR_INVALID, "column %.200s is required, and has nulls", field->name);
+    }
+    return OK;
+}
+
 static Status read_footer(const Reading *reading, const SourceFile *file, Arena *arena,
                           ImportedFile *out, Error *err)
 {
@@ -201,8 +237,12 @@ static Status read_footer(const Reading *reading, const SourceFile *file, Arena 
     else
         TRY(parquet_check_spelling(parquet, &reading->import->schemas[last]->stored, err));
     TRY(parquet_summarize(parquet, &projection, arena, &out->summary, err));
-    TRY_WITH(read_partition(numbered, file, arena, out, err), err, "%s", file->path);
+    if (!out->had)
+        TRY_WITH(read_partition(numbered, file, arena, out, err), err, "%s", file->path);
     TRY_WITH(check_key(numbered, &out->summary, err), err, "%s", file->path);
+    const Numbered *newest = reading->import->schemas[last];
+    TRY_WITH(check_required(newest, &newest->schema->type, &out->summary, err), err, "%s",
+             file->path);
     return OK;
 }
 
@@ -234,7 +274,8 @@ static Status read_file(void *context, size_t index, Arena *arena, Error *err)
     if (file->end <= MAX(file->first, import->first))
         return OK;
     out->had = reading->view ? fileset_find(reading->view->files, file->path) : NULL;
-    Status status = out->had ? OK : read_footer(reading, file, arena, out, err);
+    Status status =
+        out->had && !reading->requires_more ? OK : read_footer(reading, file, arena, out, err);
     if (status == OK)
         status = read_vector(reading, file, arena, out, err);
     // The source has vacuumed it, most likely.
@@ -261,9 +302,22 @@ static Status read_files(Reading *reading, Arena *arena, Error *err)
                : read_files(reading, arena, err);
 }
 
+static bool requires_more(const Type *type, const Type *old)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        const Field *field = &type->fields[i], *was = type_find(old, field->id);
+        if (field->required && (!was || !was->required || requires_more(&field->type, old)))
+            return true;
+    }
+    return false;
+}
+
 static Status read_with_key(Reading *reading, Strings key, Arena *arena, Error *err)
 {
     TRY(number_versions(reading, key, arena, err));
+    const Numbered *newest = reading->import->schemas[reading->import->source.versions.count - 1];
+    reading->requires_more =
+        reading->view && requires_more(&newest->schema->type, &reading->view->schema->type);
     return read_files(reading, arena, err);
 }
 

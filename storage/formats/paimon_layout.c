@@ -145,8 +145,8 @@ static Status check_table(const json_t *schema, Error *err)
     json_t *value;
     if (json_array_size(json_member(schema, "primaryKeys")))
         return FAIL(err, ERR_UNSUPPORTED,
-                    "it has a primary key, so only Paimon can merge its files; an import takes "
-                    "append tables");
+                    "it has a primary key, so only Paimon can merge its files; let it commit "
+                    "the table to this catalog, with metadata.iceberg.storage=rest-catalog");
     json_object_foreach(json_member(schema, "options"), key, value)
     {
         const char *text = json_string_value(value);

@@ -528,6 +528,16 @@ def test_a_cut_between_blocks_is_caught(tmp_path: Path, name: str, version: int)
         assert refusal.value.status == CORRUPT
 
 
+def test_only_a_vectors_file_may_have_no_size(tmp_path: Path) -> None:
+    table = Table(tmp_path, 3)
+    equality, vector = table.manifests[1]
+    vector["data_file"]["file_size_in_bytes"] = -1
+    assert table.entries()[-1]["size"] == 44  # Where the vector ends.
+    equality["data_file"]["file_size_in_bytes"] = -1
+    with pytest.raises(RefusedError, match="out of range"):
+        table.entries()
+
+
 def test_a_list_of_ours_that_is_cut_after_a_block_is_caught(tmp_path: Path) -> None:
     table = Table(tmp_path, 2)
     run(tmp_path, "rewrite", table.save(), tmp_path / "new")

@@ -1,10 +1,12 @@
 """Engines start once, and only if a test that runs needs them."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import pytest
 
 from tests.support.minio import S3Server
+from tests.support.paimon import Paimon
 from tests.support.server import Server
 from tests.support.spark import Spark, start_spark
 
@@ -23,6 +25,12 @@ def s3_server(tmp_path_factory: pytest.TempPathFactory, minio: S3Server) -> Iter
 def spark(tmp_path_factory: pytest.TempPathFactory, shared_server: Server) -> Iterator[Spark]:
     with start_spark(tmp_path_factory.mktemp("spark")) as running:
         running.add_catalog("frazil", shared_server)
+        yield running
+
+
+@pytest.fixture(scope="session")
+def paimon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Paimon]:
+    with closing(Paimon(tmp_path_factory.mktemp("paimon"))) as running:
         yield running
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support import feeds, plans
 from tests.support.arrow_json import json_rows
 from tests.support.imports import in_order
-from tests.support.paimon import ICEBERG_MODE, VECTORS, Paimon, PaimonTable
+from tests.support.paimon import ICEBERG_MODE, VECTORS, PaimonTable
 from tests.support.readers import DuckReader, SparkReader
 from tests.support.rest import local_path, ok, refused, update
 from tests.support.server import Server
@@ -17,12 +17,6 @@ from tests.support.tables import NO_HISTORY, eventually
 pytestmark = pytest.mark.engines
 PARTITIONED = {"primary-key": "id,p", "partition": "p"}
 EAGER = NO_HISTORY | {"frazil.services.enabled": "true", "frazil.index.columns": "id"}
-
-
-@pytest.fixture(scope="module")
-def paimon(tmp_path_factory):
-    yield (running := Paimon(tmp_path_factory.mktemp("paimon")))
-    running.close()
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,18 @@ def test_partitions_through_a_rename_a_drop_and_an_overwrite(written, imported):
     imported.assert_refused("paimon", "counts other rows")
 
 
+def test_what_a_later_paimon_wrote_through_a_rename(paimon, imported, tmp_path):
+    name = ".".join(imported.identifier)
+    paimon.act("create", name, "partition=p")
+    for step in (["write", "1=a", "2=b", "3=c"], ["rename", "v", "w"], ["write", "4=d"]):
+        paimon.act(step[0], name, *step[1:])
+        paimon.act("export", name, tmp_path / "rows")
+        folder = paimon.warehouse / f"{imported.identifier[0]}.db/t"
+        shutil.copytree(folder, imported.folder, dirs_exist_ok=True)
+        imported.take("paimon")
+        imported.assert_holds(pq.read_table(tmp_path / "rows"))
+
+
 @pytest.mark.parametrize("name", ["narrow", "wide"])
 def test_deletion_vectors(written, imported, name):
     place(written, name, imported)

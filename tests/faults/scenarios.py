@@ -10,10 +10,14 @@ from contextlib import suppress
 from itertools import chain, product
 from typing import Any
 
+import pyarrow as pa
 import requests
+from deltalake import write_deltalake
 
 from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised
+from tests.support.delta_logs import VECTORS, actions, commit, vector
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
+from tests.support.imports import Imported
 from tests.support.judges import duckdb_rows, listed_files
 from tests.support.mirrors import MIRRORED, Mirror
 from tests.support.recovery import QUICK_MARKERS, lose_database, run
@@ -316,6 +320,43 @@ class Read(Scenario):
 
     def check_done(self, server: Server) -> None:
         assert {path: self.ask(server, path) for path in self.answers} == self.answers
+
+
+class Import(Scenario):
+    """Two versions of a Delta table, the second with a vector: at once, or after the first."""
+
+    may_be_resent = True
+
+    def __init__(self, is_following: bool) -> None:
+        self.is_following = is_following
+        self.before = {"t": keyed_rows(1, 2, 3)} if is_following else {}
+        self.after = {"t": keyed_rows(1, 3, 4)}
+
+    def prepare(self, server: Server) -> None:
+        folder = server.warehouse / "source"
+        self.tables = (subject := Imported(server, folder),)
+        write_deltalake(folder, pa.Table.from_pylist(keyed_rows(1, 2, 3)))
+        if self.is_following:
+            assert self.act(server) is Outcome.DONE
+            await_jobs(server)
+        (add,) = actions(subject, 0, "add")
+        write_deltalake(folder, pa.Table.from_pylist(keyed_rows(4)), mode="append")
+        changed = {"add": add | {"deletionVector": vector(subject, "u", [1])}}
+        (more,) = actions(subject, 1, "add")
+        commit(subject, 1, {"protocol": VECTORS}, {"remove": add}, changed, {"add": more})
+        self.source = subject.source_files()
+
+    def act(self, server: Server) -> Outcome:
+        # Services collect the leftovers, and the interval keeps them from rewriting.
+        properties = {"frazil.services.enabled": "true", "frazil.import.interval-ms": "86400000"}
+        return outcome_of(self.tables[0].send("delta", key=["id"], properties=properties))
+
+    def observe(self, server: Server) -> Any:
+        assert self.tables[0].source_files() == self.source
+        return super().observe(server)
+
+    def check_done(self, server: Server) -> None:
+        assert list(self.tables[0].history()) == [0, 1]
 
 
 # Services.
@@ -761,6 +802,8 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "create-by-writing": CreateByWriting,
     "stream": FollowTable,
     "read": Read,
+    "import": lambda: Import(is_following=False),
+    "import-again": lambda: Import(is_following=True),
     "index": Index,
     "statistics": Statistics,
     "mirror": Mirroring,

@@ -1,6 +1,7 @@
 #include "tests/fuzz/memory_store.h"
 
 #include "storage/store/backend.h"
+#include "storage/store/location.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef struct Memory {
@@ -88,6 +89,20 @@ static Status memory_writer_finish(StoreWriter *writer, __attribute__((unused)) 
     return OK;
 }
 
+static Status memory_list(StoreBackend *self, StorePath folder, StoreVisitor visit, void *context,
+                          Error *err)
+{
+    const Map *objects = &((Memory *)self)->objects;
+    for (size_t i = 0; i < objects->entries.count; i++) {
+        const MapEntry *entry = &objects->entries.items[i];
+        const ObjectInfo object = {.location = (const char *)entry->key.data,
+                                   .size = (int64_t)((const Bytes *)entry->value)->size};
+        if (location_contains(folder.location, object.location))
+            TRY(visit(context, &object, err));
+    }
+    return OK;
+}
+
 static void close_cache(void *cache)
 {
     cache_close(cache);
@@ -103,7 +118,8 @@ Storage memory_storage(bool is_remote, Arena *arena)
                                            .read = memory_read,
                                            .writer_open = memory_writer_open,
                                            .write = memory_write,
-                                           .writer_finish = memory_writer_finish};
+                                           .writer_finish = memory_writer_finish,
+                                           .list = memory_list};
     memory->backend.operations = &memory->operations;
     arena_tie(&memory->arena, arena);
     Cache *cache = cache_open(FUZZ_BUDGET);

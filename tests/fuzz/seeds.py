@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.fuzz import text_seeds
+from tests.fuzz.import_seeds import imports
 from tests.fuzz.text_seeds import Parts
 from tests.support import rest
 from tests.support.avro_files import avro_bytes, write_avro
@@ -234,8 +235,8 @@ def as_bytes(part: Any) -> bytes:
 
 def main(written: Path, out: Path) -> None:
     add_foreign_parquet(written)
-    makers = (parquet_file, parquet_pages, avro, manifests, puffin, state, *text_seeds.MAKERS)
-    for maker in makers:
+    makers = (parquet_file, parquet_pages, avro, manifests, puffin, state, imports)
+    for maker in (*makers, *text_seeds.MAKERS):
         folder = out / maker.__name__.removesuffix("_rows")
         folder.mkdir(parents=True)
         for number, parts in enumerate(maker(written)):

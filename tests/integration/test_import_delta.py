@@ -2,9 +2,7 @@
 
 import datetime as dt
 import json
-import struct
 import uuid
-import zlib
 from decimal import Decimal
 from functools import partial
 
@@ -13,16 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
-from pyroaring import BitMap64
 
+from tests.support.delta_logs import VECTORS, actions, commit, log_file, vector
 from tests.support.imports import imported, importing_server  # noqa: F401
 from tests.support.tables import eventually
 
 # ruff: noqa: F811 (the fixture is imported)
-
-Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
-VECTORS = {"minReaderVersion": 3, "minWriterVersion": 7}
-VECTORS |= {"readerFeatures": ["deletionVectors"], "writerFeatures": ["deletionVectors"]}
 
 
 def append(subject, mode="append", options=None, **columns):
@@ -41,43 +35,10 @@ def assert_equal(subject, versions):
         subject.assert_holds(as_delta_reads(subject, version), version)
 
 
-def log_file(subject, version, kind="json"):
-    return subject.folder / f"_delta_log/{version:020}.{kind}"
-
-
-def actions(subject, version, kind):
-    lines = map(json.loads, log_file(subject, version).read_text().splitlines())
-    return [line[kind] for line in lines if kind in line]
-
-
-def commit(subject, version, *lines):
-    log_file(subject, version).write_text("".join(json.dumps(line) + "\n" for line in lines))
-
-
 def with_fields(metadata, change):
     schema = json.loads(metadata["schemaString"])
     change(schema["fields"])
     return {"metaData": metadata | {"schemaString": json.dumps(schema)}}
-
-
-def z85(data):
-    data += bytes(-len(data) % 4)
-    words = struct.unpack(f">{len(data) // 4}I", data)
-    return "".join(Z85[word // 85**power % 85] for word in words for power in range(4, -1, -1))
-
-
-def vector(subject, kind, positions):
-    """delta-rs reads these, but writes none."""
-    data = struct.pack("<I", 1681511377) + BitMap64(positions).serialize()
-    described = {"storageType": kind, "sizeInBytes": len(data), "cardinality": len(positions)}
-    if kind == "i":
-        return described | {"pathOrInlineDv": z85(data)}
-    name = uuid.uuid4()
-    file = subject.folder / f"ab/deletion_vector_{name}.bin"
-    file.parent.mkdir(exist_ok=True)
-    file.write_bytes(b"\1" + struct.pack(">I", len(data)) + data + zlib.crc32(data).to_bytes(4))
-    where = "ab" + z85(name.bytes) if kind == "u" else file.as_uri()
-    return described | {"pathOrInlineDv": where, "offset": 1}
 
 
 def test_each_version_becomes_a_snapshot(imported):
@@ -320,6 +281,36 @@ def test_what_cannot_be_honoured_is_refused_by_name(imported):
     ]:
         commit(imported, 1, line)
         imported.assert_refused("delta", words, code)
+
+
+@pytest.mark.parametrize("is_following", [False, True])
+def test_a_required_column_must_have_values_in_every_file(imported, is_following):
+    append(imported, id=[1, 2], v=["a", None], s=[{"a": 1}, {"a": None}])
+    (protocol,), (metadata,), (add,) = (
+        actions(imported, 0, kind) for kind in ("protocol", "metaData", "add")
+    )
+    file = imported.folder / add["path"]
+    pq.write_table(pq.read_table(file), file)  # Whose counts of a member's nulls are trusted.
+    add["size"] = file.stat().st_size
+    commit(imported, 0, {"protocol": protocol}, {"metaData": metadata}, {"add": add})
+    if is_following:
+        imported.take("delta")
+    added = {"name": "n", "type": "long", "nullable": False, "metadata": {}}
+
+    def require(*fields):
+        for field in fields:
+            field["nullable"] = False
+
+    for name, change in {
+        "v": lambda fields: require(fields[1]),
+        "a": lambda fields: require(fields[2], *fields[2]["type"]["fields"]),
+        "n": lambda fields: fields.append(added),
+    }.items():
+        commit(imported, 1, with_fields(metadata, change))
+        imported.assert_refused("delta", f"column {name} is required, and has nulls")
+    commit(imported, 1, with_fields(metadata, lambda fields: require(fields[0], fields[2])))
+    imported.take("delta")
+    imported.assert_holds(as_delta_reads(imported))
 
 
 def test_it_follows_only_the_table_that_it_came_from(imported):

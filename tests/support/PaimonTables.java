@@ -63,7 +63,8 @@ public class PaimonTables {
     // A word is ID=VALUE for an upsert, or ID for a delete.
     static void write(FileStoreTable table, List<String> words) throws Exception {
         var builder = table.newBatchWriteBuilder();
-        try (var writer = builder.newWrite().withIOManager(spills); var commit = builder.newCommit()) {
+        try (var writer = builder.newWrite(); var commit = builder.newCommit()) {
+            writer.withIOManager(spills);
             for (var word : words) {
                 var parts = word.split("=");
                 int id = Integer.parseInt(parts[0]);
@@ -80,7 +81,8 @@ public class PaimonTables {
 
     static void compact(FileStoreTable table) throws Exception {
         var builder = table.newBatchWriteBuilder();
-        try (var writer = builder.newWrite().withIOManager(spills); var commit = builder.newCommit()) {
+        try (var writer = builder.newWrite(); var commit = builder.newCommit()) {
+            writer.withIOManager(spills);
             for (var bucket : table.newSnapshotReader().bucketEntries()) {
                 writer.compact(bucket.partition(), bucket.bucket(), true);
             }

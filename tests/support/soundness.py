@@ -59,8 +59,14 @@ def referenced_files(subject: Subject) -> set[str]:
     return files
 
 
+def source_files(subject: Subject, minio: S3Server | None) -> set[str]:
+    source = subject.metadata().get("properties", {}).get("frazil.import.source")
+    return set(stored_files(source, minio)) if source else set()
+
+
 def assert_files_exist(subject: Subject, minio: S3Server | None = None) -> None:
     missing = referenced_files(subject) - listed_files(subject.metadata()["location"], minio)
+    missing -= source_files(subject, minio)
     assert not missing, f"the table refers to files that do not exist: {missing}"
 
 
@@ -99,7 +105,7 @@ def assert_leftovers_collected(subject: Subject, minio: S3Server | None = None) 
         for service in ("clean", "orphans", "clean"):
             subject.run(service)
         stored = {file for file in stored_files(location, minio) if "/_frazil/index/" not in file}
-        referenced = referenced_files(subject)
+        referenced = referenced_files(subject) - source_files(subject, minio)
         assert referenced <= stored, f"cleaning took files in use: {referenced - stored}"
         if stored == referenced:
             return
