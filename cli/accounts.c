@@ -2,9 +2,12 @@
 #include "base/text.h"
 #include "cli/collection.h"
 
-static const Collection principals = {"principal", "/frazil/v1/principals", "principals"};
-static const Collection roles = {"role", "/frazil/v1/roles", "roles"};
-static const Collection grants = {"grant", "/frazil/v1/grants", "grants"};
+static const Collection principals = {"principal", "/frazil/v1/principals", "principals",
+                                      "principals are the same on every ref"};
+static const Collection roles = {"role", "/frazil/v1/roles", "roles",
+                                 "roles are the same on every ref"};
+static const Collection grants = {"grant", "/frazil/v1/grants", "grants",
+                                  "a grant is made on main, and holds on every ref"};
 
 typedef struct AccountOptions {
     Client client;
@@ -42,12 +45,13 @@ static const Flag leave_flags[] = {OPERAND(name, "NAME"), OPERAND(role, "ROLE"),
                                    DRY_RUN_FLAG(MEMBER(dry_run)), CLIENT_FLAGS};
 static const Flag list_grant_flags[] = {HOLDER_FLAGS("Only those of"), CLIENT_FLAGS};
 static const Flag create_grant_flags[] = {
-    OPERAND(privilege, "read|write|manage"),
+    OPERAND(privilege, "read|write|manage|branch|merge"),
     HOLDER_FLAGS("To"),
     {"table", "NAMESPACE.TABLE", FLAG_TEXT, MEMBER(table), NULL, "On this table."},
     {"view", "NAMESPACE.VIEW", FLAG_TEXT, MEMBER(view), NULL, "On this view."},
     {"namespace", "NAMESPACE", FLAG_TEXT, MEMBER(namespace), NULL, "On all that is in this one."},
-    {"catalog", NULL, FLAG_SWITCH, MEMBER(catalog), NULL, "On everything."},
+    {"catalog", NULL, FLAG_SWITCH, MEMBER(catalog), NULL,
+     "On everything. A grant to branch or to merge is only on this."},
     CLIENT_FLAGS,
 };
 static const Flag delete_grant_flags[] = {OPERAND(name, "ID"), DRY_RUN_FLAG(MEMBER(dry_run)),
@@ -188,6 +192,11 @@ static Status create_grant(const void *opaque, Arena *arena, Error *err)
     const AccountOptions *options = opaque;
     if (!options->principal == !options->role)
         return FAIL(err, ERR_INVALID, "give one of --principal and --role");
+    const Bytes privilege = bytes_of(options->privilege);
+    if (!options->catalog &&
+        (text_is_word(privilege, "branch") || text_is_word(privilege, "merge")))
+        return FAIL(err, ERR_INVALID, "a grant to %s is on the whole catalog: give --catalog",
+                    options->privilege);
     if (!!options->table + !!options->view + !!options->namespace + options->catalog != 1)
         return FAIL(err, ERR_INVALID, "give one of --table, --view, --namespace and --catalog");
     json_t *body = json_give(json_object(), arena), *name;
@@ -238,7 +247,8 @@ const Command account_commands[] = {
      list_roles},
     {"role delete", "Delete a role, with its grants", "frazil role delete loaders",
      WITH(delete_flags), delete_role},
-    {"grant create", "Let a principal or a role read, write or manage something",
+    {"grant create",
+     "Let a principal or a role read, write or manage something, or branch or merge",
      "frazil grant create write --role loaders --namespace shop", WITH(create_grant_flags),
      create_grant},
     {"grant list", "List the grants on what you manage", "frazil grant list --role loaders",

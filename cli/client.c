@@ -36,14 +36,27 @@ const char *client_view(const char *path, const char *branch, const char *snapsh
     return client_query(path, "as-of", as_of, arena);
 }
 
-const char *client_namespace_path(const json_t *levels, Arena *arena)
+bool client_is_on_main(const Client *client)
+{
+    return !client->ref || text_equal(client->ref, DEFAULT_REF);
+}
+
+const char *client_ref_path(const Client *client, const char *root, const char *tail, Arena *arena)
+{
+    return arena_printf(arena, "%s%s%s", root,
+                        client_is_on_main(client) ? "" : client_path("/%s", client->ref, arena),
+                        tail);
+}
+
+const char *client_namespace_path(const Client *client, const json_t *levels, Arena *arena)
 {
     SCOPED(buffer_free) Buffer joined = {0};
     for (size_t i = 0; i < json_array_size(levels); i++) {
         const char *level = json_string_value(json_array_get(levels, i));
         buffer_printf(&joined, "%s%s", i ? "\x1f" : "", level ? level : "");
     }
-    return client_path("/v1/namespaces/%s", buffer_string(&joined), arena);
+    return client_ref_path(client, "/v1",
+                           client_path("/namespaces/%s", buffer_string(&joined), arena), arena);
 }
 
 static const char *authorization(const Client *client, Arena *arena)
@@ -160,8 +173,11 @@ Status client_call(const Client *client, const char *method, const char *path, c
     HttpCall call = {.method = method, .url = path, .body = buffer_bytes(&text)};
     VEC_PUSH(arena, call.headers, "Content-Type: application/json");
     HttpAnswer answer;
-    TRY(client_send(client, call, arena, &answer, err));
+    const Status status = client_send(client, call, arena, &answer, err);
     *out = NULL;
+    if (status == ERR_CONFLICT)
+        TRY(json_parse(answer.body, arena, out, &(Error){0}));
+    TRY(status);
     return !answer.body.size || json_parse(answer.body, arena, out, err) == OK
                ? OK
                : fail_strangely(client, answer.status, err);
@@ -172,7 +188,7 @@ Status target_of(const Client *client, const char *dotted, Arena *arena, Target 
     *out = (Target){.client = client, .dotted = dotted};
     TRY(name_of_table(dotted, arena, &out->name, err));
     out->iceberg_path = arena_printf(
-        arena, "%s%s", client_namespace_path(json_member(out->name, "namespace"), arena),
+        arena, "%s%s", client_namespace_path(client, json_member(out->name, "namespace"), arena),
         client_path("/tables/%s", json_string_value(json_member(out->name, "name")), arena));
     out->path = arena_printf(arena, "/frazil%s", out->iceberg_path);
     return OK;
@@ -183,10 +199,16 @@ const char *target_path(const Target *target, const char *tail, Arena *arena)
     return arena_printf(arena, "%s/%s", target->path, tail);
 }
 
+Status client_tree(const Client *client, Arena *arena, json_t **out, Error *err)
+{
+    return client_call(client, "GET", client_ref_path(client, "/frazil/v1", "/tree", arena), NULL,
+                       arena, out, err);
+}
+
 Status client_table_names(const Client *client, Arena *arena, Strings *out, Error *err)
 {
     json_t *tree;
-    TRY(client_call(client, "GET", "/frazil/v1/tree", NULL, arena, &tree, err));
+    TRY(client_tree(client, arena, &tree, err));
     const json_t *shelves = json_member(tree, "namespaces");
     *out = (Strings){0};
     for (size_t i = 0; i < json_array_size(shelves); i++) {
@@ -209,12 +231,16 @@ Status target_explain(const Target *target, Status status, Error *err)
     const bool are_known = client_table_names(target->client, &scratch, &names, err) == OK;
     for (size_t i = 0; are_known && i < names.count; i++)
         guess_consider(&guess, names.items[i]);
-    return guess.best ? FAIL(err, ERR_NO_TABLE, "there is no table %s: did you mean %s?",
-                             target->dotted, guess.best)
-                      : FAIL(err, ERR_NO_TABLE,
-                             "there is no table %s: `frazil list` shows those that exist, and "
-                             "`frazil upsert --key` makes one",
-                             target->dotted);
+    const char *name =
+        client_is_on_main(target->client)
+            ? target->dotted
+            : arena_printf(&scratch, "%s on %s", target->dotted, target->client->ref);
+    return guess.best
+               ? FAIL(err, ERR_NO_TABLE, "there is no table %s: did you mean %s?", name, guess.best)
+               : FAIL(err, ERR_NO_TABLE,
+                      "there is no table %s: `frazil list` shows those that exist, and "
+                      "`frazil upsert --key` makes one",
+                      name);
 }
 
 Status target_call(const Target *target, const char *method, const char *path, const json_t *body,

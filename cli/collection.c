@@ -2,11 +2,22 @@
 
 #include "base/text.h"
 
+static Status call(const Client *client, const Collection *collection, const char *method,
+                   const char *path, const json_t *body, Arena *arena, json_t **out, Error *err)
+{
+    if (collection->why_main && !client_is_on_main(client))
+        return FAIL(
+            err, ERR_INVALID,
+            "%s, so this cannot be done on %s: leave out --ref and FRAZIL_REF, or give --ref main",
+            collection->why_main, client->ref);
+    return client_call(client, method, path, body, arena, out, err);
+}
+
 Status collection_list(const Client *client, const Collection *collection, const char *path,
                        const ShownColumn *columns, Arena *arena, Error *err)
 {
     json_t *reply;
-    TRY(client_call(client, "GET", path, NULL, arena, &reply, err));
+    TRY(call(client, collection, "GET", path, NULL, arena, &reply, err));
     return show_list(client, reply, collection->key, columns);
 }
 
@@ -14,7 +25,7 @@ Status collection_add(const Client *client, const Collection *collection, const 
                       Arena *arena, Error *err)
 {
     json_t *reply;
-    TRY(client_call(client, "POST", collection->path, body, arena, &reply, err));
+    TRY(call(client, collection, "POST", collection->path, body, arena, &reply, err));
     return show_object(client, reply);
 }
 
@@ -40,7 +51,8 @@ Status member_call(const Member *member, const char *method, const char *tail, c
 {
     const char *path = arena_printf(arena, "%s%s%s", member->collection->path,
                                     client_path("/%s", member->name, arena), tail);
-    const Status status = client_call(member->client, method, path, body, arena, out, err);
+    const Status status =
+        call(member->client, member->collection, method, path, body, arena, out, err);
     if (status == ERR_NOT_FOUND)
         suggest(member, arena, err);
     return status;

@@ -4,7 +4,8 @@
 
 typedef struct Collection {
     const char *noun, *path;
-    const char *key; // Of the array in a listing.
+    const char *key;      // Of the array in a listing.
+    const char *why_main; // Why each call refuses a --ref other than main; or NULL.
 } Collection;
 
 typedef struct Member {

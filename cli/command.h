@@ -41,8 +41,9 @@ typedef struct Command {
 
 // Each list ends with a NULL name. A name may be two words.
 extern const Command serve_commands[], worker_commands[], health_commands[], table_commands[],
-    row_commands[], history_commands[], job_commands[], stream_commands[], account_commands[],
-    recover_commands[], doctor_commands[], manual_commands[], completion_commands[];
+    row_commands[], history_commands[], branch_commands[], job_commands[], stream_commands[],
+    account_commands[], recover_commands[], doctor_commands[], manual_commands[],
+    completion_commands[];
 
 bool flag_is_operand(const Flag *flag);
 // NULL for a flag that says what one call to a server does, which a stray variable must not change.

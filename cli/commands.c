@@ -10,6 +10,7 @@ static const struct {
     {"Tables", {table_commands}},
     {"Rows", {row_commands}},
     {"History", {history_commands}},
+    {"Catalog branches", {branch_commands}},
     {"Services", {job_commands}},
     {"Streams", {stream_commands}},
     {"Access", {account_commands}},

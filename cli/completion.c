@@ -1,7 +1,7 @@
 // `frazil completion`: a few lines for a shell, which then asks the program itself for each word.
 #include "base/text.h"
-#include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/show.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -66,7 +66,7 @@ static void offer_commands(const char *first, const char *typed, Arena *arena)
     }
 }
 
-// What the word after these arguments is the value of, or NULL. Notes where the server is.
+// What the word after these arguments is the value of, or NULL. Notes the server and the ref.
 static const Flag *flag_awaited(const Command *command, Strings before, Client *client)
 {
     const Flag *awaited = NULL;
@@ -75,6 +75,8 @@ static const Flag *flag_awaited(const Command *command, Strings before, Client *
         const char *word = before.items[i];
         if (awaited && text_equal(awaited->name, SERVER_FLAG))
             client->server = word;
+        if (awaited && text_equal(awaited->name, "ref"))
+            client->ref = word;
         const Flag *flag =
             text_starts_with(word, "--") ? command_flag(command, bytes_of(word + 2)) : NULL;
         operands += !awaited && !text_starts_with(word, "--");
@@ -84,6 +86,17 @@ static const Flag *flag_awaited(const Command *command, Strings before, Client *
         if (flag_is_operand(&command->flags[i]) && operands-- == 0)
             awaited = &command->flags[i];
     return awaited;
+}
+
+static Status read_ref_names(const Client *client, Arena *arena, Strings *out, Error *err)
+{
+    json_t *reply;
+    TRY(client_call(client, "GET", REFS_PATH, NULL, arena, &reply, err));
+    const json_t *refs = json_member(reply, "refs");
+    *out = (Strings){0};
+    for (size_t i = 0; i < json_array_size(refs); i++)
+        VEC_PUSH(arena, *out, text_at(json_array_get(refs, i), "name"));
+    return OK;
 }
 
 static Status offer_words(Client client, Strings words, Arena *arena, Error *err)
@@ -105,11 +118,12 @@ static Status offer_words(Client client, Strings words, Arena *arena, Error *err
     const size_t used = command_word_count(command);
     const Flag *flag =
         flag_awaited(command, (Strings){words.items + used, words.count - used, 0}, &client);
-    if (*typed == '-' || !flag || !text_equal(flag->value_name, TABLE_VALUE))
+    const bool is_ref = flag && text_equal(flag->value_name, REF_VALUE);
+    if (*typed == '-' || !flag || !(is_ref || text_equal(flag->value_name, TABLE_VALUE)))
         return OK;
     alarm(PATIENCE_SECONDS); // The shell is frozen meanwhile.
     Strings names;
-    TRY(client_table_names(&client, arena, &names, err));
+    TRY((is_ref ? read_ref_names : client_table_names)(&client, arena, &names, err));
     alarm(0);
     for (size_t i = 0; i < names.count; i++)
         offer(names.items[i], typed);
@@ -131,7 +145,7 @@ static Status complete(const void *opaque, Arena *arena, Error *err)
 }
 
 const Command completion_commands[] = {
-    {"completion", "Print what makes a shell complete commands, flags and tables",
+    {"completion", "Print what makes a shell complete commands, flags, tables and refs",
      "source <(frazil completion bash)", TAKES(flags, CompletionOptions), complete},
     {0},
 };

@@ -1,8 +1,8 @@
 // `frazil doctor` and `frazil dropped …`
 #include "base/text.h"
-#include "cli/collection.h"
+#include "cli/show.h"
 
-static const Collection dropped = {"dropped table", "/frazil/v1/dropped-tables", "dropped-tables"};
+#define DROPPED "dropped-tables"
 
 typedef struct DoctorOptions {
     Client client;
@@ -63,7 +63,8 @@ static Status doctor(const void *opaque, Arena *arena, Error *err)
 {
     const DoctorOptions *options = opaque;
     json_t *reply, *tables;
-    Target target = {.client = &options->client, .path = "/frazil/v1"};
+    Target target = {.client = &options->client,
+                     .path = client_ref_path(&options->client, "/frazil/v1", "", arena)};
     if (options->table)
         TRY(target_of(&options->client, options->table, arena, &target, err));
     const char *path = client_query(target_path(&target, "doctor", arena), "abandon-newer",
@@ -84,6 +85,12 @@ static Status doctor(const void *opaque, Arena *arena, Error *err)
                : OK;
 }
 
+static Status read_dropped(const Client *client, Arena *arena, json_t **out, Error *err)
+{
+    return client_call(client, "GET", client_ref_path(client, "/frazil/v1", "/" DROPPED, arena),
+                       NULL, arena, out, err);
+}
+
 static Status list(const void *client, Arena *arena, Error *err)
 {
     static const ShownColumn columns[] = {{"UUID", "table-uuid"},
@@ -91,7 +98,9 @@ static Status list(const void *client, Arena *arena, Error *err)
                                           {"PURGE", "purge"},
                                           {"TABLE", SHOWN_NAME},
                                           {0}};
-    return collection_list(client, &dropped, dropped.path, columns, arena, err);
+    json_t *reply;
+    TRY(read_dropped(client, arena, &reply, err));
+    return show_list(client, reply, DROPPED, columns);
 }
 
 static Status restore(const void *opaque, Arena *arena, Error *err)
@@ -99,8 +108,8 @@ static Status restore(const void *opaque, Arena *arena, Error *err)
     const DoctorOptions *options = opaque;
     json_t *reply, *body = json_give(json_object(), arena);
     json_put_text(body, "name", options->as);
-    TRY(client_call(&options->client, "GET", dropped.path, NULL, arena, &reply, err));
-    const json_t *tables = json_member(reply, dropped.key);
+    TRY(read_dropped(&options->client, arena, &reply, err));
+    const json_t *tables = json_member(reply, DROPPED);
     for (size_t i = 0; i < json_array_size(tables); i++) { // The last to be dropped comes first.
         const json_t *table = json_array_get(tables, i);
         const char *uuid = text_at(table, "table-uuid");
@@ -108,7 +117,8 @@ static Status restore(const void *opaque, Arena *arena, Error *err)
             !text_equal(options->table, dotted_name(table, arena)))
             continue;
         const char *path = arena_printf(
-            arena, "/frazil%s%s", client_namespace_path(json_member(table, "namespace"), arena),
+            arena, "/frazil%s%s",
+            client_namespace_path(&options->client, json_member(table, "namespace"), arena),
             client_path("/dropped-tables/%s/restore", uuid, arena));
         TRY(client_call(&options->client, "POST", path, body, arena, &reply, err));
         return show_outcome(&options->client, reply, "Restored %s", dotted_name(reply, arena));

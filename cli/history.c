@@ -17,7 +17,7 @@ static const Flag timeline_flags[] = {
     TABLE_OPERAND,
     {"limit", "N", FLAG_TEXT, MEMBER(limit), "20", "How many of the newest, up to 1000."},
     {"action", "ACTION", FLAG_TEXT, MEMBER(action), NULL,
-     "Only commit, rollback, savepoint, update or a service's name."},
+     "Only commit, rollback, savepoint, update, merge or a service's name."},
     CLIENT_FLAGS,
 };
 static const Flag rollback_flags[] = {
@@ -43,6 +43,8 @@ static const char *detail_of(const json_t *event, Arena *arena)
                                          "deleted-data-files"};
     if (json_member(event, "job-id"))
         return shown_outcome(event, arena);
+    if (text_equal(text_at(event, "action"), "merge"))
+        return arena_printf(arena, "from %s", text_at(event, "from"));
     SCOPED(buffer_free) Buffer text = {0};
     buffer_printf(&text, "%s%s%s", text_at(event, "operation"), text_at(event, "savepoint"),
                   shown_at(event, "updates", arena));

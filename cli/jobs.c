@@ -6,7 +6,7 @@
 #define POLL_FIRST_MS 10
 #define POLL_MAX_MS 250
 
-static const Collection jobs = {"job", "/frazil/v1/jobs", "jobs"};
+static const Collection jobs = {"job", "/frazil/v1/jobs", "jobs", NULL};
 
 typedef struct JobOptions {
     Client client;
@@ -189,13 +189,9 @@ static Status run(const void *options, Arena *arena, Error *err)
 
 static Status list(const void *opaque, Arena *arena, Error *err)
 {
-    static const ShownColumn columns[] = {{"ID", "id"},
-                                          {"SERVICE", "service"},
-                                          {"TABLE", SHOWN_NAME},
-                                          {"STATE", "state"},
-                                          {"CREATED", "created-ms"},
-                                          {"DETAIL", "detail"},
-                                          {0}};
+    static const ShownColumn columns[] = {
+        {"ID", "id"},   {"SERVICE", "service"},    {"TABLE", SHOWN_NAME}, {"STATE", "state"},
+        {"REF", "ref"}, {"CREATED", "created-ms"}, {"DETAIL", "detail"},  {0}};
     const JobOptions *options = opaque;
     const char *path = client_query(client_query(jobs.path, "pageSize", options->limit, arena),
                                     "state", options->state, arena);
@@ -213,6 +209,8 @@ static Status list(const void *opaque, Arena *arena, Error *err)
     const json_t *items = json_member(reply, jobs.key);
     for (size_t i = 0; !options->client.json && i < json_array_size(items); i++) {
         json_t *job = json_array_get(items, i);
+        if (!json_member(job, "ref"))
+            json_put_text(job, "ref", json_object_get(job, "ref") ? "(deleted)" : DEFAULT_REF);
         json_put_text(job, "detail", shown_outcome(job, arena));
         json_put_text(job, "state", arena_strdup(arena, state_shown(job, arena)));
     }
@@ -263,8 +261,8 @@ const Command job_commands[] = {
      "frazil clean shop.orders --dry-run", WITH(clean_flags), clean},
     {"run", "Run index, deletes, cluster, retention, statistics, mirror, orphans or import now",
      "frazil run orphans shop.orders --dry-run", WITH(run_flags), run},
-    {"job list", "List the services' jobs, newest first", "frazil job list --state failed",
-     WITH(list_flags), list},
+    {"job list", "List the services' jobs on all refs, newest first",
+     "frazil job list --state failed", WITH(list_flags), list},
     {"job show", "Show a job", "frazil job show 12", WITH(id_flags), show},
     {"job wait", "Wait until a job has ended", "frazil job wait 12", WITH(id_flags), wait_for},
     {"job cancel", "Stop a job", "frazil job cancel 12", WITH(cancel_flags), cancel},

@@ -2,7 +2,8 @@
 #include "base/text.h"
 #include "cli/collection.h"
 
-static const Collection streams = {"stream", "/frazil/v1/streams", "streams"};
+static const Collection streams = {"stream", "/frazil/v1/streams", "streams",
+                                   "streams read and write only main"};
 
 typedef struct StreamOptions {
     Client client;

@@ -107,7 +107,7 @@ static Status read_entries(const Client *client, Strings within, Arena *arena, j
 {
     json_t *tree;
     *out = json_give(json_array(), arena);
-    TRY(client_call(client, "GET", "/frazil/v1/tree", NULL, arena, &tree, err));
+    TRY(client_tree(client, arena, &tree, err));
     for (size_t i = 0; i < MAX(within.count, 1); i++)
         TRY(add_shelves(*out, json_member(tree, "namespaces"),
                         within.count ? within.items[i] : NULL, arena, err));
@@ -296,7 +296,8 @@ static Status make_namespace(const Client *client, json_t *levels, Strings prope
 {
     json_t *body = json_give(json_pack("{sO}", "namespace", levels), arena);
     TRY(client_put_pairs(body, "properties", properties, err));
-    return client_call(client, "POST", "/v1/namespaces", body, arena, out, err);
+    return client_call(client, "POST", client_ref_path(client, "/v1", "/namespaces", arena), body,
+                       arena, out, err);
 }
 
 // Posts the table's name and `body` to a route of its namespace, which is made if it is missing.
@@ -308,8 +309,8 @@ static Status post_new_table(const TableOptions *options, const char *root, cons
     json_put_text(body, "name", text_at(name, "name"));
     TRY(client_put_pairs(body, "properties", options->properties, err));
     json_t *levels = json_member(name, "namespace");
-    const char *path =
-        arena_printf(arena, "%s%s/%s", root, client_namespace_path(levels, arena), route);
+    const char *path = arena_printf(arena, "%s%s/%s", root,
+                                    client_namespace_path(&options->client, levels, arena), route);
     Status status = client_call(&options->client, "POST", path, body, arena, out, err);
     if (status == ERR_NO_NAMESPACE) {
         status = make_namespace(&options->client, levels, (Strings){0}, arena, out, err);
@@ -403,8 +404,9 @@ static Status drop_namespace(const void *opaque, Arena *arena, Error *err)
         return FAIL(err, ERR_CONFLICT,
                     "namespace %s is not empty: `frazil list` shows what is in it", name);
     if (!options->dry_run)
-        TRY(client_call(&options->client, "DELETE", client_namespace_path(levels, arena), NULL,
-                        arena, &nothing, err));
+        TRY(client_call(&options->client, "DELETE",
+                        client_namespace_path(&options->client, levels, arena), NULL, arena,
+                        &nothing, err));
     return show_outcome(&options->client, NULL, "%s namespace %s",
                         options->dry_run ? "Would drop" : "Dropped", name);
 }
