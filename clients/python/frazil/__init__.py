@@ -8,7 +8,9 @@
 from frazil.changes import Changes
 from frazil.client import Client, connect
 from frazil.errors import (
+    Conflict,
     FrazilError,
+    MergeConflictError,
     NoSuchTableError,
     OutcomeUnknownError,
     RefusedError,
@@ -16,14 +18,20 @@ from frazil.errors import (
     UnauthorizedError,
     UnreachableError,
 )
+from frazil.refs import Change, Ref, Refs
 from frazil.table import Table, WriteResult
 
 __all__ = [
+    "Change",
     "Changes",
     "Client",
+    "Conflict",
     "FrazilError",
+    "MergeConflictError",
     "NoSuchTableError",
     "OutcomeUnknownError",
+    "Ref",
+    "Refs",
     "RefusedError",
     "SnapshotExpiredError",
     "Table",

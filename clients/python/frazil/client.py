@@ -7,12 +7,13 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.utils.config import Config
 
 from frazil import errors
+from frazil.refs import Refs
 from frazil.table import Table
 from frazil.transport import Transport, root_cause
 
 
 class Client:
-    """Uses a catalog's address, credentials and TLS settings.
+    """Uses a catalog's address, credentials, TLS settings, and the ref that is its `warehouse`.
 
     A request that fails for a passing reason is sent again for `retry_seconds`. One try fails once
     the server has been silent for `timeout_seconds`.
@@ -26,7 +27,9 @@ class Client:
                 f"Catalog {catalog.name} is no REST catalog: set its `uri` to frazil's http address"
             )
         self.catalog: RestCatalog = catalog
-        self._transport = Transport(catalog, retry_seconds, timeout_seconds)
+        self.refs: Refs = Refs(Transport(catalog, "refs", retry_seconds, timeout_seconds))
+        prefix = catalog.properties.get("prefix", "")
+        self._transport = Transport(catalog, prefix, retry_seconds, timeout_seconds)
 
     def table(self, identifier: str | tuple[str, ...], *, branch: str | None = None) -> Table:
         """It need not exist yet. A tuple allows for dots in a name."""

@@ -1,5 +1,8 @@
 """Each error is one line that says what went wrong and, where it can, what to do."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from pyiceberg import exceptions
 
 
@@ -12,7 +15,8 @@ class UnreachableError(FrazilError):
 
 
 class OutcomeUnknownError(FrazilError):
-    """A write may or may not have landed. Sending it again with the same key is safe."""
+    """A write may or may not have landed. Sending it again with the same key is safe. A change
+    to a catalog ref has no key."""
 
     def __init__(self, message: str, idempotency_key: str = "") -> None:
         super().__init__(message)
@@ -39,6 +43,20 @@ class NoSuchTableError(RefusedError, exceptions.NoSuchTableError):
 
 class SnapshotExpiredError(RefusedError):
     """The snapshot, or the position of a feed, is no longer retained."""
+
+
+class Conflict(NamedTuple):
+    kind: str
+    identifier: tuple[str, ...]
+    reason: str
+
+
+class MergeConflictError(RefusedError):
+    """Both refs have changed each of `conflicts`, in ways that cannot be combined."""
+
+    def __init__(self, message: str, conflicts: Sequence[Conflict] = ()) -> None:
+        super().__init__(message, 409, "MergeConflictException")
+        self.conflicts = conflicts
 
 
 def unreachable(uri: str, cause: object) -> UnreachableError:

@@ -27,7 +27,7 @@ Query = Mapping[str, object]
 
 class Reply(NamedTuple):
     headers: Mapping[str, str]
-    json: Any  # None when the body went to a file.
+    json: Any  # None when there is no body, or it went to a file.
 
 
 class _TransientError(Exception):
@@ -56,8 +56,27 @@ def _error_of(reply: requests.Response) -> dict[str, str]:
         return {"message": f"{reply.url} answers {reply.status_code}, and not as frazil does"}
 
 
+def identifier_of(named: Mapping[str, Any]) -> tuple[str, ...]:
+    """A namespace has no name besides its levels."""
+    return (*named["namespace"], *([named["name"]] if "name" in named else []))
+
+
+def conflict_error(merge: Mapping[str, Any]) -> errors.MergeConflictError:
+    conflicts = [
+        errors.Conflict(c["kind"], identifier_of(c), c["reason"]) for c in merge["conflicts"]
+    ]
+    first, others = conflicts[0], len(conflicts) - 1
+    return errors.MergeConflictError(
+        f"Nothing was merged, because of {first.kind} {'.'.join(first.identifier)!r}"
+        f" ({first.reason}){f' and {others} more: see `conflicts`' if others else ''}",
+        conflicts=conflicts,
+    )
+
+
 def _refusal(reply: requests.Response) -> errors.RefusedError:
     error = _error_of(reply)
+    if error.get("type") == "MergeConflictException":
+        return conflict_error(reply.json())
     kind = {
         "NoSuchTableException": errors.NoSuchTableError,
         "NoSuchNamespaceException": errors.NoSuchTableError,
@@ -74,12 +93,15 @@ def _settles(error: errors.FrazilError) -> bool:
 
 
 class Transport:
-    def __init__(self, catalog: RestCatalog, retry_seconds: float, timeout_seconds: float) -> None:
+    """Paths start at `root`, below /frazil/v1."""
+
+    def __init__(
+        self, catalog: RestCatalog, root: str, retry_seconds: float, timeout_seconds: float
+    ) -> None:
         self._catalog = catalog
         self._retry_seconds = retry_seconds
         self._timeout = (CONNECT_SECONDS, timeout_seconds)
-        prefix = catalog.properties.get("prefix")
-        self._base = f"{catalog.uri.rstrip('/')}/frazil/v1{f'/{prefix}' if prefix else ''}"
+        self._base = f"{catalog.uri.rstrip('/')}/frazil/v1{f'/{root}' if root else ''}"
 
     def call(
         self,
@@ -90,8 +112,10 @@ class Transport:
         body: memoryview | dict[str, object] | None = None,
         into: IO[bytes] | None = None,
         idempotency_key: str | None = None,
+        once: bool = False,
     ) -> Reply:
-        """Tries again for a while, so a request that changes anything must have a key.
+        """Tries again for a while, so a request that changes anything must have a key, or `once`:
+        then it is not sent again if it may have landed.
 
         A body is Parquet or JSON. With `into`, the reply is asked for as Parquet, and put there.
         """
@@ -110,6 +134,11 @@ class Transport:
             try:
                 return self._try(method, self._base + path, options, into)
             except _TransientError as failure:
+                if once and failure.may_have_landed:
+                    raise errors.OutcomeUnknownError(
+                        f"The change may or may not have been made ({failure}): look before you"
+                        " repeat it"
+                    ) from None
                 is_in_doubt |= failure.may_have_landed
                 deadline = deadline or time.monotonic() + self._retry_seconds
                 cause, gives_up = str(failure), time.monotonic() + pause > deadline
@@ -137,7 +166,7 @@ class Transport:
                 if not reply.ok:
                     raise _refusal(reply)
                 if not into:
-                    return Reply(reply.headers, reply.json())
+                    return Reply(reply.headers, None if reply.status_code == 204 else reply.json())
                 into.seek(0)
                 into.truncate()
                 shutil.copyfileobj(reply.raw, into)
