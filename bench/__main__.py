@@ -21,6 +21,7 @@ from bench import (
     mirror,
     orders,
     planning,
+    refs,
     report,
     scaling,
     startup,
@@ -53,10 +54,12 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "kafka": kafka.ingest,
     "import": imports.many_files,
     "mirror": mirror.step,
+    "refs-loads": refs.loading,
     "planning": planning.planning,
     "scaling-rows": scaling.rows,
     "scaling-files": scaling.files,
     "scaling-tables": scaling.tables,
+    "scaling-refs": refs.branching,
     "idle": upkeep.idle,
     "stream": upkeep.stream,
     "writers": commits.writers,
@@ -66,7 +69,7 @@ BENCHMARKS: dict[str, Callable[[Workspace], Iterator[report.Row]]] = {
     "python-client": clients.python_client,
     "console": clients.console,
 }
-ON_REQUEST = {"stream", "scaling-rows", "scaling-files", "scaling-tables"}
+ON_REQUEST = {"stream", "scaling-rows", "scaling-files", "scaling-tables", "scaling-refs"}
 
 
 def parse_arguments() -> argparse.Namespace:

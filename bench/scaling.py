@@ -12,7 +12,7 @@ from bench.measure import Connection, expect_equal, proc_size, timed, watch_memo
 from bench.report import Row
 from bench.workspace import SERVICES_OFF, Workspace, add_files, create_table, route
 from tests.support.rest import SCHEMA, update
-from tests.support.server import namespace_path, table_path
+from tests.support.server import Server, namespace_path, table_path
 
 SAME_WORK = 1.5  # Times the time, for work that does not grow.
 RUNS = 9
@@ -119,6 +119,17 @@ def files(space: Workspace) -> Iterator[Row]:
     yield from compare("files", space.scaled(1_000_000), measure)
 
 
+def create_tables(server: Server, namespace: str, count: int) -> None:
+    def create(first: int) -> None:
+        with Connection(server.port) as connection:
+            for number in range(first, count, 8):
+                body = json.dumps({"name": f"t{number}", "schema": SCHEMA}).encode()
+                connection.fetch("POST", f"{namespace_path(namespace)}/tables", body)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(create, range(8)))
+
+
 def tables(space: Workspace) -> Iterator[Row]:
     """creating, listing, loading and starting with 100,000 tables, against 10,000"""
     commit = json.dumps({"updates": [update("set-properties", updates={"k": "v"})]}).encode()
@@ -128,16 +139,9 @@ def tables(space: Workspace) -> Iterator[Row]:
         with space.server() as server:
             namespace = server.new_namespace()
             listing = f"{namespace_path(namespace)}/tables"
-
-            def create(first: int) -> None:
-                with Connection(server.port) as connection:
-                    for number in range(first, count, 8):
-                        body = {"name": f"t{number}", "schema": SCHEMA}
-                        connection.fetch("POST", listing, json.dumps(body).encode())
-
             seconds = costs.whole.setdefault("create them", [])
-            with watch_memory(server) as peak, timed(seconds), ThreadPoolExecutor(8) as pool:
-                list(pool.map(create, range(8)))
+            with watch_memory(server) as peak, timed(seconds):
+                create_tables(server, namespace, count)
             for _ in range(RUNS):
                 server.stop()
                 with timed(costs.each.setdefault("start the server", [])):

@@ -49,10 +49,13 @@ class Workspace:
         return count // 100 if self.is_quick else count
 
     @contextmanager
-    def server(self, *flags: str, s3: S3Server | None = None) -> Iterator[Server]:
+    def server(
+        self, *flags: str, s3: S3Server | None = None, binary: Path | None = None
+    ) -> Iterator[Server]:
         """A new server, whose data is deleted afterwards."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         server = Server(folder, flags)
+        server.binary = binary or server.binary
         if s3:
             server.env |= s3.env
             server.client_properties["s3.access-key-id"] = s3.access_key

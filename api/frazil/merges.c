@@ -4,6 +4,7 @@
 #include "api/frazil/refs.h"
 #include "api/guard.h"
 #include "base/text.h"
+#include "server/catalog/table_versions.h"
 #include "server/catalog/tables.h"
 #include "server/refs/merge.h"
 

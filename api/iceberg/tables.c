@@ -4,6 +4,7 @@
 #include "api/iceberg/once.h"
 #include "api/iceberg/paging.h"
 #include "base/text.h"
+#include "server/catalog/shown.h"
 #include "server/jobs/conversion.h"
 
 #include <xxhash.h>

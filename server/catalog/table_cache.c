@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "server/catalog/confinement.h"
 #include "server/catalog/tables.h"
-#include "server/catalog/versions.h"
-#include "storage/iceberg/settings.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -87,8 +85,8 @@ static Status find(Catalog *catalog, const Wanted *wanted, Arena *arena, Entry *
     return OK;
 }
 
-static Status read_version(Catalog *catalog, const Entry *entry, Arena *arena, const Metadata **out,
-                           Error *err)
+Status table_read_version(Catalog *catalog, const Entry *entry, Arena *arena, const Metadata **out,
+                          Error *err)
 {
     const Status status =
         metadata_load(store_whole(catalog->storage.store), entry->metadata_file, arena, out, err);
@@ -104,7 +102,7 @@ static Status read_version(Catalog *catalog, const Entry *entry, Arena *arena, c
 static Status read_stored(Catalog *catalog, const Entry *entry, Arena *arena, const Metadata **out,
                           Error *err)
 {
-    TRY(read_version(catalog, entry, arena, out, err));
+    TRY(table_read_version(catalog, entry, arena, out, err));
     ((Metadata *)*out)->lane = entry->key.ref - MAIN_REF; // Nobody else has seen it yet.
     table_cache_put(catalog, entry->key.ref, *out);
     return OK;
@@ -162,65 +160,6 @@ Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena 
                                  Error *err)
 {
     return load(catalog, &(Wanted){.name = name, .stored = true}, arena, out, err);
-}
-
-Status catalog_load_version(Catalog *catalog, const Entry *entry, int64_t near_ref, Arena *arena,
-                            Table *out, Error *err)
-{
-    Entry near = *entry;
-    near.key.ref = near_ref;
-    *out = table_of_entry(entry, table_cache_get(catalog, &near, arena));
-    return entry_points_at(entry, out->metadata)
-               ? OK
-               : read_version(catalog, entry, arena, &out->metadata, err);
-}
-
-Status catalog_load_version_if_any(Catalog *catalog, const Entry *entry, Arena *arena, Table *out,
-                                   Error *err)
-{
-    const Status status = catalog_load_version(catalog, entry, entry->key.ref, arena, out, err);
-    if (status != OK)
-        out->metadata = NULL;
-    return status == ERR_IO || status == ERR_UNAVAILABLE ? status : OK;
-}
-
-Status catalog_load_others(Catalog *catalog, const Table *table, Arena *arena, const Metadata **out,
-                           size_t most, size_t *out_count, Error *err)
-{
-    Strings files;
-    TRY(versions_list_files(source_outside(catalog), table, arena, &files, err));
-    *out_count = 0;
-    for (size_t i = 0; i < MIN(files.count, most); i++) {
-        const Entry entry = {.uuid = table->metadata->uuid, .metadata_file = files.items[i]};
-        const Bytes key = bytes_of(arena_printf(arena, "version %s", files.items[i]));
-        const Metadata *metadata = cache_get(catalog->storage.cache, key, arena);
-        if (!metadata && read_version(catalog, &entry, arena, &metadata, &(Error){0}) != OK)
-            continue;
-        if (!metadata->lane) {
-            ((Metadata *)metadata)->lane = -1 - (int64_t)(map_hash(key) >> 1);
-            cache_put(catalog->storage.cache, key, metadata);
-        }
-        out[(*out_count)++] = metadata;
-    }
-    return OK;
-}
-
-const Metadata *catalog_show_table(Catalog *catalog, const Table *table, Arena *arena)
-{
-    static const char *const old_versions = "write.metadata.delete-after-commit.enabled";
-    const Metadata *stored = table->metadata;
-    if (!table->sharing && !properties_get(&stored->properties, IMPORT_SOURCE_PROPERTY))
-        return stored;
-    const Bytes key =
-        bytes_of(arena_printf(arena, "shown %lld %s", (long long)table->name.ref, stored->uuid));
-    const Metadata *shown = cache_get(catalog->storage.cache, key, arena);
-    if (shown && text_equal(shown->file, stored->file))
-        return shown;
-    Property off[] = {{"gc.enabled", "false"}, {old_versions, "false"}};
-    const size_t count = properties_get(&stored->properties, old_versions) ? 2 : 1;
-    shown = metadata_disguise(stored, (Properties){off, count, count}, arena);
-    cache_put(catalog->storage.cache, key, shown);
-    return shown;
 }
 
 bool catalog_find_cached_table(Catalog *catalog, const Entry *entry, Arena *arena, Table *out)

@@ -11,4 +11,8 @@ void table_cache_remove(Catalog *catalog, int64_t ref, const char *uuid);
 const Metadata *table_cache_get(Catalog *catalog, const Entry *entry, Arena *arena);
 bool entry_points_at(const Entry *entry, const Metadata *metadata); // Accepts NULL.
 
+// From the store, past the cache.
+MUST_USE Status table_read_version(Catalog *catalog, const Entry *entry, Arena *arena,
+                                   const Metadata **out, Error *err);
+
 MUST_USE Status table_missing(const TableName *name, Error *err); // ERR_NO_TABLE, in words.

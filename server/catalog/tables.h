@@ -15,24 +15,6 @@ MUST_USE Status catalog_load_table_by_uuid(Catalog *catalog, int64_t ref, const 
 MUST_USE Status catalog_load_stored_table(Catalog *catalog, const TableName *name, Arena *arena,
                                           Table *out, Error *err);
 
-// The version that an entry of any ref points at. It adds nothing to the cache, but takes what that
-// has for `near_ref`.
-MUST_USE Status catalog_load_version(Catalog *catalog, const Entry *entry, int64_t near_ref,
-                                     Arena *arena, Table *out, Error *err);
-// The same, but *out has NULL metadata unless it is readable or the store is failing just now.
-MUST_USE Status catalog_load_version_if_any(Catalog *catalog, const Entry *entry, Arena *arena,
-                                            Table *out, Error *err);
-
-// Up to `most` of the versions of the table that other refs hold, the newest first, through the
-// cache. Those that cannot be read are passed over.
-MUST_USE Status catalog_load_others(Catalog *catalog, const Table *table, Arena *arena,
-                                    const Metadata **out, size_t most, size_t *out_count,
-                                    Error *err);
-
-// The metadata as engines are to see it. Their cleaners would delete files that another ref or an
-// import's source needs, so there it shows those as turned off. It is held by `arena`.
-const Metadata *catalog_show_table(Catalog *catalog, const Table *table, Arena *arena);
-
 // A load with no query, for an entry that was just read. False unless the cache will do.
 bool catalog_find_cached_table(Catalog *catalog, const Entry *entry, Arena *arena, Table *out);
 

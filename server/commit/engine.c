@@ -96,7 +96,7 @@ Status engine_check_expiry(const EngineCommit *commit, const Draft *draft, Txn *
     bool expires = false;
     for (size_t i = 0; commit->may_delete_files && i < json_array_size(commit->updates); i++)
         expires |= update_is(json_array_get(commit->updates, i), "remove-snapshots");
-    if (expires)
+    if (expires && !paimon_owns(draft->metadata)) // No refusal would keep Paimon's files.
         TRY(entry_find_by_uuid(source_inside(txn), commit->name.ref, draft->metadata->uuid,
                                &scratch, &entry, err));
     return entry.sharing ? FAIL(err, ERR_INVALID,

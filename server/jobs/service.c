@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/windows.h"
 #include "server/catalog/confinement.h"
+#include "server/catalog/table_versions.h"
 #include "storage/iceberg/paimon_owner.h"
 
 #define INDEXED_VERSIONS_MAX 8 // A ref with an older one indexes its files again when it is used.

@@ -1,6 +1,8 @@
 #include "server/refs/lifecycle.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "server/catalog/table_versions.h"
 #include "server/catalog/tables.h"
 #include "server/catalog/versions.h"
 #include "server/reclaim/sharing.h"
@@ -107,6 +109,7 @@ Status ref_delete(Catalog *catalog, const Ref *ref, const int64_t *expected_head
 {
     if (ref->id == MAIN_REF)
         return FAIL(err, ERR_INVALID, "The catalog ref " MAIN_REF_NAME " cannot be deleted");
+    TRY(refs_prune(catalog, clock_now_ms(), err)); // Or a crashed merge of it could keep its files.
     for (int tries = 1;; tries++) {
         bool overtaken = false;
         const Status status = try_delete(catalog, ref, expected_head, &overtaken, err);

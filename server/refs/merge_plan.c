@@ -2,6 +2,7 @@
 #include "server/refs/merge_steps.h"
 
 #include "base/text.h"
+#include "server/catalog/table_versions.h"
 #include "server/catalog/tables.h"
 #include "storage/iceberg/metadata_merge.h"
 

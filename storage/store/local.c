@@ -536,6 +536,10 @@ static Status remove_file(StorePath path, Error *err)
 {
     SCOPED(entry_close) Entry entry = {.folder = -1};
     TRY(entry_open(path, WALK_EXISTING, &entry, err));
+    // Hadoop keeps a hidden checksum beside each file, which nothing else would ever collect.
+    char checksum[NAME_MAX + 1];
+    if (snprintf(checksum, sizeof checksum, ".%s.crc", entry.name) < (int)sizeof checksum)
+        unlinkat(entry.folder, checksum, 0);
     if (unlinkat(entry.folder, entry.name, 0) == 0 || errno == EISDIR)
         return OK;
     return fail_errno(errno, err);

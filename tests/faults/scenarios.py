@@ -14,6 +14,7 @@ import pyarrow as pa
 import requests
 from deltalake import write_deltalake
 
+from tests.faults.ref_scenarios import REF_SCENARIOS
 from tests.faults.sweep import HUNG_UP, Outcome, Scenario, outcome_of, promised
 from tests.support.delta_logs import VECTORS, actions, commit, vector
 from tests.support.handmade_tables import EQUALITY_DELETES, Engine, keyed_rows, new_table
@@ -828,4 +829,4 @@ SCENARIOS: dict[str, Callable[[], Scenario]] = {
     "first-start": FirstStart,
     "resume": lambda: Resume(2),
     "recover": Recover,
-}
+} | REF_SCENARIOS

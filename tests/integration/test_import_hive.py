@@ -41,6 +41,16 @@ def with_ids(table, **ids):
     return pa.table(table.columns, schema=pa.schema(fields))
 
 
+def test_engines_see_their_cleaners_turned_off_until_the_source_is_forgotten(imported):
+    put(imported, "a.parquet", id=[1])
+    imported.take("hive")
+    loaded = imported.load()
+    assert loaded.properties["gc.enabled"] == "false"
+    assert b"gc.enabled" not in local_path(loaded.metadata_location).read_bytes()
+    imported.commit(update("remove-properties", removals=["frazil.import.source"]))
+    assert "gc.enabled" not in imported.load().properties
+
+
 def test_partitions_come_from_paths_with_escapes_and_nulls(imported):
     cities = ["Zürich", "a/b=c", "50% & up", None, "x y+z", "#?"]
     rows = pa.table({"id": range(6), "city": cities, "year": [2024, -1, None, 2024, 7, 7]})

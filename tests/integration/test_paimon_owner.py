@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from tests.support.refs import Ref
 from tests.support.rest import (
     SCHEMA,
     RawTable,
@@ -21,6 +22,7 @@ from tests.support.rest import (
 )
 from tests.support.tables import Subject
 
+NO_CLEANING = {"gc.enabled": "false"}
 REASON = "Paimon commits to the table"
 
 
@@ -33,6 +35,7 @@ def paimons(number, name="snap-1-{}.avro", **more):
 @pytest.fixture
 def table(server, namespace):
     made = RawTable(server.http, namespace).create(properties={"frazil.services.enabled": "true"})
+    made.overlay = NO_CLEANING
     for number in (1, 2):
         made.commit(*add_to("main", paimons(number)))
     return made
@@ -62,6 +65,20 @@ def test_nothing_else_changes_it(server, table):
     table.commit(*add_to("main", paimons(3)), update("remove-snapshots", snapshot_ids=[1]))
 
 
+def test_engines_may_not_clean_it_and_a_tag_does_not_stop_paimon(start_server):
+    server = start_server()
+    table = RawTable(server.http, server.new_namespace()).create()
+    assert "gc.enabled" not in table.metadata["properties"]
+    table.overlay = NO_CLEANING
+    for number in (1, 2):
+        table.commit(*add_to("main", paimons(number)))
+    assert table.metadata["properties"]["gc.enabled"] == "false"
+    Ref(server).tag("old")
+    server.http.headers["X-Client-Version"] = "Apache Iceberg 1.10.0"
+    table.commit(*add_to("main", paimons(3)), update("remove-snapshots", snapshot_ids=[1]))
+    assert len(table.metadata["snapshots"]) == 2
+
+
 def test_a_stale_commit_of_paimons_is_not_rebased(table):
     table.commit(update("set-properties", updates={"frazil.commit.rebase": "appends"}))
     reply = table.try_commit(*add_to("main", paimons(3)), requires=[assert_ref("main", 1)])
@@ -72,6 +89,7 @@ def test_a_stale_commit_of_paimons_is_not_rebased(table):
 def test_only_paimon_may_leave_out_row_ids(server, namespace):
     table = RawTable(server.http, namespace).create(properties={"format-version": "3"})
     refused(table.try_commit(*add_to("main", snapshot(1))), 400, "first-row-id is null")
+    table.overlay = NO_CLEANING
     (added,) = table.commit(*add_to("main", paimons(1)))["snapshots"]
     assert (added["first-row-id"], added["added-rows"]) == (0, 0)
     given = paimons(2, first_row_id=0, added_rows=5)

@@ -69,6 +69,20 @@ def test_cleaning_spares_every_ref_and_frees_a_deleted_one(request, store):
     assert_rows(table, keyed_rows(4))
 
 
+def test_hadoops_checksum_goes_with_its_file(main):
+    table = bare_table(main)
+    dev = main.branch("dev")
+    replace(dev.its(table), 3)
+    kept, freed = referenced_files(table), referenced_files(dev.its(table))
+    checksums = {file: local_path(file) for file in kept | freed}
+    checksums = {file: path.with_name(f".{path.name}.crc") for file, path in checksums.items()}
+    for path in checksums.values():
+        path.touch()
+    dev.delete()
+    table.run("clean")
+    assert freed - kept and {file for file, path in checksums.items() if path.exists()} == kept
+
+
 def test_a_version_that_is_only_in_mains_log_is_freed(main):
     table = bare_table(main, **{"write.metadata.previous-versions-max": "100"})
     tag = main.tag("old")

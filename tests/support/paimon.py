@@ -67,6 +67,10 @@ class PaimonTable(Subject):
         super().__init__(server, server.new_namespace())
         self.paimon = paimon
         self.raw = RawTable(server.http, self.identifier[0])
+        self.raw.overlay = {
+            "gc.enabled": "false",
+            "write.metadata.delete-after-commit.enabled": "false",
+        }
         self.sent: Json = {"current-snapshot-id": 0, "table-uuid": None}
         options = {"primary-key": "id", "bucket": "2", **options}
         options["metadata.iceberg.rest.uri"] = server.url

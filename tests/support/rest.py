@@ -82,6 +82,7 @@ class RawTable:
     def __init__(self, http: Session, namespace: str, name: str = "t") -> None:
         self.http, self.namespace, self.name = http, namespace, name
         self.path = table_path(namespace, name)
+        self.overlay: Json = {}  # The properties that replies show in place of the file's.
 
     def try_create(self, **members: Any) -> requests.Response:
         body = {"name": self.name, "schema": SCHEMA}
@@ -114,8 +115,10 @@ class RawTable:
         """Returns the new metadata, having checked that the file holds the same."""
         reply = ok(self.try_commit(*updates, requires=requires))
         if not reply["metadata-location"].endswith(".gz.metadata.json"):
-            stored = local_path(reply["metadata-location"]).read_bytes()
-            assert json.loads(stored) == reply["metadata"]
+            stored = json.loads(local_path(reply["metadata-location"]).read_bytes())
+            if self.overlay:
+                stored["properties"] |= self.overlay
+            assert stored == reply["metadata"]
         return reply["metadata"]
 
     def try_append(self, metadata: Json) -> tuple[Json, requests.Response]:
