@@ -30,12 +30,6 @@ static int64_t head_id_of(const Metadata *metadata)
     return head_of(metadata) ? head_of(metadata)->id : NO_SNAPSHOT;
 }
 
-static const char *side_state_in(const Snapshot *snapshot)
-{
-    const char *files = snapshot ? properties_get(&snapshot->summary, SIDE_STATE_KEY) : NULL;
-    return files ? files : "";
-}
-
 // ---- Reading their snapshots ----
 
 // A snapshot that leaves side state alone must inherit ours.

@@ -42,12 +42,6 @@ static void note_snapshot(Draft *draft, const Snapshot *snapshot, Event event)
     VEC_PUSH(draft->arena, draft->events, event_of_snapshot(snapshot, event));
 }
 
-static const char *side_state_in(const Snapshot *snapshot)
-{
-    const char *files = snapshot ? properties_get(&snapshot->summary, SIDE_STATE_KEY) : NULL;
-    return files && *files ? files : NULL;
-}
-
 // The updates, with each new snapshot naming the side state of its parent.
 static const json_t *pass_on_side_state(const Draft *draft, const json_t *updates)
 {
@@ -111,12 +105,6 @@ Status draft_add_snapshot(Draft *draft, const Snapshot *parent, const Change *ch
     return OK;
 }
 
-static void put_if_set(json_t *update, const char *key, int64_t value)
-{
-    if (value >= 0)
-        json_put_int(update, key, value);
-}
-
 json_t *updates_moving_branch(const Metadata *metadata, const char *branch, int64_t snapshot_id,
                               Arena *arena)
 {
@@ -125,11 +113,8 @@ json_t *updates_moving_branch(const Metadata *metadata, const char *branch, int6
     json_put_text(update, "ref-name", branch);
     json_put_text(update, "type", "branch");
     json_put_int(update, "snapshot-id", snapshot_id);
-    if (ref) {
-        put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
-        put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
-        put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
-    }
+    if (ref)
+        update_put_retention(update, ref);
     return updates;
 }
 

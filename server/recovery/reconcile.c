@@ -13,48 +13,18 @@
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
 #include "server/reclaim/reclaim.h"
-#include "server/recovery/findings.h"
 #include "server/recovery/scribe.h"
+#include "server/recovery/unproven.h"
 #include "storage/iceberg/metadata_file.h"
 #include "storage/store/location.h"
 
 #define NAME_TRIES_MAX 4
 #define KEPT_CHARACTERS 50 // Of a name that gets a suffix.
 
-// A table, a view or a function: as the database has it, and as its marker does.
-typedef struct Step {
-    Entry have, want; // Each may be not `found`.
-    const char *home; // A table's, by its marker.
-    Strings homes;    // With its earlier ones.
-    Strings unproven; // By its marker.
-    const char *name; // That it has until it is placed.
-} Step;
-
-typedef struct Work {
-    Catalog *catalog;
-    Findings findings;
-    int64_t sequence; // The database's.
-    Word word;        // On the catalog; with no sequence unless it is newer.
-    VEC(Step) steps;
-    Outcomes *outcomes;
-    Arena *arena;
-} Work;
-
 static void report(Work *work, const char *verdict, EntryKey key, const char *detail)
 {
     VEC_PUSH(work->arena, *work->outcomes,
              (Outcome){verdict, entry_key_described(key, work->arena), detail, false});
-}
-
-static void warn(Work *work, const char *verdict, const char *subject, const char *detail)
-{
-    VEC_PUSH(work->arena, *work->outcomes,
-             (Outcome){verdict, subject, arena_strdup(work->arena, detail), true});
-}
-
-static void warn_of(Work *work, const char *verdict, EntryKey key, const char *detail)
-{
-    warn(work, verdict, entry_key_described(key, work->arena), detail);
 }
 
 static bool is_table(const Entry *entry)
@@ -122,11 +92,6 @@ static Status drop_namespaces(Work *work, Error *err)
 
 // Planning, and dropping what has gone.
 
-static Status find_entry(Work *work, const char *uuid, Entry *out, Error *err)
-{
-    return entry_find_by_uuid(source_outside(work->catalog), MAIN_REF, uuid, work->arena, out, err);
-}
-
 static Status plan_definitions(Work *work, Error *err)
 {
     Map kept = {0};
@@ -138,7 +103,7 @@ static Status plan_definitions(Work *work, Error *err)
             continue;
         }
         map_entry(&kept, bytes_of(step.want.uuid), work->arena);
-        TRY(find_entry(work, step.want.uuid, &step.have, err));
+        TRY(work_find_entry(work, step.want.uuid, &step.have, err));
         VEC_PUSH(work->arena, work->steps, step);
     }
     TRY(source_texts(source_outside(work->catalog),
@@ -149,7 +114,7 @@ static Status plan_definitions(Work *work, Error *err)
         Entry have;
         if (map_has(&kept, bytes_of(uuids.items[i])))
             continue;
-        TRY(find_entry(work, uuids.items[i], &have, err));
+        TRY(work_find_entry(work, uuids.items[i], &have, err));
         const TableName name = name_of(have.key);
         TRY(catalog_drop_definition(work->catalog, definition_kind(&have), &name, err));
         report(work, "dropped", have.key, NULL);
@@ -199,7 +164,7 @@ static Status plan_table(Work *work, const char *uuid, Error *err)
     Step step = {0};
     Strings homes;
     Word word;
-    TRY(find_entry(work, uuid, &step.have, err));
+    TRY(work_find_entry(work, uuid, &step.have, err));
     if (step.have.found && !is_table(&step.have))
         return OK;
     TRY(locations_owned_by(source_outside(work->catalog), uuid, work->arena, &homes, err));
@@ -212,9 +177,9 @@ static Status plan_table(Work *work, const char *uuid, Error *err)
         const Status status = fault ? OK : ensure_namespace(work, want->key.namespace, err);
         TRY(status == ERR_INVALID ? OK : status);
         if (fault || status != OK)
-            warn_of(work, "ignored", want->key,
-                    arena_printf(work->arena, "its marker cannot be used: %s",
-                                 fault ? fault : err->message));
+            work_warn_of(work, "ignored", want->key,
+                         arena_printf(work->arena, "its marker cannot be used: %s",
+                                      fault ? fault : err->message));
         else
             step.want = *want;
         step.homes = word.homes;
@@ -243,7 +208,7 @@ static Status plan_tables(Work *work, Error *err)
             TRY(plan_table(work, subject, err));
     }
     for (size_t i = 0; i < work->findings.rejections.count; i++)
-        warn(work, "ignored", "a marker", work->findings.rejections.items[i]);
+        work_warn(work, "ignored", "a marker", work->findings.rejections.items[i]);
     return OK;
 }
 
@@ -295,7 +260,7 @@ static Status warn_of_reach(Work *work, EntryKey key, const Metadata *metadata, 
         map_entry(&allowed, bytes_of(claimed.items[i]), &scratch);
     for (size_t i = 0; i < asked.count; i++) {
         if (!map_has(&allowed, bytes_of(asked.items[i])))
-            warn_of(work, "reaches", key, asked.items[i]);
+            work_warn_of(work, "reaches", key, asked.items[i]);
     }
     return OK;
 }
@@ -386,14 +351,14 @@ static Status place(Work *work, const Step *step, bool is_contested, Error *err)
                                          : OK;
     TRY(is_lasting_fault(status) ? OK : status);
     if (status != OK)
-        warn_of(work, "ignored", want->key,
-                arena_printf(work->arena, "its marker cannot be used: %s", err->message));
+        work_warn_of(work, "ignored", want->key,
+                     arena_printf(work->arena, "its marker cannot be used: %s", err->message));
     else if (moves)
         report(work, have->found ? "advanced" : "added", key, want->metadata_file);
     else if (!needs_name(step))
         report(work, "unchanged", key, NULL);
     if ((status == OK || have->found) && !text_equal(key.name, want->key.name))
-        warn_of(
+        work_warn_of(
             work, "clash", key,
             arena_printf(work->arena, "its name, %s, is also claimed by another", want->key.name));
     return OK;
@@ -452,149 +417,6 @@ static Status regain_homes(Work *work, Error *err)
     return txn_commit(&txn, err);
 }
 
-// Holding, and reporting what no marker proves.
-
-static Status hold(Work *work, const char *uuid, EntryKey key, Strings unproven, Error *err)
-{
-    SCOPED(txn_end) Txn txn = {0};
-    for (size_t i = 0; i < unproven.count; i++)
-        warn_of(work, "unproven", key, unproven.items[i]);
-    if (!unproven.count)
-        return OK;
-    TRY(txn_begin(work->catalog->db, &txn, err));
-    TRY(hold_place(&txn, uuid, unproven, err));
-    return txn_commit(&txn, err);
-}
-
-static Status look_beyond_table(Work *work, const char *uuid, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    Store *store = work->catalog->storage.store;
-    Entry entry;
-    const Metadata *metadata;
-    Strings newer;
-    TRY(find_entry(work, uuid, &entry, err));
-    Status status = metadata_load(store, entry.metadata_file, &scratch, &metadata, err);
-    if (status == OK)
-        status = hold_find_newer(work->catalog, metadata, &scratch, &newer, err);
-    TRY(is_lasting_fault(status) ? OK : status);
-    if (status != OK)
-        warn_of(work, "lost", entry.key, err->message);
-    return status == OK ? hold(work, uuid, entry.key, newer, err) : OK;
-}
-
-// What an earlier recovery left unproven, and later commits have overtaken. A marker may be forged,
-// so only the table's own versions, and files in its location, count.
-static Status look_behind_table(Work *work, const Step *step, Error *err)
-{
-    Entry entry;
-    Hold known;
-    Strings files = {0};
-    TRY(find_entry(work, step->want.uuid, &entry, err));
-    TRY(hold_read(work->catalog->db, step->want.uuid, work->arena, &known, err));
-    for (size_t i = 0; entry.found && i < step->unproven.count; i++) {
-        SCOPED(arena_release) Arena scratch = {0};
-        const char *file = step->unproven.items[i];
-        const Metadata *metadata;
-        const Status status =
-            metadata_load(work->catalog->storage.store, file, &scratch, &metadata, err);
-        TRY(is_lasting_fault(status) ? OK : status);
-        if (status == OK && !hold_names(&known, file) &&
-            (text_equal(metadata->uuid, entry.uuid) || location_contains(step->home, file)))
-            VEC_PUSH(work->arena, files, file);
-    }
-    return hold(work, entry.uuid, entry.key, files, err);
-}
-
-// The table may have been restored since, or another made in its place.
-static Status look_beyond_purge(Work *work, const char *uuid, Error *err)
-{
-    Dropped dropped;
-    Strings newer = {0};
-    TRY(dropped_find(source_outside(work->catalog), uuid, work->arena, &dropped, err));
-    for (size_t i = 0; dropped.uuid && i < work->findings.folders.entries.count; i++) {
-        const ObjectInfo *last = work->findings.folders.entries.items[i].value;
-        if (last->modified_ms > dropped.dropped_ms &&
-            location_contains(dropped.location, last->location))
-            VEC_PUSH(work->arena, newer, last->location);
-    }
-    return hold(work, uuid, entry_key_of_table(&dropped.name), newer, err);
-}
-
-// To the table in whose location it lies, its files would look like orphans.
-static Status note_unmarked(Work *work, const char *uuid, const char *file, Error *err)
-{
-    Strings owners;
-    Entry owner;
-    warn(work, "unmarked", arena_printf(work->arena, "table %s", uuid), file);
-    TRY(source_texts(source_outside(work->catalog),
-                     SQL("SELECT uuid FROM locations"
-                         " WHERE owned = $2 AND substr($1, 1, length(location)) = location",
-                         db_text(file), db_int(CLAIM_OWNED)),
-                     work->arena, &owners, err));
-    if (!owners.count)
-        return OK;
-    TRY(find_entry(work, owners.items[0], &owner, err));
-    return hold(work, owner.uuid, owner.key, (Strings){&file, 1, 1}, err);
-}
-
-// A folder's last metadata file may be of a table that was made, or moved, just before the loss.
-static Status look_at_stray(Work *work, const char *file, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    const Metadata *metadata;
-    Entry entry;
-    Dropped dropped;
-    Hold known;
-    const Status status =
-        metadata_load(work->catalog->storage.store, file, &scratch, &metadata, err);
-    if (status != OK) // As for a view's.
-        return is_lasting_fault(status) ? OK : status;
-    TRY(find_entry(work, metadata->uuid, &entry, err));
-    TRY(dropped_find(source_outside(work->catalog), metadata->uuid, &scratch, &dropped, err));
-    TRY(hold_read(work->catalog->db, metadata->uuid, &scratch, &known, err));
-    Strings held; // A catalog branch may be at this very version.
-    TRY(versions_list_files(source_outside(work->catalog), &(Table){.metadata = metadata}, &scratch,
-                            &held, err));
-    for (size_t i = 0; i < held.count; i++)
-        if (location_covers(held.items[i], file))
-            return OK;
-    if (!entry.found && !dropped.uuid && !map_has(&work->findings.marked, bytes_of(metadata->uuid)))
-        return note_unmarked(work, metadata->uuid, file, err);
-    const bool is_new = entry.found && !hold_names(&known, file) &&
-                        metadata_file_version(file) > metadata_file_version(entry.metadata_file);
-    return is_new ? hold(work, entry.uuid, entry.key, (Strings){&file, 1, 1}, err) : OK;
-}
-
-static Status hold_all(Db *db, Error *err)
-{
-    SCOPED(txn_end) Txn txn = {0};
-    TRY(txn_begin(db, &txn, err));
-    TRY(hold_place_on_all(&txn, err));
-    return txn_commit(&txn, err);
-}
-
-static Status look_beyond(Work *work, Error *err)
-{
-    Strings tables, purges;
-    TRY(hold_all(work->catalog->db, err));
-    TRY(catalog_list_table_uuids(work->catalog, MAIN_REF, work->arena, &tables, err));
-    for (size_t i = 0; i < tables.count; i++)
-        TRY(look_beyond_table(work, tables.items[i], err));
-    for (size_t i = 0; i < work->steps.count; i++) {
-        if (work->steps.items[i].unproven.count)
-            TRY(look_behind_table(work, &work->steps.items[i], err));
-    }
-    TRY(hold_list_purges(work->catalog->db, work->arena, &purges, err));
-    for (size_t i = 0; i < purges.count; i++)
-        TRY(look_beyond_purge(work, purges.items[i], err));
-    for (size_t i = 0; i < work->findings.folders.entries.count; i++) {
-        const ObjectInfo *last = work->findings.folders.entries.items[i].value;
-        TRY(look_at_stray(work, last->location, err));
-    }
-    return OK;
-}
-
 // With other roots than the server's, it would find no marker and lose commits.
 static Status check_roots(Work *work, Error *err)
 {
@@ -618,14 +440,14 @@ static Status warn_of_refs(Work *work, Error *err)
         const Ref *ref = &refs.items[i];
         map_entry(&restored, bytes_of(ref->name), work->arena);
         if (work->findings.sequence > work->sequence)
-            warn(work, "behind", arena_printf(work->arena, "catalog ref %s", ref->name),
-                 "it is as the backup had it. Delete it if its files have gone since");
+            work_warn(work, "behind", arena_printf(work->arena, "catalog ref %s", ref->name),
+                      "it is as the backup had it. Delete it if its files have gone since");
     }
     for (size_t i = 0; i < work->word.marker.refs.count; i++) {
         const char *name = work->word.marker.refs.items[i];
         if (!map_has(&restored, bytes_of(name)))
-            warn(work, "lost", arena_printf(work->arena, "catalog ref %s", name),
-                 "only a backup restores a branch or a tag");
+            work_warn(work, "lost", arena_printf(work->arena, "catalog ref %s", name),
+                      "only a backup restores a branch or a tag");
     }
     return OK;
 }
@@ -644,19 +466,19 @@ static Status carry_out(Work *work, int64_t catalog_id, Error *err)
                     work->catalog->warehouse);
     TRY(findings_of_catalog(&work->findings, &work->word, err));
     if (!lineage.catalog_id && !work->word.sequence)
-        warn(work, "lost", "the catalog",
-             "the warehouse has no marker of its own, so namespaces' policies and views are "
-             "missing");
+        work_warn(work, "lost", "the catalog",
+                  "the warehouse has no marker of its own, so namespaces' policies and views are "
+                  "missing");
     if (work->word.sequence <= work->sequence)
         work->word = (Word){0};
     TRY(warn_of_refs(work, err));
-    TRY(hold_all(db, err));
+    TRY(unproven_hold_all(db, err));
     TRY(plan_definitions(work, err));
     TRY(plan_tables(work, err));
     TRY(place_all(work, err));
     TRY(regain_homes(work, err));
     TRY(drop_namespaces(work, err));
-    TRY(look_beyond(work, err));
+    TRY(unproven_find(work, err));
     TRY(schedule_wake_all(db, err));
     return scribe_start_anew(db, work->findings.catalog_id, work->findings.sequence, err);
 }

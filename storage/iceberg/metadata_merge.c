@@ -177,12 +177,6 @@ typedef struct RefMerge {
     Arena *arena;
 } RefMerge;
 
-static void put_if_set(json_t *update, const char *key, int64_t value)
-{
-    if (value >= 0)
-        json_put_int(update, key, value);
-}
-
 // A NULL ref removes the name.
 static void set_ref(const RefMerge *merge, const char *name, const SnapshotRef *ref)
 {
@@ -193,9 +187,7 @@ static void set_ref(const RefMerge *merge, const char *name, const SnapshotRef *
         return;
     json_put_text(update, "type", ref->is_branch ? "branch" : "tag");
     json_put_int(update, "snapshot-id", ref->snapshot_id);
-    put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
-    put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
-    put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
+    update_put_retention(update, ref);
 }
 
 // We may have expired an old snapshot that they have pointed a ref at since.

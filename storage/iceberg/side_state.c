@@ -3,6 +3,12 @@
 #include "base/random.h"
 #include "base/text.h"
 
+const char *side_state_in(const Snapshot *snapshot)
+{
+    const char *lines = snapshot ? properties_get(&snapshot->summary, SIDE_STATE_KEY) : NULL;
+    return lines && *lines ? lines : NULL;
+}
+
 Strings side_state_named_by(const Snapshot *snapshot, Arena *arena)
 {
     const char *lines = properties_get(&snapshot->summary, SIDE_STATE_KEY);

@@ -7,6 +7,8 @@
 
 #define SIDE_STATE_KEY "frazil.side-state" // Locations, one to a line.
 
+// That key's value, or NULL if it is empty or there is no snapshot.
+const char *side_state_in(const Snapshot *snapshot);
 // The files that this snapshot itself names. The result lives in `arena`.
 Strings side_state_named_by(const Snapshot *snapshot, Arena *arena);
 

@@ -263,3 +263,16 @@ const Metadata *metadata_restore_snapshot(const Metadata *base, const Snapshot *
     next.snapshots.items[at] = snapshot;
     return metadata_freeze(&next, arena);
 }
+
+static void put_if_set(json_t *update, const char *key, int64_t value)
+{
+    if (value >= 0)
+        json_put_int(update, key, value);
+}
+
+void update_put_retention(json_t *update, const SnapshotRef *ref)
+{
+    put_if_set(update, "min-snapshots-to-keep", ref->min_snapshots_to_keep);
+    put_if_set(update, "max-snapshot-age-ms", ref->max_snapshot_age_ms);
+    put_if_set(update, "max-ref-age-ms", ref->max_ref_age_ms);
+}

@@ -46,3 +46,6 @@ const Metadata *metadata_disguise(const Metadata *stored, Properties overrides, 
 
 // Builds only the text, for a staged table.
 const Metadata *metadata_stage(const Metadata *draft, Arena *arena);
+
+// Gives a set-snapshot-ref update the retention settings that the ref has.
+void update_put_retention(json_t *update, const SnapshotRef *ref);

@@ -1,6 +1,5 @@
-"""What the fault sweep goes through of catalog refs."""
+"""Making, merging and deleting catalog refs."""
 
-from collections.abc import Callable
 from typing import Any
 
 from tests.faults.sweep import IDS, Outcome, Scenario, outcome_of
@@ -83,10 +82,3 @@ class Merge(OnRefs):
         # A crash leaves the merge's frozen source, which is pruned an hour later.
         server.sql("UPDATE refs SET created_ms = 0")
         Ref(server, "dev").delete()
-
-
-REF_SCENARIOS: dict[str, Callable[[], Scenario]] = {
-    "fork": Fork,
-    "merge": Merge,
-    "delete-branch": DeleteBranch,
-}
