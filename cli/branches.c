@@ -245,16 +245,16 @@ static Status delete_it(const void *opaque, Arena *arena, Error *err)
 
 const Command branch_commands[] = {
     {"branch create", "Make a branch or a read-only tag of the whole catalog",
-     "frazil branch create year-end --tag --from audit", WITH(create_flags), create},
+     "frazil branch create year-end --tag --from backfill", WITH(create_flags), create},
     {"branch list", "List the catalog's branches and tags", "frazil branch list", WITH(list_flags),
      list},
-    {"branch diff", "Show what a branch has changed", "frazil branch diff audit --against main",
+    {"branch diff", "Show what a branch has changed", "frazil branch diff backfill --against main",
      WITH(diff_flags), diff},
     {"branch log", "Show the changes that led to a branch or a tag, newest first",
-     "frazil branch log audit --limit 5", WITH(log_flags), show_log},
+     "frazil branch log backfill --limit 5", WITH(log_flags), show_log},
     {"branch merge", "Bring all of a branch's changes to another at once, or list the conflicts",
-     "frazil branch merge audit --into main --dry-run", WITH(merge_flags), merge},
+     "frazil branch merge backfill --into main --dry-run", WITH(merge_flags), merge},
     {"branch delete", "Delete a branch or a tag, and the files that only it holds",
-     "frazil branch delete audit --dry-run", WITH(delete_flags), delete_it},
+     "frazil branch delete backfill --dry-run", WITH(delete_flags), delete_it},
     {0},
 };

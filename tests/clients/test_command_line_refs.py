@@ -203,6 +203,13 @@ def test_branching_and_merging_are_granted(start_server):
         assert [privilege, "the catalog"] in [row[-2:] for row in frazil.cells("grant list")]
 
 
+def test_the_examples_in_the_help_run(frazil):
+    frazil("branch create backfill")
+    for name in frazil.offered("branch "):
+        frazil(frazil(f"help branch {name}").rpartition("Example:\n  frazil ")[2])
+    assert frazil.cells("branch list")[-1][:2] == ["year-end", "tag"]
+
+
 def test_bash_completes_refs_and_their_tables(frazil):
     frazil("create only.here id:long --ref dev")
     assert frazil.offered("branch merge d") == ["dev"]

@@ -16,8 +16,8 @@ ORDERS = ("shop", "orders")
 
 @pytest.fixture(params=[(), WITH_AUTH], ids=["open", "guarded"])
 def own(request, start_server):
-    """A server with two orders, and the branch dev."""
-    server = start_server(*request.param)
+    """A server with two orders, and the branch dev. No service moves a head."""
+    server = start_server(*request.param, "--table-default", "frazil.services.enabled=false")
     main = client(server)
     main.table(ORDERS).upsert(rows(1, 2), key="id")
     main.refs.create("dev")
