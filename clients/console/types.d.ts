@@ -95,6 +95,7 @@ interface Job {
   state: string;
   namespace: string[];
   table: string;
+  ref?: string | null; // Absent for main, and null once it is deleted.
   reason: string;
   "created-ms": number;
   "started-ms"?: number;
@@ -146,6 +147,7 @@ interface TimelineEvent extends Partial<Job> {
   "snapshot-id"?: string;
   summary?: Texts;
   savepoint?: string;
+  from?: string;
   updates?: string[];
 }
 
@@ -165,14 +167,59 @@ interface Stream {
   };
 }
 
+interface Ref {
+  name: string;
+  type: "branch" | "tag";
+  head: string;
+  from?: string;
+  "created-by"?: string;
+  "created-ms"?: number;
+}
+
+// A namespace has no name besides its levels.
+interface Named {
+  namespace: string[];
+  name?: string;
+}
+
+interface RefEvent extends Partial<Named> {
+  cursor: string;
+  "time-ms": number;
+  action: string;
+  kind: string;
+  from?: string;
+  source?: TableName;
+  "snapshot-id"?: string;
+}
+
+interface RefState extends Named {
+  properties?: Texts;
+  "snapshot-id"?: string | null;
+  "schema-id"?: number;
+  summary?: Texts;
+}
+
+interface RefChange extends Named {
+  kind: string;
+  change: string;
+  before?: RefState;
+  after?: RefState;
+}
+
+// What each page gets.
+interface Visit {
+  caller: Caller;
+  ref: Ref;
+  query: URLSearchParams; // Of the console's own address.
+  signal: AbortSignal; // Fires when the page is left.
+}
+
 // What each tab of a table gets.
-interface OpenTable {
+interface OpenTable extends Visit {
   name: TableName;
   path: string; // Under /frazil/v1.
   metadata: Metadata;
   schema: Schema;
-  query: URLSearchParams; // Of the console's own address.
-  signal: AbortSignal; // Fires when the page is left.
 }
 
 interface Column<Row> {

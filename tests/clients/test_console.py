@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 import yaml
@@ -15,7 +15,10 @@ from tests.integration.test_yielding import Case, gated  # noqa: F401
 from tests.support import duck
 from tests.support.accounts import ROOT_CREDENTIAL, WITH_AUTH, User
 from tests.support.browser import chromium, table_url
+from tests.support.paths import BUILD
+from tests.support.refs import Ref
 from tests.support.rest import RawTable, RawView, ok
+from tests.support.server import clean_environment
 from tests.support.tables import MANUAL, Subject
 
 pytestmark = pytest.mark.engines
@@ -289,3 +292,142 @@ def test_a_missing_table_and_a_server_that_is_down_say_what_to_do(page, start_se
     expect(page.get_by_role("alert")).to_have_text(advice)
     server.start()
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def switch(page):
+    return page.get_by_label("Branch or tag")
+
+
+def tables(page):
+    return page.get_by_role("navigation", name="Tables").get_by_role("link")
+
+
+def test_every_page_stays_on_the_chosen_ref(page, start_server):
+    server = start_server()
+    subject = orders(server, [1], [2])
+    dev = Ref(server).branch("dev")
+    dev.its(subject).write([{"id": 3, "item": "new"}])
+    RawView(dev.http, subject.identifier[0], "totals").create()
+    page.goto(table_url(server, subject.identifier))
+    expect(figure(page, "Rows")).to_have_text("2")
+    switch(page).select_option("dev")
+    for _ in range(2):
+        expect(figure(page, "Rows")).to_have_text("3")
+        expect(tables(page)).to_have_text(["t", "totalsview"])
+        expect(switch(page)).to_have_value("dev")
+        page.reload()
+    page.get_by_role("button", name="Run compact").click()
+    expect(figure(page, "Data files")).to_have_text("1")
+    assert subject.status()["data-files"] == 2
+    page.get_by_role("link", name="Snapshots").click()
+    assert len(cells(page, "Snapshots")) == 4
+    page.get_by_role("table").get_by_role("link").first.click()
+    assert ["3", "new"] in cells(page, "Rows")
+    tables(page).last.click()
+    expect(page.get_by_role("heading", name=re.compile("SQL for"))).to_be_visible()
+    page.get_by_role("link", name="Streams").click()
+    expect(page.get_by_text("Streams read and write only main.")).to_be_visible()
+
+    subject.run("compact")
+    page.get_by_role("link", name="Jobs").click()
+    expect(page.get_by_role("table", name="Ended")).to_contain_text("compact")
+    assert {row[2] for row in cells(page, "Ended")} == {"dev"}
+    switch(page).select_option("main")
+    expect(tables(page)).to_have_text(["t"])
+    assert [row[2] for row in cells(page, "Ended") if "compact" in row[0]] == ["main", "dev"]
+    page.get_by_role("row").filter(has_text="dev").first.get_by_role("link").click()
+    expect(page.get_by_text("on branch dev")).to_be_visible()
+    page.go_back()
+    expect(switch(page)).to_have_value("main")
+
+
+def test_the_first_pages_settings_name_the_ref(page, start_server):
+    server = start_server()
+    Ref(server).branch("2.0")
+    page.goto(f"{server.url}/#/?ref=2.0")
+    expect(page.locator("pre")).to_have_count(5)
+    shell, python, commands, sql, spark = page.locator("pre").all_inner_texts()
+    env = clean_environment() | {"PATH": f"{BUILD}:/usr/bin:/bin"}
+    printed = subprocess.check_output(["bash", "-ec", f"{shell}\n{commands}"], env=env, text=True)
+    assert "demo.first_steps" in printed and not server.catalog().list_namespaces()
+    catalog = RestCatalog("default", **yaml.safe_load(python)["catalog"]["default"])
+    assert catalog.table_exists("demo.first_steps")
+    database = duck.connect("httpfs", "avro", "iceberg")
+    database.execute(sql.removeprefix("INSTALL iceberg;"))
+    assert database.sql("select count(*) from frazil.demo.first_steps").fetchall() == [(2,)]
+    assert spark.endswith("spark.sql.catalog.frazil.warehouse 2.0")
+
+
+def test_a_tag_has_no_control_that_writes_and_an_unknown_ref_shows_nothing(page, start_server):
+    server = start_server()
+    subject = orders(server, [1])
+    Ref(server).tag("v1")
+    subject.write([{"id": 2}])
+    address = table_url(server, subject.identifier)
+    page.goto(f"{address}&ref=v1")
+    expect(figure(page, "Rows")).to_have_text("1")
+    assert cells(page, "Services") and page.locator("main button").count() == 0
+    for name in (".", HOSTILE):
+        page.goto(f"{address}&{urlencode({'ref': name})}")
+        expect(page.get_by_role("alert")).to_have_text(f"There is no branch or tag “{name}”.")
+        assert tables(page).count() == 0 and page.locator("img").count() == 1
+    page.get_by_role("link", name="Show the branches and tags").click()
+    assert [row[:2] for row in cells(page, "Branches and tags")] == [
+        ["main", "branch"],
+        ["v1", "tag"],
+    ]
+
+
+def test_refs_are_listed_and_compared_and_their_merge_is_in_the_history(page, start_server):
+    server = start_server()
+    subject = orders(server, [1])
+    namespace = subject.identifier[0]
+    for name in ("gone", "old"):
+        RawTable(server.http, namespace, name).create(properties=MANUAL)
+    dev = Ref(server).branch("dev")
+    dev.its(subject).write([{"id": 2}])
+    catalog = dev.catalog()
+    catalog.drop_table((namespace, "gone"))
+    catalog.rename_table((namespace, "old"), (namespace, HOSTILE))
+    catalog.create_namespace("web")
+    dev.tag("v1")
+    subject.write([{"id": 3}])
+
+    page.goto(server.url)
+    page.get_by_role("link", name="Branches").click()
+    assert cells(page, "Branches and tags")[1][:4] == ["dev", "branch", "main", "against main"]
+    page.get_by_role("link", name="against main").click()
+    changes = {row[2]: (row[0], row[3]) for row in cells(page, "Changes")}
+    assert changes.pop(f"{namespace}.t")[1].startswith("stored rows 1 → 2\nsnapshot ")
+    assert changes == {
+        f"{namespace}.gone": ("dropped", ""),
+        f"{namespace}.{HOSTILE}": ("renamed", f"name {namespace}.old → {namespace}.{HOSTILE}"),
+        "web": ("created", ""),
+    }
+    page.get_by_role("link", name=f"{namespace}.gone").click()
+    expect(figure(page, "Rows")).to_have_text("0")
+    page.go_back()
+    page.get_by_role("link", name="Swap").click()
+    expect(page.get_by_role("heading", name="1 change on main")).to_be_visible()
+    switch(page).select_option("dev")
+    expect(page.get_by_role("heading", name="4 changes on dev")).to_be_visible()
+    page.get_by_label("Compare with").select_option("v1")
+    expect(page.get_by_text("It has changed nothing")).to_be_visible()
+
+    page.get_by_role("link", name="Log").click()
+    log = cells(page, "Log")
+    assert (log[0][1], log[0][3]) == ("web", dev.head) and log[4][2] == "from main"
+    dev.merge()
+    page.goto(table_url(server, subject.identifier, "timeline"))
+    assert ["merge", "from dev"] in [row[::3] for row in cells(page, "Timeline")]
+
+
+def test_a_long_diff_comes_in_pages(page, start_server):
+    dev = Ref(start_server()).branch("dev")
+    for number in range(210):
+        ok(dev.http.post("/v1/namespaces", json={"namespace": [f"n{number}"]}))
+    page.goto(f"{dev.url}/#/diff?ref=dev")
+    assert len(cells(page, "Changes")) == 200
+    page.get_by_role("button", name="Show more").click()
+    expect(page.get_by_role("button", name="Show more")).to_be_hidden()
+    assert len(cells(page, "Changes")) == 210

@@ -1,5 +1,7 @@
 // Calls the public HTTP API, at addresses relative to the page so that a proxy may add a prefix.
+import { MAIN, currentRef } from "./address.js";
 
+export const REFS = "frazil/v1/refs";
 const TOKEN = "frazil-token";
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const LONG_MARK = `long-${Math.random()}:`;
@@ -93,10 +95,39 @@ export async function callForLines(path, options) {
 }
 
 /**
+ * Each call of the result gives a listing's next items, and whether more follow.
+ * @param {string} path
+ * @param {string} key
+ * @param {AbortSignal} signal
+ * @returns {() => Promise<[any[], boolean]>}
+ */
+export function pagesOf(path, key, signal) {
+  let pageToken = "";
+  return async () => {
+    const page = await call(`${path}?${new URLSearchParams({ pageToken })}`, { signal });
+    pageToken = page["next-page-token"];
+    return [page[key], Boolean(pageToken)];
+  };
+}
+
+/**
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Ref[]>}
+ */
+export async function listRefs(signal) {
+  return (await call(REFS, { signal })).refs;
+}
+
+/** The start of a path on a catalog ref. */
+export function refRoot(ref = currentRef()) {
+  return ref === MAIN ? "v1" : `v1/${encodeURIComponent(ref)}`;
+}
+
+/**
  * @param {TableName} name
  * @param {string} [kind]
  */
 export function entryPath({ namespace, name }, kind = "tables") {
   const levels = encodeURIComponent(namespace.join("\x1f"));
-  return `v1/namespaces/${levels}/${kind}/${encodeURIComponent(name)}`;
+  return `${refRoot()}/namespaces/${levels}/${kind}/${encodeURIComponent(name)}`;
 }

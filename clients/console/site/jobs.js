@@ -1,17 +1,29 @@
 // The services' jobs, over all tables.
+import { MAIN } from "./address.js";
 import { call } from "./api.js";
 import { h } from "./dom.js";
-import { duration, outcome, when } from "./format.js";
+import { dotted, duration, outcome, when } from "./format.js";
 import { action, card, grid, heading, jobState, live, nothing, tableLink } from "./parts.js";
 
 const OPEN_STATES = ["running", "waiting", "queued"];
 const PAUSE_MS = 1000;
 
-/** @param {AbortSignal} signal */
-export function jobsPage(signal) {
+/** @param {Job} job */
+function table({ namespace, table: name, ref = MAIN }) {
+  return ref ? tableLink({ namespace, name }, ref) : h("bdi", {}, dotted({ namespace, name }));
+}
+
+/**
+ * Main's page has the jobs of all refs, since they share the workers.
+ * @param {Visit} visit
+ */
+export function jobsPage({ ref, signal }) {
+  /** @param {Job} job */
+  const isShown = (job) => ref.name === MAIN || job.ref === ref.name;
   const notice = h("div");
   /** @type {(query: string) => Promise<Job[]>} */
-  const list = async (query) => (await call(`frazil/v1/jobs?${query}`, { signal })).jobs;
+  const list = async (query) =>
+    (await call(`frazil/v1/jobs?${query}`, { signal })).jobs.filter(isShown);
   async function load() {
     // A long job may be older than a whole page of short ones.
     const open = await Promise.all(OPEN_STATES.map((state) => list(`state=${state}`)));
@@ -26,7 +38,8 @@ export function jobsPage(signal) {
       cell: ({ id, service }) =>
         h("span", { class: "beside" }, h("b", {}, service), h("span", { class: "faint" }, id)),
     },
-    { title: "Table", cell: ({ namespace, table }) => tableLink({ namespace, name: table }) },
+    { title: "Table", cell: table },
+    { title: "On", cell: ({ ref = MAIN }) => ref ?? h("span", { class: "faint" }, "deleted") },
     { title: "State", cell: jobState },
     { title: "Detail", cell: outcome, kind: "wide" },
   ];
@@ -77,7 +90,11 @@ export function jobsPage(signal) {
         card(
           "Ended",
           "the newest",
-          ended.length ? endedGrid(ended) : nothing("No job has run yet."),
+          ended.length
+            ? endedGrid(ended)
+            : nothing(
+                ref.name === MAIN ? "No job has run yet." : `None of them was on ${ref.name}.`,
+              ),
         ),
       ],
       () => PAUSE_MS,

@@ -113,7 +113,7 @@ function partitions({ partitions, "partition-count": total }) {
  * @param {HTMLElement} notice
  * @param {() => void} refresh
  */
-function services({ path }, status, notice, refresh) {
+function services({ path, ref }, status, notice, refresh) {
   /** @param {string} name */
   async function run(name) {
     const warning = WARNINGS.get(name);
@@ -144,12 +144,13 @@ function services({ path }, status, notice, refresh) {
     { title: "Service", cell: ([name]) => h("b", {}, name) },
     { title: "Standing", cell: ([, standing]) => reason(standing), kind: "wide" },
     { title: "Last run", cell: ([, standing]) => lastRun(standing) },
-    {
+  ];
+  if (ref.type !== "tag")
+    columns.push({
       title: "Action",
       cell: ([name]) => action("Run", name, notice, () => run(name)),
       kind: "tight",
-    },
-  ];
+    });
   return card("Services", null, notice, grid("Services", columns, Object.entries(status.services)));
 }
 

@@ -1,4 +1,5 @@
 // What the pages are made of.
+import { hrefOf } from "./address.js";
 import { ApiError } from "./api.js";
 import { append, fill, h } from "./dom.js";
 import { dotted } from "./format.js";
@@ -6,20 +7,36 @@ import { dotted } from "./format.js";
 const COPIED_MS = 1500;
 
 /**
- * The console's own address of a table or a view. Names stay out of the path, where ".." means more.
  * @param {TableName} name
- * @param {string} page
- * @param {Texts} [more]
+ * @param {string} [ref]
  */
-export function hrefOf({ namespace, name }, page = "overview", more = {}) {
-  const levels = namespace.map((level) => ["in", level]);
-  return `#/${page}?${new URLSearchParams([...levels, ["name", name], ...Object.entries(more)])}`;
+export function tableLink(name, ref) {
+  const href = hrefOf(name, "overview", {}, ref);
+  return h("a", { href, "data-key": href }, h("bdi", {}, dotted(name)));
 }
 
-/** @param {TableName} name */
-export function tableLink(name) {
-  const href = hrefOf(name);
-  return h("a", { href, "data-key": href }, h("bdi", {}, dotted(name)));
+/**
+ * @param {string} label
+ * @param {Map<string, {title: string}>} all
+ * @param {string} current
+ * @param {(key: string) => string} addressOf
+ */
+export function tabs(label, all, current, addressOf) {
+  const links = [...all].map(([key, { title }]) =>
+    h(
+      "a",
+      { href: addressOf(key), "data-key": key, "aria-current": key === current && "page" },
+      title,
+    ),
+  );
+  return h("nav", { class: "tabs", "aria-label": label }, links);
+}
+
+/** @param {Ref[]} refs */
+export function refOptions(refs) {
+  return refs.map(({ name, type }) =>
+    h("option", { value: name }, type === "tag" ? `${name} (tag)` : name),
+  );
 }
 
 /** @param {unknown} error */
@@ -183,11 +200,11 @@ export function grid(label, columns, rows) {
  * @param {Column<Row>[]} columns
  * @param {() => Promise<[Row[], boolean]>} next
  */
-export async function pagedGrid(label, columns, next) {
+export async function pagedGrid(label, columns, next, button = "Show older") {
   const [rows, hasMore] = await next();
   const shown = grid(label, columns, rows);
   const notice = h("div");
-  const more = action("Show older", label, notice, async () => {
+  const more = action(button, label, notice, async () => {
     if (more.ariaBusy) return;
     more.ariaBusy = "true";
     const [rows, hasMore] = await next().finally(() => (more.ariaBusy = null));

@@ -1,8 +1,9 @@
 // Some of a table's rows, and the row with a key.
+import { hrefOf } from "./address.js";
 import { callForLines } from "./api.js";
 import { fill, h } from "./dom.js";
 import { counted, spelled } from "./format.js";
-import { card, grid, hrefOf, later, nothing } from "./parts.js";
+import { card, grid, later, nothing } from "./parts.js";
 import { keyOf, typeName } from "./schema.js";
 
 const SAMPLE_ROWS = 50;

@@ -1,7 +1,8 @@
 // A table's snapshots as a graph, newest first, with a lane for each line of history.
+import { hrefOf } from "./address.js";
 import { h, svg } from "./dom.js";
 import { counted, summarized, when } from "./format.js";
-import { badge, card, hrefOf, later, nothing, pagedGrid } from "./parts.js";
+import { badge, card, later, nothing, pagedGrid } from "./parts.js";
 
 const PAGE_SIZE = 100;
 const LANE_WIDTH = 18;

@@ -1,4 +1,5 @@
 // The streams that feed tables, and how far behind each is.
+import { MAIN, pageHref } from "./address.js";
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { count, when } from "./format.js";
@@ -43,8 +44,16 @@ function streamGrid(streams, notice, refresh) {
   return grid("Streams", columns, streams);
 }
 
-/** @param {AbortSignal} signal */
-export function streamsPage(signal) {
+/** @param {Visit} visit */
+export function streamsPage({ ref, signal }) {
+  const top = heading(
+    "Streams",
+    "Each feeds a table from Kafka or from another table, exactly once.",
+  );
+  if (ref.name !== MAIN) {
+    const link = h("a", { href: pageHref("streams", {}, MAIN) }, "Show them");
+    return [top, h("p", { class: "note" }, "Streams read and write only main. ", link)];
+  }
   const notice = h("div");
   const none = [
     "There is none. ",
@@ -60,7 +69,7 @@ export function streamsPage(signal) {
       streams.length ? streamGrid(streams, notice, refresh) : nothing(none),
     );
   return [
-    heading("Streams", "Each feeds a table from Kafka or from another table, exactly once."),
+    top,
     live(
       signal,
       () => call(STREAMS, { signal }),

@@ -1,8 +1,9 @@
 // The pages of a table and of a view.
+import { MAIN, hrefOf } from "./address.js";
 import { call, entryPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { overviewTab } from "./overview.js";
-import { badge, hrefOf, later, snippet } from "./parts.js";
+import { badge, later, snippet, tabs } from "./parts.js";
 import { rowsTab } from "./rows.js";
 import { arrangementOf, columnsCard, keyOf, schemaTab } from "./schema.js";
 import { snapshotsTab } from "./snapshots.js";
@@ -24,6 +25,11 @@ export const TABS = new Map([
 function title({ namespace, name }, badges) {
   const levels = namespace.map((level) => h("span", { class: "level" }, h("bdi", {}, level), "."));
   return h("header", { class: "heading titled" }, h("h1", {}, levels, h("bdi", {}, name)), badges);
+}
+
+/** @param {Ref} ref */
+function refBadge({ name, type }) {
+  return name !== MAIN && badge(`on ${type} ${name}`, type === "tag" ? type : "violet");
 }
 
 /** @param {OpenTable} table */
@@ -48,39 +54,32 @@ function schemaWith(schemas, id) {
 /**
  * @param {TableName} name
  * @param {string} tab
- * @param {URLSearchParams} query
- * @param {AbortSignal} signal
+ * @param {Visit} visit
  */
-export function tablePage(name, tab, query, signal) {
+export function tablePage(name, tab, visit) {
+  const { ref, query, signal } = visit;
   const badges = h("div", { class: "traits" });
-  const links = [...TABS].map(([key, { title }]) =>
-    h(
-      "a",
-      { href: hrefOf(name, key), "data-key": key, "aria-current": key === tab && "page" },
-      title,
-    ),
-  );
   async function open() {
     const snapshots = tab === "snapshots" || query.has("snapshot") ? "all" : "refs";
     /** @type {{metadata: Metadata}} */
     const { metadata } = await call(`${entryPath(name)}?snapshots=${snapshots}`, { signal });
     const schema = schemaWith(metadata.schemas, metadata["current-schema-id"]);
-    const table = { name, path: `frazil/${entryPath(name)}`, metadata, schema, query, signal };
-    fill(badges, traits(table));
+    const table = { ...visit, name, path: `frazil/${entryPath(name)}`, metadata, schema };
+    fill(badges, refBadge(ref), traits(table));
     return TABS.get(tab)?.show(table);
   }
   return [
     title(name, badges),
-    h("nav", { class: "tabs", "aria-label": "Table" }, links),
+    tabs("Table", TABS, tab, (key) => hrefOf(name, key)),
     later(signal, open),
   ];
 }
 
 /**
  * @param {TableName} name
- * @param {AbortSignal} signal
+ * @param {Visit} visit
  */
-export function viewPage(name, signal) {
+export function viewPage(name, { ref, signal }) {
   async function open() {
     /** @type {{metadata: ViewMetadata}} */
     const { metadata } = await call(entryPath(name, "views"), { signal });
@@ -92,5 +91,5 @@ export function viewPage(name, signal) {
       columnsCard(schemaWith(metadata.schemas, version?.["schema-id"])),
     ];
   }
-  return [title(name, badge("view", "plain")), later(signal, open)];
+  return [title(name, [refBadge(ref), badge("view", "plain")]), later(signal, open)];
 }

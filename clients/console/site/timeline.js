@@ -1,5 +1,5 @@
 // Commits and service runs, newest first.
-import { call } from "./api.js";
+import { pagesOf } from "./api.js";
 import { h } from "./dom.js";
 import { outcome, summarized, when } from "./format.js";
 import { badge, card, later, pagedGrid } from "./parts.js";
@@ -7,6 +7,7 @@ import { badge, card, later, pagedGrid } from "./parts.js";
 /** @param {TimelineEvent} event */
 function detail(event) {
   if (event.action === "commit") return summarized(event.summary);
+  if (event.action === "merge") return `from ${event.from}`;
   return event.savepoint ?? event.updates?.join(", ") ?? (event.reason && outcome(event));
 }
 
@@ -25,13 +26,7 @@ const COLUMNS = [
 
 /** @param {OpenTable} table */
 export function timelineTab({ path, signal }) {
-  let pageToken = "";
-  /** @returns {Promise<[TimelineEvent[], boolean]>} */
-  async function next() {
-    const page = await call(`${path}/timeline?${new URLSearchParams({ pageToken })}`, { signal });
-    pageToken = page["next-page-token"];
-    return [page.events, Boolean(pageToken)];
-  }
+  const next = pagesOf(`${path}/timeline`, "events", signal);
   return later(signal, async () =>
     card("Timeline", null, await pagedGrid("Timeline", COLUMNS, next)),
   );

@@ -1,8 +1,9 @@
 // The namespaces and what is in them, with search. Only what is unfolded is in the page.
-import { call } from "./api.js";
+import { hrefOf } from "./address.js";
+import { call, refRoot } from "./api.js";
 import { append, fill, h } from "./dom.js";
 import { count, dotted } from "./format.js";
-import { hrefOf, nothing, problem } from "./parts.js";
+import { nothing, problem } from "./parts.js";
 
 const SHOWN_AT_ONCE = 200;
 const UNFOLDED_MAX = 40; // A catalog with no more entries starts unfolded.
@@ -92,18 +93,30 @@ export class Tree {
   #catalog = arrange([]);
   #loaded = "";
   #current = "";
+  /** @type {string | undefined} */
+  #ref;
   /** @type {Map<string, boolean>} */
   #unfolded = new Map();
 
+  /** @param {string | undefined} ref Whose tables to show, if any. */
+  turnTo(ref) {
+    if (ref === this.#ref) return;
+    [this.#ref, this.#catalog, this.#loaded] = [ref, arrange([]), ""];
+    fill(this.#list);
+    this.load();
+  }
+
   async load() {
+    const ref = this.#ref;
+    if (!ref) return;
     try {
-      const { namespaces } = await call("frazil/v1/tree");
+      const { namespaces } = await call(`frazil/${refRoot(ref)}/tree`);
       const text = JSON.stringify(namespaces);
-      if (text === this.#loaded) return;
+      if (ref !== this.#ref || text === this.#loaded) return;
       [this.#catalog, this.#loaded] = [arrange(namespaces), text];
       this.#draw();
     } catch (error) {
-      if (!this.#loaded) fill(this.#list, problem(error));
+      if (ref === this.#ref && !this.#loaded) fill(this.#list, problem(error));
     }
   }
 
