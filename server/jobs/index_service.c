@@ -107,4 +107,4 @@ static Status run(Run *run, Error *err)
 }
 
 const Service index_service = {
-    .name = "index", .suits_branches = true, .assess = assess, .run = run};
+    .name = "index", .is_routine = true, .suits_branches = true, .assess = assess, .run = run};

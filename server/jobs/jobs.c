@@ -387,7 +387,8 @@ static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)
     const char *table = table_name_shown(&job.table, &run->arena);
     if (job.state == JOB_FAILED)
         log_warning("job %" PRId64 ", %s %s, failed: %s", job.id, job.service, table, job.error);
-    else if (job.state == JOB_COMPLETED && (job.requested || !text_equal(job.service, "index")))
+    else if (job.state == JOB_COMPLETED &&
+             (job.requested || !service_find(job.service)->is_routine))
         log_info("job %" PRId64 ", %s %s: %s", job.id, job.service, table, job.result);
     if (job_has_ended(&job))
         counter_add_to(&endings, LABELS("service", job.service, "state", job_state_name(job.state)),

@@ -14,6 +14,7 @@ void mirror_report_write(const MirrorReport *report, json_t *result)
                       arena_printf(&scratch, "%" PRId64, report->snapshot_id));
     json_put_text(result, "stopped", report->obstacle);
     json_put_text(result, "metadata-file", report->metadata_file);
+    json_put_text(result, "location", report->location);
     if (report->cleared_ms != NOT_CLEARED)
         json_put_int(result, "cleared-ms", report->cleared_ms);
 }
@@ -33,6 +34,7 @@ MirrorReport mirror_report_read(const Job *last, Arena *arena)
         result = NULL;
     return (MirrorReport){.is_complete = json_member(result, "metadata-file"),
                           .metadata_file = json_string_value(json_member(result, "metadata-file")),
+                          .location = json_string_value(json_member(result, "location")),
                           .version = number_in(result, "version"),
                           .oldest = number_in(result, "oldest-version"),
                           .snapshot_id = NO_SNAPSHOT,
@@ -42,6 +44,12 @@ MirrorReport mirror_report_read(const Job *last, Arena *arena)
 
 Status mirror_cleared_until(const Subject *subject, int64_t *out_ms, Error *err)
 {
+    Subject on_main;
+    if (subject->table.sharing == SHARING_WITH_MAIN) {
+        TRY(subject_load(subject->workshop, MAIN_REF, subject->table.metadata->uuid, subject->arena,
+                         &on_main, err));
+        subject = &on_main;
+    }
     JobHistory history;
     TRY(job_log_history(subject->workshop->catalog->db, MAIN_REF, subject->table.metadata->uuid,
                         MIRROR_SERVICE, subject->arena, &history, err));

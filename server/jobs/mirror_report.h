@@ -14,6 +14,7 @@
 typedef struct MirrorReport {
     bool is_complete;          // There was a job, and it completed.
     const char *metadata_file; // The table's version that it saw.
+    const char *location;      // The table's, then.
     int64_t version, oldest;   // Of the log that it left; -1 if none.
     int64_t snapshot_id;       // Of its newest version, or NO_SNAPSHOT. Only written.
     int64_t cleared_ms;
@@ -24,4 +25,5 @@ void mirror_report_write(const MirrorReport *report, json_t *result);
 MirrorReport mirror_report_read(const Job *last, Arena *arena); // `last` may be NULL.
 
 // Files that were released after *out_ms must stay; it is NEVER_MS for a table with no mirror.
+// The subject may be of any catalog ref: the log is main's.
 MUST_USE Status mirror_cleared_until(const Subject *subject, int64_t *out_ms, Error *err);

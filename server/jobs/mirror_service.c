@@ -1,6 +1,8 @@
 // Keeps a table's Delta log (storage/formats/mirror.h) in step with its snapshots, and removes the
 // log once the table no longer asks for one.
+#include "base/log.h"
 #include "base/text.h"
+#include "server/catalog/locations.h"
 #include "server/jobs/mirror_report.h"
 #include "server/jobs/rewriting.h"
 #include "server/reclaim/mirrors.h"
@@ -49,6 +51,7 @@ typedef struct Mirroring {
     Run *run;
     Subject subject;
     MirrorSite site;
+    MirrorReport last;
     MirrorLog *log;
     Bytes cache_key;
 } Mirroring;
@@ -119,10 +122,7 @@ static Status open_log(Mirroring *mirroring, Error *err)
 {
     Run *run = mirroring->run;
     Catalog *catalog = run->workshop->catalog;
-    JobHistory history;
-    TRY(job_log_history(catalog->db, run->job.table.ref, run->job.uuid, MIRROR_SERVICE, &run->arena,
-                        &history, err));
-    const MirrorReport last = mirror_report_read(history.last_ended, &run->arena);
+    const MirrorReport last = mirroring->last;
     mirroring->cache_key = bytes_of(
         arena_printf(&run->arena, "mirror %s %s", run->job.uuid, mirroring->site.location));
     MirrorLog *log =
@@ -175,15 +175,16 @@ static Status is_retained(const Subject *subject, int64_t lowest, MirrorOrigin *
 {
     *out = !origin->is_lost &&
            (origin->snapshot_id == NO_SNAPSHOT || (lowest && origin->place >= lowest) ||
-            metadata_snapshot(subject->table.metadata, origin->snapshot_id));
+            mirror_is_edition(metadata_snapshot(subject->table.metadata, origin->snapshot_id),
+                              origin->edition));
     if (*out || origin->is_lost)
         return OK;
     SCOPED(arena_release) Arena scratch = {0};
     Archived archived;
     TRY(archive_find(subject->workshop->catalog->db, &subject->table, origin->snapshot_id, &scratch,
                      &archived, err));
-    origin->place = archived.position;
-    *out = archived.position > 0;
+    *out = mirror_is_edition(archived.snapshot, origin->edition);
+    origin->place = *out ? archived.position : 0;
     return OK;
 }
 
@@ -205,15 +206,42 @@ static Status trim(Mirroring *mirroring, Error *err)
     return OK;
 }
 
+static Status stop(const Mirroring *mirroring, MirrorLog *log, const MirrorSite *site,
+                   const char *why, Error *err)
+{
+    const MirrorMark mark = {.time_ms = mirroring->subject.now_ms,
+                             .snapshot_id = log->mark.snapshot_id,
+                             .logged_ms = log->mark.logged_ms,
+                             .obstacle = why};
+    return mirror_log_stop(log, site, &mark, err);
+}
+
+// A log at a location that the table has left would go stale. Nothing is deleted there.
+static Status stop_former_logs(Mirroring *mirroring, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    MirrorSite site = mirroring->site;
+    site.erase = site.discard = NULL;
+    Strings folders;
+    TRY(locations_owned_by(source_outside(mirroring->run->workshop->catalog), site.table_uuid,
+                           &scratch, &folders, err));
+    for (size_t i = 0; i < folders.count; i++) {
+        site.location = source_folder(folders.items[i], &scratch);
+        if (text_equal(site.location, mirroring->site.location))
+            continue;
+        MirrorLog *log;
+        const Status status = mirror_log_load(&site, true, &scratch, &log, err);
+        if (status != ERR_EXISTS && status != ERR_FORBIDDEN)
+            TRY(status == OK ? stop(mirroring, log, &site, "the table has moved", err) : status);
+    }
+    return OK;
+}
+
 // Readers are turned away first, since the log may have to stay, or go in several steps.
 static Status turn_off(Mirroring *mirroring, Error *err)
 {
     MirrorLog *log = mirroring->log;
-    const MirrorMark mark = {.time_ms = mirroring->subject.now_ms,
-                             .snapshot_id = log->mark.snapshot_id,
-                             .logged_ms = log->mark.logged_ms,
-                             .obstacle = NOT_ASKED_FOR};
-    TRY(mirror_log_stop(log, &mirroring->site, &mark, err));
+    TRY(stop(mirroring, log, &mirroring->site, NOT_ASKED_FOR, err));
     if (!mirroring->site.erase)
         return OK;
     TRY(mirror_remove(&mirroring->site, err));
@@ -241,6 +269,13 @@ static Status run(Run *run, Error *err)
     MirrorReport report = {.version = -1, .snapshot_id = NO_SNAPSHOT};
     TRY(reclaim_last_released(catalog->db, run->job.uuid, &report.cleared_ms, err));
     TRY(load_table(&mirroring, err));
+    JobHistory history;
+    TRY(job_log_history(catalog->db, MAIN_REF, run->job.uuid, MIRROR_SERVICE, &run->arena, &history,
+                        err));
+    mirroring.last = mirror_report_read(history.last_ended, &run->arena);
+    report.location = mirroring.site.location;
+    if (!run->job.options.dry_run && !text_equal(report.location, mirroring.last.location))
+        TRY(stop_former_logs(&mirroring, err));
     const Status status = work(&mirroring, err);
     if (status != ERR_EXISTS)
         TRY(status);
@@ -259,9 +294,12 @@ static Status run(Run *run, Error *err)
         if (!mirror_log_is_bloated(log))
             cache_put(catalog->storage.cache, mirroring.cache_key, log);
     }
+    if (mirroring.subject.settings.mirror && report.obstacle && !mirroring.last.obstacle)
+        log_warning("table %s is not mirrored: %s", table_name_shown(&run->job.table, &run->arena),
+                    report.obstacle);
     mirror_report_write(&report, run->result);
     return OK;
 }
 
 const Service mirror_service = {
-    .name = MIRROR_SERVICE, .needs_main = true, .assess = assess, .run = run};
+    .name = MIRROR_SERVICE, .is_routine = true, .needs_main = true, .assess = assess, .run = run};

@@ -90,6 +90,7 @@ typedef struct Service {
     // It is also scheduled on a catalog branch for a table that main has. Most would only stand in
     // the way of a merge.
     bool suits_branches;
+    bool is_routine; // It follows most commits, so a scheduled job that completes is not logged.
     bool needs_main; // It keeps something at the table's location, which all refs share.
     // Changes nothing but `look`, and reads no data file. `last` is its last job, or NULL.
     Status (*assess)(const Subject *subject, const Job *last, Look *look, Verdict *out, Error *err);

@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 #include "storage/formats/delta_log.h"
+#include "storage/store/location.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 #define FORMAT_VERSION 1
 #define LINE_SIZE_MAX (64 << 10)
@@ -14,6 +16,19 @@ const char *mirror_log_file(const MirrorSite *site, int64_t version, const char 
 {
     return arena_printf(arena, "%s/" DELTA_LOG_FOLDER "/%020" PRId64 "%s", site->location, version,
                         ending);
+}
+
+int64_t mirror_edition(const Snapshot *snapshot)
+{
+    if (!snapshot || !snapshot->manifest_list)
+        return 0;
+    const char *name = location_last_step(snapshot->manifest_list);
+    return (int64_t)(XXH3_64bits(name, strlen(name)) >> 32) + 1;
+}
+
+bool mirror_is_edition(const Snapshot *snapshot, int64_t edition)
+{
+    return snapshot && (!edition || edition == mirror_edition(snapshot));
 }
 
 MirrorMark mirror_mark_copy(const MirrorMark *mark, Arena *arena)
@@ -29,18 +44,21 @@ MirrorMark mirror_mark_copy(const MirrorMark *mark, Arena *arena)
 
 MirrorOrigin mirror_mark_origin(const MirrorMark *mark)
 {
-    return (MirrorOrigin){.snapshot_id = mark->obstacle ? NO_SNAPSHOT : mark->snapshot_id};
+    return (MirrorOrigin){.snapshot_id = mark->obstacle ? NO_SNAPSHOT : mark->snapshot_id,
+                          .edition = mark->edition};
 }
 
-static json_t *earlier_to_json(MirrorOrigins earlier)
+static void put_earlier(json_t *own, MirrorOrigins earlier)
 {
-    json_t *ids = json_array();
+    json_t *ids = json_array(), *editions = json_array();
     for (size_t i = earlier.count - MIN(earlier.count, MARK_BLOCK - 1); i < earlier.count; i++) {
         const MirrorOrigin *origin = &earlier.items[i];
         json_array_append_new(ids,
                               origin->is_lost ? json_null() : json_integer(origin->snapshot_id));
+        json_array_append_new(editions, json_integer(origin->edition));
     }
-    return ids;
+    json_put(own, "earlier", ids);
+    json_put(own, "editions", editions);
 }
 
 void mirror_mark_write(Buffer *out, const MirrorSite *site, int64_t version, const MirrorMark *mark,
@@ -57,12 +75,13 @@ void mirror_mark_write(Buffer *out, const MirrorSite *site, int64_t version, con
     json_put_int(own, "version", FORMAT_VERSION);
     json_put_text(own, "table", site->table_uuid);
     json_put_int(own, "snapshot", mark->snapshot_id);
+    json_put_int(own, "edition", mark->edition);
     json_put_int(own, "logged", mark->logged_ms);
     json_put_text(own, "layout", mark->layout);
     if (mark->culprit && strlen(mark->culprit) <= CULPRIT_SIZE_MAX)
         json_put_text(own, "culprit", mark->culprit);
     if (version % MARK_BLOCK == 0)
-        json_put(own, "earlier", earlier_to_json(earlier));
+        put_earlier(own, earlier);
 
     json_put_int(info, "inCommitTimestamp", mark->time_ms);
     json_put_int(info, "timestamp", mark->time_ms);
@@ -103,6 +122,7 @@ static Status parse(const json_t *info, const char *table_uuid, MirrorMark *out,
     TRY(json_need_string(info, "txnId", &out->txn_id, err));
     TRY(json_need_int64(info, "inCommitTimestamp", &out->time_ms, err));
     TRY(json_need_int64(own, "snapshot", &out->snapshot_id, err));
+    TRY(json_maybe_int64(own, "edition", &out->edition, err));
     TRY(json_need_int64(own, "logged", &out->logged_ms, err));
     TRY(json_maybe_string(own, "layout", &out->layout, err));
     TRY(json_maybe_string(own, "culprit", &out->culprit, err));
@@ -124,10 +144,13 @@ Status mirror_mark_read(const MirrorSite *site, int64_t version, Arena *arena, M
     TRY_WITH(parse(info, site->table_uuid, out, err) == OK ? OK : ERR_EXISTS, err, "%s", file);
     *out = mirror_mark_copy(out, arena);
     const json_t *ids = json_member(json_member(info, "frazil"), "earlier");
+    const json_t *editions = json_member(json_member(info, "frazil"), "editions");
     for (size_t i = 0; out_earlier && i < json_array_size(ids); i++) {
         const json_t *id = json_array_get(ids, i);
         VEC_PUSH(arena, *out_earlier,
-                 (MirrorOrigin){json_integer_value(id), .is_lost = !json_is_integer(id)});
+                 (MirrorOrigin){json_integer_value(id),
+                                json_integer_value(json_array_get(editions, i)),
+                                .is_lost = !json_is_integer(id)});
     }
     return OK;
 }

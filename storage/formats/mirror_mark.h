@@ -2,7 +2,7 @@
 //
 //   "operationParameters": {"snapshotId": "…", "icebergOperation": "…"}, or {"stopped": WHY}
 //   "frazil": {"version": 1, "table": UUID, "snapshot": ID, "logged": MS, "layout": DIGEST,
-//              "culprit": PATH, "earlier": [ID or null, …]}
+//              "edition": N, "culprit": PATH, "earlier": [ID or null, …], "editions": [N, …]}
 #pragma once
 #include "storage/formats/mirror.h"
 
@@ -14,6 +14,7 @@ typedef struct MirrorMark {
     const char *txn_id;
     int64_t time_ms;       // The in-commit timestamp.
     int64_t snapshot_id;   // Or NO_SNAPSHOT.
+    int64_t edition;       // Of that snapshot.
     int64_t logged_ms;     // The table's snapshot log has been followed up to this time.
     const char *layout;    // Stands for the schema and the name mapping.
     const char *operation; // Only written; may be NULL.
@@ -24,11 +25,17 @@ typedef struct MirrorMark {
 // Whose files a version names.
 typedef struct MirrorOrigin {
     int64_t snapshot_id; // NO_SNAPSHOT: it names none.
-    bool is_lost;        // Its commit is missing or damaged.
-    int64_t place;       // For the caller to remember where it found the snapshot; at first 0.
+    int64_t edition;
+    bool is_lost;  // Its commit is missing or damaged.
+    int64_t place; // For the caller to remember where it found the snapshot; at first 0.
 } MirrorOrigin;
 
 typedef VEC(MirrorOrigin) MirrorOrigins;
+
+// A merge of catalog refs may make a snapshot again, so one id can stand for other files at another
+// time. The edition tells them apart; 0 is unknown, and fits any. Both accept NULL.
+int64_t mirror_edition(const Snapshot *snapshot);
+bool mirror_is_edition(const Snapshot *snapshot, int64_t edition); // False for NULL.
 
 MirrorMark mirror_mark_copy(const MirrorMark *mark, Arena *arena);
 MirrorOrigin mirror_mark_origin(const MirrorMark *mark);

@@ -12,20 +12,48 @@ typedef struct Router {
 
 typedef VEC(const Snapshot *) Ancestors;
 
-// The newest first, back to where the route is. If that is no ancestor, those made since.
-static Status find_ancestors(const Router *router, const Snapshot *snapshot, Arena *scratch,
+static Bytes key_of(const int64_t *id)
+{
+    return bytes_at(id, sizeof *id);
+}
+
+// Keeps those after the point at which the snapshot's line and the route's have parted. Where that
+// has expired, it keeps those made since the route's last move.
+static void cut_at_fork(const Router *router, const Snapshot *snapshot, Arena *scratch,
+                        Ancestors *ancestors)
+{
+    Map behind = {0};
+    for (const int64_t *id = &router->snapshot_id;
+         *id != NO_SNAPSHOT && !map_has(&behind, key_of(id));) {
+        const Snapshot *own = metadata_snapshot(router->metadata, *id);
+        map_entry(&behind, key_of(id), scratch);
+        id = own ? &own->parent_id : id;
+    }
+    for (size_t i = 0; i <= ancestors->count; i++) {
+        const Snapshot *child = i ? ancestors->items[i - 1] : snapshot;
+        if (map_has(&behind, key_of(&child->id)) || map_has(&behind, key_of(&child->parent_id))) {
+            ancestors->count = i;
+            return;
+        }
+    }
+    while (ancestors->count &&
+           ancestors->items[ancestors->count - 1]->timestamp_ms <= router->logged_ms)
+        ancestors->count--;
+}
+
+// The newest first, back to where the route is, or has been.
+static Status find_ancestors(const Router *router, const Snapshot *head, Arena *scratch,
                              Ancestors *out, Error *err)
 {
     Map seen = {0};
-    while (snapshot->parent_id != router->snapshot_id) {
-        const Bytes key = bytes_at(&snapshot->parent_id, sizeof snapshot->parent_id);
+    for (const Snapshot *snapshot = head; snapshot->parent_id != router->snapshot_id;) {
+        const Bytes key = key_of(&snapshot->parent_id);
         const Snapshot *parent = metadata_snapshot(router->metadata, snapshot->parent_id);
         if (!parent && router->logged_ms >= 0 && snapshot->timestamp_ms >= router->logged_ms)
             TRY(router->finder.find(router->finder.context, snapshot->parent_id, router->arena,
                                     &parent, err));
         if (!parent || map_has(&seen, key)) {
-            while (out->count && out->items[out->count - 1]->timestamp_ms <= router->logged_ms)
-                out->count--;
+            cut_at_fork(router, head, scratch, out);
             break;
         }
         map_entry(&seen, key, scratch);
@@ -56,8 +84,9 @@ static Status go_to(Router *router, const Snapshot *snapshot, int64_t time_ms, i
         // One that the log would show, and does not, reached the branch with its descendant.
         const Snapshot *ancestor = ancestors.items[i];
         const bool came_along =
-            metadata->snapshot_log.count &&
-            metadata->snapshot_log.items[0].timestamp_ms <= ancestor->timestamp_ms;
+            ancestor->timestamp_ms < router->logged_ms ||
+            (metadata->snapshot_log.count &&
+             metadata->snapshot_log.items[0].timestamp_ms <= ancestor->timestamp_ms);
         add(router, ancestor,
             came_along ? MAX(time_ms, 0) - (int64_t)i - 1 : ancestor->timestamp_ms);
     }

@@ -4,6 +4,7 @@
 #include "storage/column/value_text.h"
 #include "storage/text/names.h"
 
+#include "base/map.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -34,16 +35,17 @@ static const char *delta_name_of(TypeKind kind)
 static Status check_names(const Type *type, unsigned *features, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    NameIndex names = {.arena = &scratch};
-    for (size_t i = 0; i < type->field_count; i++) {
+    SCOPED(buffer_free) Buffer folded = {0};
+    Map seen = {0};
+    for (size_t i = 0; i < type->field_count; i++, folded.size = 0) {
         const char *name = type->fields[i].name;
-        const size_t twin = names_search(&names, bytes_of(name), i);
-        // The index also takes a space for an underscore, which Delta does not.
-        if (twin < i && !strchr(name, ' ') && !strchr(type->fields[twin].name, ' '))
+        name_fold_case(bytes_of(name), &folded);
+        const Bytes key = arena_copy(&scratch, buffer_bytes(&folded));
+        const Field *twin = map_get(&seen, key);
+        if (twin)
             return FAIL(err, ERR_UNSUPPORTED,
-                        "Delta cannot tell the columns %.200s and %.200s apart",
-                        type->fields[twin].name, name);
-        names_add(&names, bytes_of(name));
+                        "Delta cannot tell the columns %.200s and %.200s apart", twin->name, name);
+        map_put(&seen, key, &type->fields[i], &scratch);
         if (strpbrk(name, UNMAPPED_FORBIDS))
             *features |= FEATURE_MAPPING;
     }
@@ -175,7 +177,7 @@ static bool write_statistic(Buffer *out, const Type *type, const ColumnMetrics *
 {
     if (which == STATISTIC_NULLS) {
         buffer_printf(out, "%" PRId64, metrics->null_count);
-        return metrics->null_count >= 0;
+        return true;
     }
     const Bytes bytes = which == STATISTIC_MIN ? metrics->lower : metrics->upper;
     Value bound;
@@ -183,8 +185,23 @@ static bool write_statistic(Buffer *out, const Type *type, const ColumnMetrics *
     if (!bytes.data || value_from_binary(type, bytes, &bound, &unused) != OK ||
         !is_usable(type, metrics, bound))
         return false;
+    // SQL takes the two zeros for equal, and delta-rs does not when it skips files.
+    if ((type->kind == TYPE_FLOAT || type->kind == TYPE_DOUBLE) && bound.real == 0)
+        bound.real = which == STATISTIC_MIN ? -0.0 : 0.0;
     (type->kind == TYPE_DECIMAL ? value_format : value_write_json)(out, type, bound);
     return true;
+}
+
+// Java leaves the rows whose struct is null out of the counts of a float in it. And delta-rs's
+// pyarrow engine takes bounds without a count of nulls to mean that there are none.
+static const ColumnMetrics *metrics_of(const ContentFile *file, const Field *field)
+{
+    const ColumnMetrics *metrics =
+        type_is_nested(&field->type) ? NULL : content_file_metrics(file, field->id);
+    return metrics && metrics->null_count >= 0 &&
+                   (metrics->value_count < 0 || metrics->value_count == file->record_count)
+               ? metrics
+               : NULL;
 }
 
 // False if the object has no members.
@@ -195,8 +212,7 @@ static bool write_statistics(Buffer *out, const MirrorSchema *schema, const Type
     const size_t start = out->size;
     for (size_t i = 0; i < type->field_count; i++) {
         const Field *field = &type->fields[i];
-        const ColumnMetrics *metrics =
-            type_is_nested(&field->type) ? NULL : content_file_metrics(file, field->id);
+        const ColumnMetrics *metrics = metrics_of(file, field);
         const size_t before = out->size;
         buffer_append_text(out, before > start ? "," : "");
         write_physical_name(out, schema, field);

@@ -252,11 +252,13 @@ static Status take_step(const MirrorWalk *walk, const TableView *before, const T
     MirrorMark *mark = &step.commit.mark;
     *mark = (MirrorMark){.time_ms = to->time_ms,
                          .snapshot_id = to->snapshot ? to->snapshot->id : NO_SNAPSHOT,
+                         .edition = mirror_edition(to->snapshot),
                          .logged_ms = to->logged_ms,
                          .layout = layout_of(after, &scratch),
                          .operation = to->snapshot ? to->snapshot->operation : NULL};
     const bool has_layout = text_equal(mark->layout, last->layout);
-    const bool is_there = has_layout && mark->snapshot_id == last->snapshot_id;
+    const bool is_there = has_layout && mark->snapshot_id == last->snapshot_id &&
+                          (!to->snapshot || mirror_is_edition(to->snapshot, last->edition));
     if (is_there && !(last->obstacle && judges_afresh))
         return OK;
     if (has_layout && last->culprit && !judges_afresh &&
@@ -285,7 +287,8 @@ Status mirror_walk(const MirrorWalk *walk, Route route, Error *err)
     MirrorLog *log = walk->log;
     TableView before;
     bool has_before = false;
-    if (log->version >= 0 && (walk->start || log->mark.snapshot_id == NO_SNAPSHOT)) {
+    if (log->version >= 0 && (mirror_is_edition(walk->start, log->mark.edition) ||
+                              log->mark.snapshot_id == NO_SNAPSHOT)) {
         const Status status = view_open_near(walk->head, walk->start, &older, &before, err);
         TRY(is_damage(status) ? OK : status);
         has_before = status == OK;

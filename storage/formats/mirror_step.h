@@ -10,7 +10,7 @@ typedef struct MirrorWalk {
     MirrorLog *log;
     const MirrorSite *site;
     const TableView *head;
-    const Snapshot *start; // The snapshot of the log's mark, or NULL if that has expired.
+    const Snapshot *start; // The snapshot with the id in the log's mark, or NULL if there is none.
     bool judges_afresh;    // At the end, whatever stopped the mirror before.
     void (*report)(void *context, int64_t done, int64_t total); // With the site's context.
 } MirrorWalk;

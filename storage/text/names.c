@@ -18,10 +18,9 @@ static void open_unicode(void)
     unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 }
 
-static Bytes fold(Bytes name, Buffer *out)
+static void append_folded(Bytes name, bool folds_spaces, Buffer *out)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    name = lexer_trim(name);
     for (size_t at = 0; at < name.size;) {
         uint32_t code = name.data[at];
         const size_t size = utf8_decode(bytes_at(name.data + at, name.size - at), &code);
@@ -32,8 +31,18 @@ static Bytes fold(Bytes name, Buffer *out)
             code = towlower_l(towupper_l(code, unicode), unicode); // Greek has two small sigmas.
         else if (code >= 'A' && code <= 'Z')
             code += 'a' - 'A';
-        utf8_append(out, code == ' ' || code == 0xa0 ? '_' : code);
+        utf8_append(out, folds_spaces && (code == ' ' || code == 0xa0) ? '_' : code);
     }
+}
+
+void name_fold_case(Bytes name, Buffer *out)
+{
+    append_folded(name, false, out);
+}
+
+static Bytes fold(Bytes name, Buffer *out)
+{
+    append_folded(lexer_trim(name), true, out);
     return buffer_bytes(out);
 }
 

@@ -31,6 +31,9 @@ static inline size_t names_find(NameIndex *names, Bytes name, size_t position)
                                                    : names_search(names, name, position);
 }
 
+// Appends the name so that all its spellings that differ only in case come out alike.
+void name_fold_case(Bytes name, Buffer *out);
+
 // What a name means at the top of a row, when the table has no such column.
 typedef enum NameRole {
     NAME_COLUMN,

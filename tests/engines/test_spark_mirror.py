@@ -69,13 +69,14 @@ def test_what_spark_wrote_as_iceberg(server, spark, delta):
     name = ".".join(table.identifier)
     spark.run(
         f"""create table {name} (id long, `a b` string, f double, d decimal(30, 2), day date,
-            at timestamp, naive timestamp_ntz, s struct<x: int>, l array<struct<y: int>>,
+            at timestamp, naive timestamp_ntz, s struct<x: int, g: double>, l array<struct<y: int>>,
             m map<string, int>) partitioned by (days(at))
             tblproperties ('frazil.mirror' = 'delta', 'frazil.services.enabled' = 'false',
                 'write.delete.mode' = 'merge-on-read')""",
         f"""insert into {name} select id, 'text', if(id = 2, double('nan'), id), id + 0.25,
             date '1500-01-01', timestamp '2024-01-01 00:00:00.000999',
-            timestamp_ntz '1500-01-01 01:02:03.000004', named_struct('x', id),
+            timestamp_ntz '1500-01-01 01:02:03.000004',
+            if(id = 0, null, named_struct('x', id, 'g', 0.5d)),
             array(named_struct('y', id)), map('k', id) from range(0, 4, 1, 1)""",
         f"delete from {name} where id = 1",
         f"alter table {name} rename column s.x to z",
@@ -88,6 +89,7 @@ def test_what_spark_wrote_as_iceberg(server, spark, delta):
         " and naive = timestamp_ntz '1500-01-01 01:02:03.000004' and s.z = 3"
     )
     assert [row["id"] for row in read(delta, mirror, f"where {narrow}")] == [3]
+    assert [row["id"] for row in read(delta, mirror, "where s.g is null")] == [0]
 
 
 def test_writers_are_kept_out_and_a_stopped_mirror_is_refused(server, delta):

@@ -70,6 +70,7 @@ def test_commits_wake_the_service_and_turning_it_off_removes_the_log(server):
     eventually(lambda: "is the table as it is" in mirror.reason())
     assert mirror.rows() == mirror.expected()
     assert mirror.vector_files()
+    assert f"mirror {table.identifier[0]}" not in server.log
 
     table.commit(update("remove-properties", removals=["frazil.mirror"]))
     table.set_properties({"frazil.clean.grace-ms": "0"})
@@ -258,6 +259,31 @@ def test_statistics_never_hide_a_row(server):
     with pytest.warns(DeprecationWarning):
         pruned = mirror.open().to_pyarrow_table(filters=[("id", "=", 1)])
     assert pruned["c9"].to_pylist() == ["z" * 40]
+
+
+@pytest.mark.parametrize("kind", ["float", "double"])
+def test_bounds_admit_both_zeros(server, kind):
+    _, table, mirror = mirrored(server, schema=struct(field(1, "id", "long"), field(2, "c", kind)))
+    for key, value in enumerate([-0.0, 0.0]):
+        table.write([{"id": key, "c": value}])
+    mirror.run()
+    for zero in ("-0.0", "0.0"):
+        assert len(mirror.rows(where=f"c = cast('{zero}' as {kind})")) == 2
+
+
+@pytest.mark.parametrize("counts", [{"value_counts": 1, "null_value_counts": 0}, {}])
+def test_statistics_that_may_overlook_nulls_are_left_out(server, counts):
+    """Java counts a float's values and nulls only in the rows where its struct is there."""
+    schema = struct(field(1, "id", "long"), field(2, "s", struct(field(3, "f", "double"))))
+    engine, _, mirror = mirrored(server, schema=schema)
+    one = bytes.fromhex("000000000000f03f")
+    metrics = counts | {"nan_value_counts": 0, "lower_bounds": one, "upper_bounds": one}
+    file = engine.data_file([{"id": 1, "s": {"f": 1.0}}, {"id": 2, "s": None}])
+    engine.commit(file | {name: [{"key": 3, "value": value}] for name, value in metrics.items()})
+    mirror.run()
+    assert [row["id"] for row in mirror.rows(where="s.f is null")] == [2]
+    stats = json.loads(mirror.actions(0, "add")[0]["stats"])
+    assert stats["nullCount"] == stats["minValues"] == stats["maxValues"] == {}
 
 
 def test_a_checkpoint_every_ten_versions_stands_for_all_before_it(start_server):

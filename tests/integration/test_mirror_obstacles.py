@@ -63,6 +63,17 @@ def test_columns(server, column, words):
     assert mirror.rows() == keyed_rows(1)
 
 
+@pytest.mark.parametrize("names", [["a b", "A B"], ["a b", "a_b", "A_B"], ["é", "É"]])
+def test_only_case_makes_names_alike(server, names):
+    engine, mirror = begun(server, schema=struct(ID, V))
+    set_columns(engine, ID, V, *(field(n, name, "int") for n, name in enumerate(names, 3)))
+    mirror.assert_stopped(f"cannot tell the columns {names[-2]} and {names[-1]} apart")
+    apart = ["a b", "a_b", "a\xa0b", "a_b\t"]
+    set_columns(engine, ID, V, *(field(n, name, "int") for n, name in enumerate(apart, 10)))
+    assert "stopped" not in mirror.run()
+    assert mirror.rows() == [{"id": 1, "v": "x"} | dict.fromkeys(apart)]
+
+
 def test_the_status_says_why_and_no_log_is_begun(server):
     schema = struct(ID, field(2, "at", "time"))
     on = {"frazil.mirror": "delta", "frazil.services.enabled": "true"}
@@ -70,6 +81,7 @@ def test_the_status_says_why_and_no_log_is_begun(server):
     expected = "the table is not mirrored: column at is of type time, which Delta lacks"
     eventually(lambda: mirror.reason() == expected)
     assert not mirror.folder.exists()
+    assert server.log.count(f"{mirror.subject.identifier[0]}.t is not mirrored: column at") == 1
 
 
 def test_a_default_that_files_lack(server):
@@ -190,6 +202,28 @@ def test_another_log_at_the_location_is_left_alone(server):
     mirror.commit_file(0).unlink()
     engine.subject.set_properties(MIRRORED)
     mirror.assert_current()
+
+
+@pytest.mark.parametrize("setting", ["delta", "none"])
+def test_the_log_at_a_former_location_is_stopped(server, namespace, setting):
+    engine, old = begun(server)
+    table = engine.subject
+    table.commit(update("set-location", location=f"file://{server.warehouse}/moved-{namespace}"))
+    table.set_properties({"frazil.mirror": setting})
+    table.write(keyed_rows(2))
+    table.run("compact", full=True)
+    new = Mirror(table)
+    assert ("version" in new.run()) == (setting == "delta")
+    with pytest.raises(Exception, match="frazilMirrorStopped"):
+        old.rows()
+    assert old.rows(0) == keyed_rows(1)
+
+    table.set_properties(MIRRORED)
+    new.assert_current()
+    table.commit(update("set-location", location=old.location))
+    assert_compaction_mends(old)
+    with pytest.raises(Exception, match="frazilMirrorStopped"):
+        new.rows()
 
 
 @pytest.mark.parametrize("damage", ["gap", "commit", "checkpoint"])
