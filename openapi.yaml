@@ -1309,6 +1309,7 @@ paths:
       summary: Jobs, newest first
       parameters:
         - {name: table-uuid, in: query, schema: {type: string}}
+        - {name: ref, in: query, schema: {type: string}, description: Only this catalog ref's}
         - {name: service, in: query, schema: {$ref: "#/components/schemas/Service"}}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/JobState"}}
         - {name: pageToken, in: query, allowEmptyValue: true, schema: {type: string}}
@@ -2367,6 +2368,7 @@ components:
         summary: {$ref: "#/components/schemas/Properties"}
         branch: {type: string}
         savepoint: {type: string}
+        from: {type: string, description: The catalog ref that a merge came from}
         updates: {$ref: "#/components/schemas/Strings"}
     Savepoint:
       type: object

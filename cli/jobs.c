@@ -196,6 +196,8 @@ static Status list(const void *opaque, Arena *arena, Error *err)
     const char *path = client_query(client_query(jobs.path, "pageSize", options->limit, arena),
                                     "state", options->state, arena);
     json_t *reply;
+    if (!text_equal(options->client.ref, DEFAULT_REF))
+        path = client_query(path, "ref", options->client.ref, arena);
     if (options->table) {
         Target target;
         TRY(target_of(&options->client, options->table, arena, &target, err));
@@ -261,7 +263,7 @@ const Command job_commands[] = {
      "frazil clean shop.orders --dry-run", WITH(clean_flags), clean},
     {"run", "Run index, deletes, cluster, retention, statistics, mirror, orphans or import now",
      "frazil run orphans shop.orders --dry-run", WITH(run_flags), run},
-    {"job list", "List the services' jobs on all refs, newest first",
+    {"job list", "List the services' jobs, newest first; on main, those of all refs",
      "frazil job list --state failed", WITH(list_flags), list},
     {"job show", "Show a job", "frazil job show 12", WITH(id_flags), show},
     {"job wait", "Wait until a job has ended", "frazil job wait 12", WITH(id_flags), wait_for},

@@ -2,6 +2,7 @@
 #include "api/frazil/handlers.h"
 #include "api/frazil/reading.h"
 #include "base/text.h"
+#include "server/catalog/refs.h"
 
 #include <inttypes.h>
 
@@ -170,8 +171,12 @@ Status list_jobs(Request *request, Error *err)
                         .service = request_query(request, "service"),
                         .state = request_query(request, "state")};
     int64_t size, last_id = 0;
-    TRY(check_query(request, KNOWN("table-uuid", "service", "state", "pageSize", "pageToken"),
-                    false, err));
+    TRY(check_query(request,
+                    KNOWN("table-uuid", "service", "state", "ref", "pageSize", "pageToken"), false,
+                    err));
+    const char *ref = request_query(request, "ref");
+    if (ref)
+        TRY(ref_find_id(api_catalog(request)->db, ref, &filter.ref, &(bool){false}, err));
     TRY(check_filter(filter, err));
     TRY(read_id_page(request, &filter.below_id, &size, err));
     filter.limit = size + 1; // To learn whether more follow.

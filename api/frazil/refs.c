@@ -71,6 +71,8 @@ Status get_ref(Request *request, Error *err)
 // A ref's name stands where a path may also have its first word.
 static bool starts_a_route(Routes routes, const char *name)
 {
+    if (text_equal(name, "audit")) // The usual name of a branch. No route may go on after it.
+        return false;
     for (size_t i = 0; i < routes.count; i++) {
         const char *word = strstr(routes.items[i].path, "/v1/");
         if (!word)

@@ -125,6 +125,7 @@ def test_the_variable_takes_every_command_to_the_branch(frazil):
 
     frazil("compact T --ref main")
     assert refs_of_jobs() == ["main", "dev"]
+    assert {row[4] for row in frazil.cells("job list --ref dev")} - {"REF"} == {"dev"}
     frazil("branch delete dev")
     assert refs_of_jobs() == ["main", "(deleted)"]
 

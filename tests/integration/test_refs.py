@@ -72,6 +72,8 @@ def test_every_route_works_on_a_branch_and_leaves_main_alone(main):
     job = theirs.run("compact", full=True)
     assert job["ref"] == "dev" and theirs.status()["data-files"] == 1
     assert table.status()["data-files"] == 2
+    for name, jobs in (("dev", [job]), ("main", [])):
+        assert ok(main.http.get(f"/frazil/v1/jobs?ref={name}&service=compact"))["jobs"] == jobs
     assert not ok(main.http.get(f"{table.path}/timeline?action=compact"))["events"]
     ok(dev.http.post(f"{theirs.path}/rollback", params={"snapshot-id": start}))
     assert_rows(theirs, keyed_rows(1, 2))
@@ -226,6 +228,14 @@ def test_a_tag_takes_no_write(main):
     assert_rows(frozen, keyed_rows(1, 2))
     assert frozen.lookup([{"id": 1}, {"id": 3}]) == [*keyed_rows(1), None]
     assert frozen.status()["rows"] == 2
+
+
+def test_a_branch_may_be_called_audit(start_server):
+    main = Ref(start_server(*WITH_AUTH))
+    table = filled(main)
+    main.branch("audit").its(table).write(keyed_rows(3))
+    assert Ref(main.server, "audit").its(table).get(3) and not table.get(3)
+    assert "/frazil/v1/audit/namespaces/" in main.http.get("/frazil/v1/audit").text
 
 
 def test_bad_requests(main):

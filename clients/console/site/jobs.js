@@ -18,12 +18,10 @@ function table({ namespace, table: name, ref = MAIN }) {
  * @param {Visit} visit
  */
 export function jobsPage({ ref, signal }) {
-  /** @param {Job} job */
-  const isShown = (job) => ref.name === MAIN || job.ref === ref.name;
+  const only = ref.name === MAIN ? "" : `ref=${encodeURIComponent(ref.name)}&`;
   const notice = h("div");
   /** @type {(query: string) => Promise<Job[]>} */
-  const list = async (query) =>
-    (await call(`frazil/v1/jobs?${query}`, { signal })).jobs.filter(isShown);
+  const list = async (query) => (await call(`frazil/v1/jobs?${only}${query}`, { signal })).jobs;
   async function load() {
     // A long job may be older than a whole page of short ones.
     const open = await Promise.all(OPEN_STATES.map((state) => list(`state=${state}`)));
