@@ -250,6 +250,18 @@ static Status turn_off(Mirroring *mirroring, Error *err)
     return OK;
 }
 
+// The job fails, and is tried again. Until then, readers must not take an older head for this one.
+static void stop_if_stale(Mirroring *mirroring, const Error *cause)
+{
+    MirrorLog *log = mirroring->log;
+    const Snapshot *head = metadata_head(mirroring->subject.table.metadata, MAIN_BRANCH);
+    Error err;
+    if ((head ? head->id : NO_SNAPSHOT) != log->mark.snapshot_id &&
+        stop(mirroring, log, &mirroring->site, cause->message, &err) != OK)
+        log_warning("the Delta log of table %s stays behind: %s", mirroring->site.table_uuid,
+                    err.message);
+}
+
 static Status work(Mirroring *mirroring, Error *err)
 {
     // The table is read after the log, so that it is no older than any version there.
@@ -258,7 +270,10 @@ static Status work(Mirroring *mirroring, Error *err)
     const bool is_dry_run = mirroring->run->job.options.dry_run;
     if (!mirroring->subject.settings.mirror)
         return is_dry_run ? OK : turn_off(mirroring, err);
-    TRY(advance(mirroring, err));
+    const Status status = advance(mirroring, err);
+    if (!is_dry_run && mirror_is_unreadable(status))
+        stop_if_stale(mirroring, err);
+    TRY(status);
     return mirroring->site.erase && !is_dry_run ? trim(mirroring, err) : OK;
 }
 

@@ -192,7 +192,7 @@ static bool write_statistic(Buffer *out, const Type *type, const ColumnMetrics *
     return true;
 }
 
-// Java leaves the rows whose struct is null out of the counts of a float in it. And delta-rs's
+// Counts that leave out rows, such as those whose struct is null, would hide nulls. And delta-rs's
 // pyarrow engine takes bounds without a count of nulls to mean that there are none.
 static const ColumnMetrics *metrics_of(const ContentFile *file, const Field *field)
 {

@@ -37,6 +37,12 @@ typedef struct Step {
     Arena *arena;
 } Step;
 
+bool mirror_is_unreadable(Status status)
+{
+    return status == ERR_NOT_FOUND || status == ERR_CORRUPT || status == ERR_INVALID ||
+           status == ERR_FORBIDDEN || status == ERR_UNSUPPORTED;
+}
+
 // ---- Which files to look at ----
 
 static Status uri_of(Step *step, const ContentFile *file, const char **out, Error *err)
@@ -210,7 +216,8 @@ static Status prepare(Step *step, Error *err)
     step->schema = (MirrorSchema){&step->after->schema->type,
                                   definition->features & FEATURE_MAPPING, metadata->uuid};
     const Status compared = step->before ? find_differences(step, err) : OK;
-    if (compared == ERR_NOT_FOUND || compared == ERR_CORRUPT) { // Perhaps only the older one's.
+    if (compared != ERR_UNSUPPORTED && mirror_is_unreadable(compared)) {
+        // Perhaps only the older one is.
         step->before = NULL;
         step->items = (Map){0};
     } else {
@@ -275,11 +282,6 @@ static Status take_step(const MirrorWalk *walk, const TableView *before, const T
     return status == OK ? mirror_log_commit(log, walk->site, step.commit, err) : status;
 }
 
-static bool is_damage(Status status)
-{
-    return status == ERR_NOT_FOUND || status == ERR_CORRUPT;
-}
-
 Status mirror_walk(const MirrorWalk *walk, Route route, Error *err)
 {
     SCOPED(arena_release) Arena older = {0};
@@ -290,7 +292,7 @@ Status mirror_walk(const MirrorWalk *walk, Route route, Error *err)
     if (log->version >= 0 && (mirror_is_edition(walk->start, log->mark.edition) ||
                               log->mark.snapshot_id == NO_SNAPSHOT)) {
         const Status status = view_open_near(walk->head, walk->start, &older, &before, err);
-        TRY(is_damage(status) ? OK : status);
+        TRY(mirror_is_unreadable(status) ? OK : status);
         has_before = status == OK;
     }
     TRY(mirror_log_checkpoint(log, walk->site, err));
@@ -306,7 +308,7 @@ Status mirror_walk(const MirrorWalk *walk, Route route, Error *err)
         if (status == OK)
             status = take_step(walk, has_before ? &before : NULL, &after, to,
                                is_last && walk->judges_afresh, err);
-        if (is_damage(status) && !is_last)
+        if (mirror_is_unreadable(status) && !is_last)
             continue;
         TRY(status);
         TRY(mirror_log_checkpoint(log, walk->site, err));

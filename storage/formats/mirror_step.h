@@ -15,6 +15,9 @@ typedef struct MirrorWalk {
     void (*report)(void *context, int64_t done, int64_t total); // With the site's context.
 } MirrorWalk;
 
+// Whether a failure lies with a snapshot's files, so that trying again is unlikely to help.
+bool mirror_is_unreadable(Status status);
+
 // What Delta cannot express stops the mirror, and is no failure. A snapshot before the last that
-// has lost files gets no version.
+// is unreadable gets no version.
 MUST_USE Status mirror_walk(const MirrorWalk *walk, Route route, Error *err);

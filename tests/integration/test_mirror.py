@@ -273,7 +273,7 @@ def test_bounds_admit_both_zeros(server, kind):
 
 @pytest.mark.parametrize("counts", [{"value_counts": 1, "null_value_counts": 0}, {}])
 def test_statistics_that_may_overlook_nulls_are_left_out(server, counts):
-    """Java counts a float's values and nulls only in the rows where its struct is there."""
+    """This writer counts only the rows where the struct is there, or none."""
     schema = struct(field(1, "id", "long"), field(2, "s", struct(field(3, "f", "double"))))
     engine, _, mirror = mirrored(server, schema=schema)
     one = bytes.fromhex("000000000000f03f")

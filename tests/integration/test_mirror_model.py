@@ -12,7 +12,8 @@ from tests.support.arrow_json import json_rows
 from tests.support.handmade_tables import Engine, new_table
 from tests.support.mirrors import MIRRORED, Mirror
 from tests.support.random_tables import random_schema, random_table
-from tests.support.rest import set_ref, update
+from tests.support.refs import Ref
+from tests.support.rest import ok, set_ref, update
 from tests.support.tables import Subject
 
 NAMES = ["a", "b", "c", "v", "two words"]
@@ -92,12 +93,55 @@ class History:
             if version in travels and version != mirror.numbers()[0]:
                 assert self.seen[version] == mirror.expected(travels[version]), version
 
-    def play(self, count):
+    def steps(self):
         steps = [self.upsert] * 4 + [self.evolve, self.catch_up] * 3
-        steps += [self.delete, self.append, self.compact, self.roll_back, self.expire, self.clean]
+        return [
+            *steps,
+            self.delete,
+            self.append,
+            self.compact,
+            self.roll_back,
+            self.expire,
+            self.clean,
+        ]
+
+    def play(self, count):
+        steps = self.steps()
         for _ in range(count):
             self.rng.choice(steps)()
         self.catch_up()
+
+
+class BranchedHistory(History):
+    """A catalog branch is written too, and merged each way wherever that finds no conflict."""
+
+    def __init__(self, server, seed):
+        self.main, self.next_key, self.merges = Ref(server), 1000, 0
+        super().__init__(self.main, seed)
+        self.dev = self.main.branch("dev")
+
+    def insert(self):
+        self.next_key += 1
+        self.table.write([{"id": self.next_key}])
+
+    def on_dev(self):
+        ours, self.table = self.table, self.dev.its(self.table)
+        rare = [self.upsert, self.compact, self.evolve, self.expire, self.clean]
+        self.rng.choice([self.insert] * 8 + rare)()
+        self.table = ours
+
+    def merge(self):
+        source, into = self.rng.choice([(self.dev, "main")] * 2 + [(self.main, "dev")])
+        reply = source.try_merge(into)
+        if reply.status_code == 409:
+            self.dev.delete()
+            self.dev = self.main.branch("dev")
+        else:
+            self.merges += into == "main" and bool(ok(reply)["changes"])
+
+    def steps(self):
+        steps = [self.on_dev] * 6 + [self.merge] * 4 + [self.insert, self.catch_up] * 2
+        return [*steps, self.upsert, self.compact, self.expire, self.clean]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +150,16 @@ class History:
 def test_every_version_equals_its_snapshot(server, seed):
     print(f"seed {seed}")
     History(server, seed).play(25 if seed < 100 else 80)
+
+
+@pytest.mark.parametrize(
+    "seed", [100, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(101, 112))]
+)
+def test_every_version_equals_its_snapshot_through_merges(start_server, seed):
+    print(f"seed {seed}")
+    history = BranchedHistory(start_server(), seed)
+    history.play(120)
+    assert history.merges
 
 
 def is_expressible(schema):

@@ -11,7 +11,7 @@ from tests.support.handmade_tables import keyed_rows, new_table, parquet_bytes
 from tests.support.imports import imported, importing_server  # noqa: F401
 from tests.support.judges import stored_files
 from tests.support.mirrors import MIRRORED, Mirror
-from tests.support.rest import field, local_path, struct, update
+from tests.support.rest import field, local_path, set_ref, struct, update
 from tests.support.tables import eventually
 
 # ruff: noqa: F811 (the fixture is imported)
@@ -152,8 +152,42 @@ def test_a_snapshot_that_has_lost_a_file_is_passed_over_unless_it_is_the_head(se
     file = engine.append(keyed_rows(2))
     local_path(file["file_path"]).unlink()
     assert file["file_path"][-20:] in engine.subject.run("mirror", "failed")["error"]
+    with pytest.raises(Exception, match="frazilMirrorStopped"):
+        mirror.rows()
     engine.commit(engine.data_file(keyed_rows(3)), remove=[file])
-    assert mirror.assert_current()["version"] == 1
+    assert mirror.assert_current()["version"] == 2
+
+
+@pytest.mark.parametrize("mended", ["file", "rollback"])
+def test_a_head_that_cannot_be_read_leaves_no_stale_rows(start_server, tmp_path, mended):
+    server = start_server()
+    engine, mirror = begun(server)
+    table, first = engine.subject, engine.head
+    listed = local_path(engine.commit(engine.data_file(keyed_rows(2)))["manifest-list"])
+    outside = tmp_path / "outside.avro"  # The server may not read there.
+    outside.write_bytes(listed.read_bytes())
+    listed.unlink()
+    listed.symlink_to(outside)
+    server.restart()
+    for _ in range(2):
+        assert listed.name in table.run("mirror", "failed")["error"]
+        with pytest.raises(Exception, match="frazilMirrorStopped"):
+            mirror.rows()
+    if mended == "file":
+        listed.unlink()
+        listed.write_bytes(outside.read_bytes())
+    else:
+        table.commit(set_ref("main", first))
+    assert mirror.assert_current()["version"] == 2
+
+
+def test_a_log_that_has_the_head_stays_readable_when_a_manifest_list_is_lost(start_server):
+    server = start_server()
+    engine, mirror = begun(server)
+    local_path(engine.head["manifest-list"]).unlink()
+    server.restart()
+    engine.subject.run("mirror", "failed")
+    assert mirror.rows() == keyed_rows(1)
 
 
 def test_files_without_ids_fit_until_a_rename(server):
