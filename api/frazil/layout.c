@@ -122,8 +122,7 @@ Status get_layout(Request *request, Error *err)
     json_t *reply = json_object(), *partitions = json_array();
     for (size_t i = 0; i < MIN(shares.count, (size_t)limit); i++)
         json_array_append_new(partitions, share_to_json(view->metadata, shares.items[i]));
-    json_put(reply, "snapshot-id",
-             snapshot_id_to_json(view->snapshot ? view->snapshot->id : NO_SNAPSHOT));
+    json_put(reply, "snapshot-id", snapshot_id_to_json(snapshot_id_of(view->snapshot)));
     json_put(reply, "file-sizes", sizes_to_json(files));
     json_put_int(reply, "partition-count", (int64_t)shares.count);
     json_put(reply, "partitions", partitions);

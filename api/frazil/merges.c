@@ -45,7 +45,7 @@ static void put_summary(Request *request, json_t *json, const Entry *entry)
                              &(Error){0}) != OK)
         return;
     const Snapshot *head = metadata_head(table.metadata, MAIN_BRANCH);
-    json_put(json, "snapshot-id", snapshot_id_to_json(head ? head->id : NO_SNAPSHOT));
+    json_put(json, "snapshot-id", snapshot_id_to_json(snapshot_id_of(head)));
     json_put_int(json, "schema-id", table.metadata->schema->id);
     if (head)
         json_put(json, "summary", properties_to_json(&head->summary));

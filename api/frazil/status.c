@@ -39,8 +39,7 @@ static Status put_index(json_t *reply, Indexes *indexes, const TableView *view, 
 static Status put_counts(json_t *reply, Indexes *indexes, const TableView *view, Error *err)
 {
     const FileTotals *totals = &view->files->totals;
-    json_put(reply, "snapshot-id",
-             snapshot_id_to_json(view->snapshot ? view->snapshot->id : NO_SNAPSHOT));
+    json_put(reply, "snapshot-id", snapshot_id_to_json(snapshot_id_of(view->snapshot)));
     json_put_int(reply, "data-files", totals->data_files);
     json_put_int(reply, "delete-files", totals->delete_files);
     json_put_int(reply, "manifests", (int64_t)view->files->list.count);

@@ -207,6 +207,20 @@ Status confinement_admit(const Catalog *catalog, const TableName *name, const Me
     return admit_borrowed(catalog, before, after, err);
 }
 
+Status confinement_admit_held(const Catalog *catalog, const Metadata *metadata, Error *err)
+{
+    if (!catalog->confines || !read_locations(metadata))
+        return OK;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Strings asked = borrowed_by(metadata, &scratch);
+    Folders held;
+    TRY(confinement_folders(catalog, metadata->uuid, &scratch, &held, err));
+    for (size_t i = 0; i < asked.count; i++)
+        if (!any_covers(held.borrowed, asked.items[i]) && !any_covers(held.own, asked.items[i]))
+            return admit_borrowed(catalog, NULL, metadata, err);
+    return OK;
+}
+
 Status confinement_admit_used(const Catalog *catalog, const char *holder, const char *location,
                               Error *err)
 {

@@ -39,6 +39,9 @@ void confinement_widen(Catalog *handle, const Metadata *before, const Metadata *
 // stands against it, and ERR_INVALID for a folder that is taken. `before` is NULL for a new table.
 MUST_USE Status confinement_admit(const Catalog *catalog, const TableName *name,
                                   const Metadata *before, const Metadata *after, Error *err);
+// The same for a table that a merge brings: it has its folders, and borrows only what is on record.
+MUST_USE Status confinement_admit_held(const Catalog *catalog, const Metadata *metadata,
+                                       Error *err);
 // The same for a folder of a view or a function.
 MUST_USE Status confinement_admit_used(const Catalog *catalog, const char *holder,
                                        const char *location, Error *err);

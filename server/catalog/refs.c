@@ -1,6 +1,7 @@
 #include "server/catalog/refs.h"
 
 #include "base/text.h"
+#include "server/catalog/ancestry.h"
 #include "server/catalog/journal.h"
 #include "server/catalog/versions.h"
 #include "server/db/counters.h"
@@ -127,25 +128,13 @@ static Status freeze(Txn *txn, int64_t branch, int64_t *out_point, Error *err)
     Ref point = {0};
     TRY(add_ref(txn, "point", &point, err));
     *out_point = point.id;
+    TRY(ancestry_inherit(txn, point.id, branch, err));
     const DbValue to = db_int(point.id), from = db_int(branch);
     return RUN_ALL(
         txn, err, SQL(COPY_LAYERS, to, from),
         SQL(INSERT_LAYERS " SELECT $1, $2, " COUNTER_LAST("journal") ", " COUNTER_LAST("events"),
             to, from),
         SQL("UPDATE refs SET version = " COUNTER_LAST("journal") " + 1 WHERE id = $1", from));
-}
-
-// Without a row for the ref itself.
-static Status inherit_ancestors(Txn *txn, int64_t ref, int64_t from, Error *err)
-{
-    return txn_execute(
-        txn,
-        SQL("INSERT INTO ancestors (ref, ancestor, point)"
-            " SELECT $1, ancestor, point FROM ancestors WHERE ref = $2 AND ancestor <> $1"
-            " ON CONFLICT (ref, ancestor) DO UPDATE SET point = excluded.point"
-            " WHERE excluded.point > ancestors.point",
-            db_int(ref), db_int(from)),
-        NULL, err);
 }
 
 Status ref_fork(Txn *txn, const Ref *from, Ref *made, Error *err)
@@ -157,12 +146,9 @@ Status ref_fork(Txn *txn, const Ref *from, Ref *made, Error *err)
     TRY(add_ref(txn, types[made->type], made, err));
     const DbValue id = db_int(made->id);
     TRY(txn_execute(txn, SQL(COPY_LAYERS, id, db_int(seen)), &layer_count, err));
-    TRY(inherit_ancestors(txn, made->id, from->id, err));
+    TRY(ancestry_inherit(txn, made->id, from->id, err));
     if (seen != from->id)
-        TRY(txn_execute(txn,
-                        SQL("INSERT INTO ancestors (ref, ancestor, point) VALUES ($1, $2, $3)", id,
-                            db_int(from->id), db_int(seen)),
-                        NULL, err));
+        TRY(ancestry_add(txn, made->id, from->id, seen, err));
     if (made->type == REF_BRANCH && layer_count >= LAYERS_MAX)
         return FAIL(err, ERR_INVALID, "Branches may be made from one another only %d deep",
                     LAYERS_MAX - 1);
@@ -174,28 +160,9 @@ Status ref_fork(Txn *txn, const Ref *from, Ref *made, Error *err)
 
 // ---- Merging ----
 
-Status ref_find_base(Source source, int64_t ref, int64_t other, int64_t *out, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    DbRows rows;
-    TRY(source_query(
-        source,
-        SQL("SELECT point FROM ancestors"
-            " WHERE (ref = $1 AND ancestor = $2) OR (ref = $2 AND ancestor = $1) UNION ALL"
-            " SELECT CASE WHEN a.point < b.point THEN a.point ELSE b.point END"
-            " FROM ancestors a JOIN ancestors b ON a.ancestor = b.ancestor"
-            " WHERE a.ref = $1 AND b.ref = $2 ORDER BY 1 DESC LIMIT 1",
-            db_int(ref), db_int(other)),
-        &scratch, &rows, err));
-    if (!rows.count)
-        return FAIL(err, ERR_NOT_FOUND, "A catalog ref was deleted meanwhile");
-    *out = rows.items[0][0].integer;
-    return OK;
-}
-
 Status ref_absorb(Txn *txn, int64_t into, const Ref *pending, Error *err)
 {
-    return inherit_ancestors(txn, into, pending->id, err);
+    return ancestry_inherit(txn, into, pending->id, err);
 }
 
 Status ref_note_merge(Txn *txn, int64_t into, const char *from, Error *err)
@@ -207,40 +174,27 @@ Status ref_note_merge(Txn *txn, int64_t into, const char *from, Error *err)
 
 static Status retire(const Catalog *catalog, Txn *txn, int64_t ref, Error *err)
 {
-    const DbValue id = db_int(ref);
     TRY(versions_let_go(catalog, txn, ref, err));
-    return RUN_ALL(txn, err, SQL("DELETE FROM ancestors WHERE ref = $1", id),
-                   SQL("UPDATE refs SET type = 'deleted', name = '#' || id WHERE id = $1", id));
+    TRY(ancestry_forget(txn, ref, err));
+    return txn_execute(
+        txn, SQL("UPDATE refs SET type = 'deleted', name = '#' || id WHERE id = $1", db_int(ref)),
+        NULL, err);
 }
 
-// Forks and merges only ever make bases of points that are some pair's base already, or are new. So
-// a deleted branch's point can go unless it is that now.
-#define IS_NEWER(row) " (" row ".point > a.point OR " row ".point > b.point)"
-#define FORGET_DELETED_ANCESTORS                                                                   \
-    "DELETE FROM ancestors AS a WHERE ancestor IN (SELECT id FROM refs WHERE type = 'deleted')"    \
-    " AND NOT EXISTS (SELECT 1 FROM ancestors b WHERE b.ancestor = a.ancestor AND b.ref <> a.ref"  \
-    " AND NOT EXISTS (SELECT 1 FROM ancestors x WHERE x.ref IN (a.ref, b.ref)"                     \
-    " AND x.ancestor IN (a.ref, b.ref) AND" IS_NEWER(                                              \
-        "x") ")"                                                                                   \
-             " AND NOT EXISTS (SELECT 1 FROM ancestors x JOIN ancestors y ON y.ancestor = "        \
-             "x.ancestor"                                                                          \
-             " WHERE x.ref = a.ref AND y.ref = b.ref AND" IS_NEWER("x") " AND" IS_NEWER("y") "))"
+#define HAS_GONE "type = 'deleted' AND NOT EXISTS (SELECT 1 FROM layers WHERE layer = refs.id)"
 
 static Status retire_spent_points(const Catalog *catalog, Txn *txn, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    DbRows points;
-    TRY(txn_execute(txn, SQL_PLAIN(FORGET_DELETED_ANCESTORS), NULL, err));
-    TRY(txn_query(txn,
-                  SQL_PLAIN("SELECT id FROM refs WHERE type = 'point'"
-                            " AND NOT EXISTS (SELECT 1 FROM ancestors WHERE point = refs.id)"),
-                  &scratch, &points, err));
-    for (size_t i = 0; i < points.count; i++)
-        TRY(retire(catalog, txn, points.items[i][0].integer, err));
-    return txn_execute(txn,
-                       SQL_PLAIN("DELETE FROM refs WHERE type = 'deleted'"
-                                 " AND NOT EXISTS (SELECT 1 FROM layers WHERE layer = refs.id)"),
-                       NULL, err);
+    Points spent;
+    TRY(ancestry_list_spent(txn, &scratch, &spent, err));
+    for (size_t i = 0; i < spent.count; i++)
+        TRY(retire(catalog, txn, spent.items[i], err));
+    return RUN_ALL(
+        txn, err,
+        SQL_PLAIN("DELETE FROM ancestors WHERE ancestor IN (SELECT id FROM refs WHERE " HAS_GONE
+                  ")"),
+        SQL_PLAIN("DELETE FROM refs WHERE " HAS_GONE));
 }
 
 Status ref_remove(const Catalog *catalog, Txn *txn, const Ref *ref, Error *err)

@@ -1,10 +1,5 @@
-// Catalog refs, and what each has taken from the others. Results live in `arena`.
-//
-// 1. Freezing a branch makes a point: a hidden ref that sees what the branch sees at that moment.
-// 2. A ref's ancestors say, for each branch that it has taken from, the newest point that it has.
-//    The newest point that two refs both have is the base of their merge.
-// 3. A point lasts while it is some ref's ancestor. A deleted branch lasts, hidden, while it is a
-//    layer of another ref (versions.h).
+// Catalog refs. What one sees is in versions.h, and what it has taken from others in ancestry.h. A
+// deleted branch lasts, hidden, while it is a layer of another ref. Results live in `arena`.
 #pragma once
 #include "server/catalog/entries.h"
 
@@ -38,8 +33,6 @@ MUST_USE Status ref_refuse_tag(const char *name, Error *err);                 //
 // is ERR_EXISTS.
 MUST_USE Status ref_fork(Txn *txn, const Ref *from, Ref *made, Error *err);
 
-// *out is the point. ERR_NOT_FOUND means that one of the two has been deleted.
-MUST_USE Status ref_find_base(Source source, int64_t ref, int64_t other, int64_t *out, Error *err);
 // Notes that `into` now has all that a pending ref has.
 MUST_USE Status ref_absorb(Txn *txn, int64_t into, const Ref *pending, Error *err);
 MUST_USE Status ref_note_merge(Txn *txn, int64_t into, const char *from, Error *err); // Journal.

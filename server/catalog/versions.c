@@ -184,8 +184,8 @@ Status versions_let_go(const Catalog *catalog, Txn *txn, int64_t ref, Error *err
 
 // ---- Asking ----
 
-Status versions_list_unshared(Source source, int64_t ref, int64_t other, Arena *arena, Strings *out,
-                              Error *err)
+Status versions_add_unshared(Source source, int64_t ref, int64_t other, Arena *arena,
+                             Map *identities, Error *err)
 {
     DbRows spans; // Of each layer, the versions that one ref sees and the other does not.
     TRY(source_query(source,
@@ -195,8 +195,6 @@ Status versions_list_unshared(Source source, int64_t ref, int64_t other, Arena *
                          " GROUP BY layer",
                          db_int(ref), db_int(other), db_int(INT64_MAX)),
                      arena, &spans, err));
-    Map seen = {0};
-    *out = (Strings){0};
     for (size_t i = 0; i < spans.count; i++) {
         const DbValue *span = spans.items[i];
         Strings some = {0};
@@ -208,11 +206,8 @@ Status versions_list_unshared(Source source, int64_t ref, int64_t other, Arena *
                     " AND version <= $3 AND (version > $2 OR until_version <= $3)",
                     span[0], span[1], span[2]),
                 arena, &some, err));
-        for (size_t j = 0; j < some.count; j++) {
-            if (!map_has(&seen, bytes_of(some.items[j])))
-                VEC_PUSH(arena, *out, some.items[j]);
-            map_entry(&seen, bytes_of(some.items[j]), arena);
-        }
+        for (size_t j = 0; j < some.count; j++)
+            map_entry(identities, bytes_of(some.items[j]), arena);
     }
     return OK;
 }

@@ -3,7 +3,7 @@
 // 1. A ref is a stack of layers. Each is the rows that one branch had written `through` a version,
 //    and a branch has its own on top. Of the rows with one identity, the uppermost counts. So
 //    making a ref copies no row.
-// 2. A branch's version advances only when it is frozen (refs.h). A row of the present version
+// 2. A branch's version advances only when it is frozen (ancestry.h). A row of the present version
 //    changes in place. One that another ref sees moves to `past_entries` instead.
 // 3. A branch drops what it inherited with a row that is marked as removed.
 // 4. Every row is seen by some ref. So the rows with a table's UUID are the versions whose files
@@ -22,9 +22,10 @@ MUST_USE Status version_remove(Txn *txn, const Entry *entry, bool purge, bool *o
 // Takes a ref's layers away, and with them the rows that no other sees. For refs.c.
 MUST_USE Status versions_let_go(const Catalog *catalog, Txn *txn, int64_t ref, Error *err);
 
-// The identities of all that may differ between two refs. It costs the rows that they do not share.
-MUST_USE Status versions_list_unshared(Source source, int64_t ref, int64_t other, Arena *arena,
-                                       Strings *out, Error *err);
+// Adds as keys the identities of all that may differ between two refs. It costs the rows that they
+// do not share.
+MUST_USE Status versions_add_unshared(Source source, int64_t ref, int64_t other, Arena *arena,
+                                      Map *identities, Error *err);
 
 // The metadata files of a table that any ref holds at one moment, the last written first. That of
 // `own` is left out, unless another ref holds it too.

@@ -1,7 +1,9 @@
 #include "server/commit/appends.h"
 
 #include "base/text.h"
+#include "storage/column/sort_key.h"
 #include "storage/index/key_scan.h"
+#include "storage/write/tombstones.h"
 
 #include <inttypes.h>
 
@@ -249,34 +251,60 @@ Status appends_check_keys(Indexes *indexes, const TableView *head, const Interva
 
 typedef struct AbsenceCheck {
     Indexes *indexes;
-    const TableView *views;
-    size_t count;
+    const TableView *views[2]; // The head, and the base.
+    Tombstones *tombstones[2];
 } AbsenceCheck;
+
+static Status check_not_buried(const AbsenceCheck *check, const Column *rows, Error *err)
+{
+    SCOPED(buffer_free) Buffer key = {0};
+    const Schema *schema = check->views[0]->schema;
+    for (size_t row = 0; row < rows->count; row++) {
+        Bytes now, then;
+        key.size = 0;
+        for (size_t i = 0; i < schema->key_ids.count; i++)
+            sort_key_append_present(&key,
+                                    column_get(column_find(rows, schema->key_ids.items[i]), row));
+        if (tombstones_find(check->tombstones[0], buffer_bytes(&key), &now) &&
+            !(tombstones_find(check->tombstones[1], buffer_bytes(&key), &then) &&
+              bytes_equal(now, then))) {
+            SCOPED(arena_release) Arena scratch = {0};
+            return FAIL(err, ERR_CONFLICT, "the target has deleted the key %s",
+                        row_shown(rows, row, &scratch));
+        }
+    }
+    return OK;
+}
 
 static Status check_absent(void *context, const KeyBatch *batch, Error *err)
 {
     const AbsenceCheck *check = context;
-    for (size_t i = 0; i < check->count; i++) {
+    for (size_t i = 0; i < COUNT_OF(check->views); i++) {
         SCOPED(arena_release) Arena scratch = {0};
         IndexMatches matches = {0};
-        if (check->views[i].snapshot)
-            TRY(index_find(check->indexes, &check->views[i], batch->hashes, batch->rows->count,
+        if (check->views[i]->snapshot)
+            TRY(index_find(check->indexes, check->views[i], batch->hashes, batch->rows->count,
                            &scratch, &matches, err));
         if (matches.count)
             return FAIL(err, ERR_CONFLICT, "both sides have written the key %s",
                         row_shown(batch->rows, matches.items[0].key, &scratch));
     }
-    return OK;
+    return check_not_buried(check, batch->rows, err);
 }
 
-Status appends_check_absent(Indexes *indexes, const TableView *views, size_t count, FileList files,
-                            Error *err)
+Status appends_check_absent(Indexes *indexes, const TableView *head, const TableView *base,
+                            FileList files, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
+    AbsenceCheck check = {.indexes = indexes, .views = {head, base}};
     KeySpec key;
-    TRY(key_spec_of(views->metadata, views->schema, &scratch, &key, err));
+    MergeRules rules;
+    TRY(key_spec_of(head->metadata, head->schema, &scratch, &key, err));
+    TRY(merge_rules_of(head->metadata, &scratch, &rules, err));
+    for (size_t i = 0; i < COUNT_OF(check.views); i++)
+        TRY(tombstones_open(check.views[i], &key, &rules, clock_now_ms(), false, &scratch,
+                            &check.tombstones[i], err));
     for (size_t i = 0; i < files.count; i++)
-        TRY(keys_visit(views, &key, files.items[i], check_absent,
-                       &(AbsenceCheck){indexes, views, count}, err));
+        TRY(keys_visit(head, &key, files.items[i], check_absent, &check, err));
     return OK;
 }

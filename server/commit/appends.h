@@ -18,7 +18,7 @@ MUST_USE Status appends_check_keys(Indexes *indexes, const TableView *head,
 // The part of the first that needs only the files: they add rows, and remove none.
 MUST_USE Status appends_check_files(FileList added, FileList removed, Error *err);
 
-// For a merge, where the steps between may have expired: refuses the files if one of the views of
-// the table has a row with one of their keys.
-MUST_USE Status appends_check_absent(Indexes *indexes, const TableView *views, size_t count,
+// For a merge, where the steps between may have expired: refuses the files if either view has a row
+// with one of their keys, or the head has gained a tombstone for one.
+MUST_USE Status appends_check_absent(Indexes *indexes, const TableView *head, const TableView *base,
                                      FileList files, Error *err);

@@ -1,14 +1,18 @@
 #include "server/commit/combine.h"
 
 #include "base/text.h"
-#include "server/catalog/confinement.h"
 #include "server/commit/appends.h"
 #include "server/commit/divergence.h"
+#include "server/commit/engine.h"
 #include "server/commit/interval.h"
 #include "server/commit/replay.h"
 #include "server/commit/validate.h"
 #include "storage/iceberg/metadata_merge.h"
+#include "storage/iceberg/paimon_owner.h"
 #include "storage/iceberg/side_state.h"
+#include "storage/index/secondary.h"
+#include "storage/write/constraints.h"
+#include "storage/write/merge_rules.h"
 
 #include <inttypes.h>
 
@@ -17,17 +21,13 @@ typedef struct Combination {
     Divergence sides;
     const Metadata *base, *ours, *theirs;
     VEC(Link) links;
+    bool by_manager;
     int64_t head_id; // Where main is to go.
 } Combination;
 
 static const Snapshot *head_of(const Metadata *metadata)
 {
     return metadata_head(metadata, MAIN_BRANCH);
-}
-
-static int64_t head_id_of(const Metadata *metadata)
-{
-    return head_of(metadata) ? head_of(metadata)->id : NO_SNAPSHOT;
 }
 
 // ---- Reading their snapshots ----
@@ -140,12 +140,15 @@ static Status check_row_ids(const Combination *combination, const TableView *hea
 static Status check_keys(const Combination *combination, const TableView *head, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
-    TableView views[2] = {*head};
+    TableView base;
     if (!head->schema->key_ids.count)
-        return OK;
-    TRY(view_open_near(head, head_of(combination->base), &scratch, &views[1], err));
+        return combination->sides.ours.has_gap
+                   ? FAIL(err, ERR_CONFLICT,
+                          "the target's history has a gap, so it may have these rows already")
+                   : OK;
+    TRY(view_open_near(head, head_of(combination->base), &scratch, &base, err));
     for (size_t i = 0; i < combination->links.count; i++)
-        TRY(appends_check_absent(combination->draft->indexes, views, COUNT_OF(views),
+        TRY(appends_check_absent(combination->draft->indexes, head, &base,
                                  combination->links.items[i].added, err));
     return OK;
 }
@@ -193,7 +196,20 @@ static void adopt_theirs(Combination *combination)
     Draft *draft = combination->draft;
     draft->metadata = metadata_adopt_snapshots(combination->base, draft->metadata,
                                                combination->theirs, draft->arena);
-    combination->head_id = head_id_of(combination->theirs);
+    combination->head_id = snapshot_id_of(head_of(combination->theirs));
+}
+
+// Ours has given out none of the numbers that their snapshots have.
+static bool has_new_numbers(const Combination *combination)
+{
+    const Side *theirs = &combination->sides.theirs;
+    for (size_t i = 0; i < theirs->strides.count; i++) {
+        const Snapshot *snapshot = theirs->strides.items[i].snapshot;
+        if (snapshot && !metadata_snapshot(combination->ours, snapshot->id) &&
+            !snapshot_comes_after(snapshot, combination->ours))
+            return false;
+    }
+    return true;
 }
 
 // Their snapshots then follow on from ours, as if they had been committed here.
@@ -202,7 +218,7 @@ static bool has_stood_still(const Combination *combination)
     const Side *ours = &combination->sides.ours, *theirs = &combination->sides.theirs;
     const Snapshot *fork = ours->fork;
     return !ours->strides.count && !ours->is_cut && !ours->fork_depth && !theirs->has_remade &&
-           (theirs->is_cut || !theirs->fork_depth) &&
+           (theirs->is_cut || !theirs->fork_depth) && has_new_numbers(combination) &&
            combination->ours->last_sequence_number <=
                MAX(combination->base->last_sequence_number, fork ? fork->sequence_number : 0) &&
            combination->ours->next_row_id <= MAX(combination->base->next_row_id,
@@ -220,7 +236,6 @@ static Status as_conflict(Status status)
 
 static Status combine_rows(Combination *combination, Error *err)
 {
-    Draft *draft = combination->draft;
     const Side *ours = &combination->sides.ours, *theirs = &combination->sides.theirs;
     if (has_stood_still(combination)) {
         adopt_theirs(combination);
@@ -232,9 +247,26 @@ static Status combine_rows(Combination *combination, Error *err)
     if (ours->drift > DRIFT_REWRITES && theirs->drift > DRIFT_APPENDS)
         return FAIL(err, ERR_CONFLICT,
                     "both sides changed its rows, and the source did more than append");
+    return as_conflict(replay_theirs(combination, err));
+}
 
+static Status combine_refs(const Combination *combination, Error *err)
+{
+    Draft *draft = combination->draft;
+    return metadata_merge_refs(combination->base, draft->metadata, combination->theirs,
+                               combination->head_id,
+                               combination->sides.ours.drift == DRIFT_REWRITES, draft->now_ms,
+                               draft->arena, &draft->metadata, err);
+}
+
+static Status combine_history(Combination *combination, Error *err)
+{
+    Draft *draft = combination->draft;
+    const Side *ours = &combination->sides.ours, *theirs = &combination->sides.theirs;
     const Draft before = *draft;
-    const Status status = as_conflict(replay_theirs(combination, err));
+    Status status = combine_rows(combination, err);
+    if (status == OK)
+        status = combine_refs(combination, err);
     if (status != ERR_CONFLICT || ours->drift > DRIFT_REWRITES || ours->has_remade ||
         theirs->has_remade)
         return status;
@@ -242,7 +274,7 @@ static Status combine_rows(Combination *combination, Error *err)
     draft->events.count = before.events.count;
     draft->wasted = draft->written.count;
     adopt_theirs(combination);
-    return OK;
+    return combine_refs(combination, err);
 }
 
 static Status check_layouts(const Combination *combination, Error *err)
@@ -267,29 +299,49 @@ static Status find_sides(Db *db, const Version *base, const Version *ours, const
     return divergence_find(db, out, arena, err);
 }
 
+// What one side has set must suit the schema, which may be the other's.
+static Status check_settings(const Metadata *side, const Metadata *merged, Error *err)
+{
+    TRY(index_columns_check(side, merged, err));
+    TRY(merge_rules_check(side, merged, err));
+    return constraints_check_definitions(side, merged, err);
+}
+
 static Status combine(Combination *combination, Error *err)
 {
     Draft *draft = combination->draft;
-    const Metadata *base = combination->base, *ours = combination->ours,
-                   *theirs = combination->theirs;
-    TRY(metadata_merge_outline(base, ours, theirs, draft->arena, &draft->metadata, err));
+    const Metadata *ours = combination->ours, *theirs = combination->theirs;
+    TRY(metadata_merge_outline(combination->base, ours, theirs, draft->arena, &draft->metadata,
+                               err));
     TRY(check_layouts(combination, err));
-    confinement_widen(draft->catalog, ours, draft->metadata, draft->arena);
-    TRY(combine_rows(combination, err));
-    TRY(metadata_merge_refs(base, draft->metadata, theirs, combination->head_id,
-                            combination->sides.ours.drift == DRIFT_REWRITES, draft->now_ms,
-                            draft->arena, &draft->metadata, err));
+    TRY(check_settings(ours, draft->metadata, err));
+    TRY(check_settings(theirs, draft->metadata, err));
+    TRY(engine_admit(draft, ours, combination->by_manager, err));
+    TRY(combine_history(combination, err));
+    TRY(paimon_check_change(ours, draft->metadata, err));
     return validate_constraints(draft, ours, false, err);
 }
 
-Status combine_table(Draft *draft, const Version *base, const Version *theirs, Error *err)
+Status combine_take(Draft *draft, const Version *theirs, bool by_manager, Error *err)
+{
+    const Metadata *ours = draft->metadata;
+    draft->metadata = theirs->table.metadata;
+    Status status = engine_admit(draft, ours, by_manager, err);
+    if (status == OK)
+        status = validate_constraints(draft, ours, false, err);
+    return as_conflict(status);
+}
+
+Status combine_table(Draft *draft, const Version *base, const Version *theirs, bool by_manager,
+                     Error *err)
 {
     const Version ours = {*draft->table, draft->table->name.ref};
     Combination combination = {.draft = draft,
                                .base = base->table.metadata,
                                .ours = draft->metadata,
                                .theirs = theirs->table.metadata,
-                               .head_id = head_id_of(draft->metadata)};
+                               .by_manager = by_manager,
+                               .head_id = snapshot_id_of(head_of(draft->metadata))};
     TRY(find_sides(draft->catalog->db, base, &ours, theirs, draft->arena, &combination.sides, err));
     return as_conflict(combine(&combination, err));
 }

@@ -17,8 +17,12 @@ typedef struct Version {
     int64_t events_ref;
 } Version;
 
-// What cannot be merged is ERR_CONFLICT, with the reason. The draft must then be given up.
-MUST_USE Status combine_table(Draft *draft, const Version *base, const Version *theirs, Error *err);
+// What cannot be merged is ERR_CONFLICT, with the reason. The draft must then be given up. Both
+// hold the result to what an engine's commit must pass.
+MUST_USE Status combine_table(Draft *draft, const Version *base, const Version *theirs,
+                              bool by_manager, Error *err);
+MUST_USE Status combine_take(Draft *draft, const Version *theirs, bool by_manager,
+                             Error *err); // As it is.
 
 // Whether only services have touched the version since the base, and have changed no row.
 MUST_USE Status combine_is_unchanged(Db *db, const Version *base, const Version *version, bool *out,

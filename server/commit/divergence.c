@@ -18,12 +18,6 @@ static Bytes key_of(const Stride *stride)
     return bytes_at(&stride->event.snapshot_id, sizeof stride->event.snapshot_id);
 }
 
-static int64_t head_id_of(const Side *side)
-{
-    const Snapshot *head = metadata_head(side->table->metadata, MAIN_BRANCH);
-    return head ? head->id : NO_SNAPSHOT;
-}
-
 // An event counts only if it is of this very snapshot. *out has no action if nothing is known.
 static Status find_stride(const Search *search, const Side *side, int64_t id, Stride *out,
                           Error *err)
@@ -57,7 +51,7 @@ static void list_base(Search *search, Side *base)
 static Status walk_to_fork(const Search *search, Side *side, Error *err)
 {
     const Side *base = search->base;
-    int64_t id = head_id_of(side);
+    int64_t id = snapshot_id_of(metadata_head(side->table->metadata, MAIN_BRANCH));
     while (id != NO_SNAPSHOT && side->strides.count < STRIDES_MAX) {
         Stride stride;
         const Stride *known = map_get(&search->line, bytes_at(&id, sizeof id));
@@ -76,7 +70,8 @@ static Status walk_to_fork(const Search *search, Side *side, Error *err)
     }
     // Both lines may start from the empty table.
     side->fork_depth = base->strides.count;
-    side->is_cut = id != NO_SNAPSHOT ||
+    side->has_gap = id != NO_SNAPSHOT;
+    side->is_cut = side->has_gap ||
                    (base->strides.count &&
                     base->strides.items[base->strides.count - 1].event.parent_id != NO_SNAPSHOT);
     return OK;

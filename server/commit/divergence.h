@@ -26,6 +26,7 @@ typedef struct Side {
     const Snapshot *fork; // The last that it has in common with the base; NULL if that had none.
     size_t fork_depth;    // How many of the base's snapshots came after that.
     bool is_cut;          // By a rollback, a replace or lost records: its strides do not tell all.
+    bool has_gap;         // They end at a snapshot of which nothing is known.
     bool has_remade;      // Some stride is not new.
     Drift drift;
 } Side;

@@ -112,8 +112,7 @@ Catalog engine_catalog(const Coordinator *coordinator, const EngineCommit *commi
     return handle;
 }
 
-// Lets the draft reach the folders that it has added since `before`, if the sender may have them.
-static Status admit(Draft *draft, const Metadata *before, bool by_manager, Error *err)
+Status engine_admit(Draft *draft, const Metadata *before, bool by_manager, Error *err)
 {
     Catalog senders = *draft->catalog;
     senders.for_manager = by_manager;
@@ -130,7 +129,7 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
     counter_add(&conflicts, status == ERR_CONFLICT);
     TRY(status);
     TRY(paimon_check_change(before, draft->metadata, err));
-    TRY(admit(draft, before, commit->by_manager, err));
+    TRY(engine_admit(draft, before, commit->by_manager, err));
     // Paimon has committed its deletes already, and lists them all anew each time.
     for (size_t i = first_event; i < draft->events.count && !paimon_owns(draft->metadata); i++)
         TRY(validate_deletes(draft, draft->events.items[i].snapshot_id, err));
@@ -182,7 +181,7 @@ Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *co
     Draft draft;
     TRY(confinement_admit_uuid(&senders, &commit->name, (*out)->uuid, err));
     TRY(coordinator_start_draft(coordinator, &table, arena, &draft, err));
-    TRY(admit(&draft, NULL, commit->by_manager, err));
+    TRY(engine_admit(&draft, NULL, commit->by_manager, err));
     for (size_t i = 0; i < (*out)->snapshots.count; i++)
         TRY(validate_deletes(&draft, (*out)->snapshots.items[i]->id, err));
     return validate_constraints(&draft, NULL, false, err);

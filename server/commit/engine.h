@@ -16,6 +16,9 @@ MUST_USE Status engine_check_sent(const Draft *draft, const EngineCommit *commit
 // Checks the requirements and applies the updates, rebasing them where that is allowed.
 MUST_USE Status engine_apply(Draft *draft, const TableCommit *commit, Error *err);
 
+// Lets the draft reach the folders that it has added since `before`, if the sender may have them.
+MUST_USE Status engine_admit(Draft *draft, const Metadata *before, bool by_manager, Error *err);
+
 // The first version of the table that a commit with assert-create makes, held by `arena`.
 MUST_USE Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *commit,
                                    Arena *arena, const Metadata **out, Error *err);

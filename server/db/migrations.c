@@ -319,6 +319,7 @@ static const char *const for_catalog_refs[] = {
     "  ref BIGINT NOT NULL,"
     "  ancestor BIGINT NOT NULL,"
     "  point BIGINT NOT NULL,"
+    "  through BIGINT NOT NULL," // That of the point's top layer, which may go before this row.
     "  PRIMARY KEY (ref, ancestor))",
     "CREATE INDEX ancestors_by_ancestor ON ancestors (ancestor)",
     "CREATE INDEX ancestors_by_point ON ancestors (point)",

@@ -14,10 +14,8 @@ bool merge_item_is_table(const MergeItem *item)
 
 bool merge_item_changes(const MergeItem *item)
 {
-    const Entry *before = &item->ours.before, *after = &item->ours.after;
-    return item->conflict || item->is_combined || before->found != after->found ||
-           (before->found &&
-            !(entry_has_same_name(before, after) && entry_has_same_contents(before, after)));
+    return item->conflict || item->is_combined ||
+           !entry_is_same(&item->ours.before, &item->ours.after);
 }
 
 void merge_note_conflict(MergeAttempt *attempt, MergeItem *item, const char *reason)

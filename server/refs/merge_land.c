@@ -140,22 +140,20 @@ static Status check_as_read(MergeAttempt *attempt, Txn *txn, Error *err)
     const Source source = source_inside(txn);
     Merge *merge = attempt->merge;
     Ref target;
-    int64_t base;
-    TRY(ref_find_base(source, attempt->pending.id, attempt->target.id, &base, err));
+    Points bases;
+    TRY(ancestry_find_bases(source, attempt->pending.id, attempt->target.id, &scratch, &bases,
+                            err));
     TRY(ref_find(source, merge->into, &scratch, &target, err));
     TRY(ref_check_head(&target, merge->expected_target_head, err));
     merge->target_head = target.head;
-    attempt->overtaken = base != attempt->base;
+    attempt->overtaken = !points_equal(bases, attempt->bases);
     for (size_t i = 0; i < merge->items.count && !attempt->overtaken; i++) {
         const MergeItem *item = &merge->items.items[i];
-        const Entry *read = &item->ours.before;
         Entry now;
         TRY(entry_find_by_uuid(source, target.id,
                                entry_identity(difference_entry(&item->theirs), &scratch), &scratch,
                                &now, err));
-        attempt->overtaken =
-            now.found != read->found || (now.found && !(entry_has_same_name(&now, read) &&
-                                                        entry_has_same_contents(&now, read)));
+        attempt->overtaken = !entry_is_same(&now, &item->ours.before);
     }
     return attempt->overtaken
                ? FAIL(err, ERR_UNAVAILABLE, "%s keeps changing. Nothing was merged: try again",

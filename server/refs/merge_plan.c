@@ -2,6 +2,7 @@
 #include "server/refs/merge_steps.h"
 
 #include "base/text.h"
+#include "server/catalog/confinement.h"
 #include "server/catalog/table_versions.h"
 #include "server/catalog/tables.h"
 #include "storage/iceberg/metadata_merge.h"
@@ -16,7 +17,11 @@ static void choose(MergeAttempt *attempt, MergeItem *item)
     Entry *merged = &item->ours.after;
     const bool is_table = merge_item_is_table(item);
     *merged = *ours;
-    if (!ours->found && !base->found) {
+    if (item->theirs.is_unclear) {
+        if (!entry_is_same(ours, theirs))
+            merge_note_conflict(attempt, item,
+                                "each side has merged two changes to it, and the results differ");
+    } else if (!ours->found && !base->found) {
         *merged = *theirs;
         merged->key.ref = attempt->target.id;
     } else if (!ours->found) {
@@ -27,7 +32,7 @@ static void choose(MergeAttempt *attempt, MergeItem *item)
         if (!entry_has_same_name(base, ours) || (!is_table && !entry_has_same_contents(base, ours)))
             merge_note_conflict(attempt, item, "the source dropped it, and the target changed it");
     } else if (!base->found) {
-        if (!entry_has_same_name(ours, theirs) || !entry_has_same_contents(ours, theirs))
+        if (!entry_is_same(ours, theirs))
             merge_note_conflict(attempt, item, "both sides created it, and not alike");
     } else {
         if (entry_has_same_name(base, ours))
@@ -140,10 +145,10 @@ static Status draft_creation(MergeAttempt *attempt, MergeItem *item, Error *err)
                           .metadata = table->metadata,
                           .now_ms = clock_now_ms(),
                           .arena = attempt->arena};
+    TRY(confinement_admit_held(attempt->catalog, table->metadata, err));
     return note_events(attempt, item, &theirs, err);
 }
 
-// Their file as it is would take from the target the snapshots that they have expired or remade.
 static Status draft_change(MergeAttempt *attempt, MergeItem *item, Error *err)
 {
     Draft *draft = &item->draft;
@@ -153,12 +158,12 @@ static Status draft_change(MergeAttempt *attempt, MergeItem *item, Error *err)
     TRY(load_theirs(attempt, item, &theirs, err));
     TRY(coordinator_start_draft(attempt->coordinator, &item->table, attempt->arena, draft, err));
     if (entry_has_same_contents(&item->ours.before, &item->theirs.before) &&
-        metadata_has_snapshots_of(theirs.table.metadata, item->table.metadata)) {
-        draft->metadata = theirs.table.metadata;
+        metadata_follows(theirs.table.metadata, item->table.metadata)) {
+        TRY(combine_take(draft, &theirs, attempt->catalog->for_manager, err));
         return note_events(attempt, item, &theirs, err);
     }
     TRY(load_base(attempt, item, &base, err));
-    TRY(combine_table(draft, &base, &theirs, err));
+    TRY(combine_table(draft, &base, &theirs, attempt->catalog->for_manager, err));
     item->is_combined = draft->metadata != item->table.metadata;
     item->ours.after.metadata_file = item->is_combined ? NULL : item->table.metadata->file;
     return item->is_combined ? note_events(attempt, item, &theirs, err) : OK;
@@ -179,8 +184,9 @@ Status merge_plan(MergeAttempt *attempt, Error *err)
     Merge *merge = attempt->merge;
     const Source source = source_outside(attempt->catalog);
     Differences differences;
-    TRY(ref_find_base(source, attempt->pending.id, attempt->target.id, &attempt->base, err));
-    TRY(diff_refs(source, attempt->base, attempt->pending.id, attempt->arena, &differences, err));
+    TRY(ancestry_find_bases(source, attempt->pending.id, attempt->target.id, attempt->arena,
+                            &attempt->bases, err));
+    TRY(diff_refs(source, attempt->bases, attempt->pending.id, attempt->arena, &differences, err));
     for (size_t i = 0; i < differences.count; i++)
         VEC_PUSH(attempt->arena, merge->items, (MergeItem){.theirs = differences.items[i]});
     TRY(take_turns(attempt, err));

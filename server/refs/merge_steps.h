@@ -7,7 +7,7 @@ typedef struct MergeAttempt {
     Catalog *catalog;
     Merge *merge;
     Ref source, pending, target; // The second is the first, frozen.
-    int64_t base;
+    Points bases;
     Arena *arena;   // For the results.
     Arena *turns;   // Holds the tables' turns.
     bool overtaken; // The target changed under it, so another try may fare differently.

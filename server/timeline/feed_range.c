@@ -131,7 +131,7 @@ static Status find_as_of(Db *db, const Table *table, const char *branch, int64_t
     *out = NO_SNAPSHOT;
     if (!branch || text_equal(branch, MAIN_BRANCH)) {
         TRY(history_as_of(db, table, time_ms, &scratch, &snapshot, err));
-        *out = snapshot ? snapshot->id : NO_SNAPSHOT;
+        *out = snapshot_id_of(snapshot);
         return OK;
     }
     Line line;

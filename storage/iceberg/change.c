@@ -308,7 +308,7 @@ Status change_write_snapshot(Store *store, const Metadata *metadata, const Snaps
         .store = store,
         .target = {.metadata = metadata,
                    .snapshot_id = change->snapshot_id ? change->snapshot_id : random_id(),
-                   .parent_id = parent ? parent->id : NO_SNAPSHOT,
+                   .parent_id = snapshot_id_of(parent),
                    .sequence_number = version > 1 ? metadata->last_sequence_number + 1 : 0,
                    .first_row_id = version > 2 ? metadata->next_row_id : -1},
         .name = random_uuid(&scratch),

@@ -1,5 +1,6 @@
 #include "storage/iceberg/metadata_merge.h"
 
+#include "base/map.h"
 #include "base/text.h"
 #include "storage/iceberg/metadata_private.h"
 #include "storage/iceberg/update.h"
@@ -33,14 +34,29 @@ bool snapshot_is_same(const Snapshot *a, const Snapshot *b)
     return a == b || (a && b && a->id == b->id && text_equal(a->manifest_list, b->manifest_list));
 }
 
-bool metadata_has_snapshots_of(const Metadata *wider, const Metadata *metadata)
+bool snapshot_comes_after(const Snapshot *snapshot, const Metadata *metadata)
 {
-    for (size_t i = 0; i < metadata->snapshots.count; i++) {
+    return (metadata->format_version < 2 ||
+            snapshot->sequence_number > metadata->last_sequence_number) &&
+           (snapshot->first_row_id < 0 || snapshot->first_row_id >= metadata->next_row_id);
+}
+
+bool metadata_follows(const Metadata *later, const Metadata *metadata)
+{
+    bool follows = later->last_sequence_number >= metadata->last_sequence_number &&
+                   later->next_row_id >= metadata->next_row_id;
+    for (size_t i = 0; follows && i < metadata->snapshots.count; i++) {
         const Snapshot *snapshot = metadata->snapshots.items[i];
-        if (!snapshot_is_same(snapshot, metadata_snapshot(wider, snapshot->id)))
-            return false;
+        follows = snapshot_is_same(snapshot, metadata_snapshot(later, snapshot->id)) &&
+                  (metadata_snapshot(metadata, snapshot->parent_id) ||
+                   !metadata_snapshot(later, snapshot->parent_id));
     }
-    return true;
+    for (size_t i = 0; follows && i < later->snapshots.count; i++) {
+        const Snapshot *snapshot = later->snapshots.items[i];
+        follows =
+            metadata_snapshot(metadata, snapshot->id) || snapshot_comes_after(snapshot, metadata);
+    }
+    return follows;
 }
 
 // Main's head is left out, since rows decide where that goes. A missing main has no settings.
@@ -154,15 +170,35 @@ Status metadata_merge_outline(const Metadata *base, const Metadata *ours, const 
 
 // ---- History ----
 
+static Bytes key_of(const Snapshot *snapshot)
+{
+    return bytes_at(&snapshot->id, sizeof snapshot->id);
+}
+
+// The ids of those of theirs that came before a snapshot of the base, which has let go of them.
+static Map ids_let_go(const Metadata *base, const Metadata *theirs, Arena *arena)
+{
+    Map ids = {0};
+    for (size_t i = 0; i < base->snapshots.count; i++) {
+        for (const Snapshot *older = metadata_snapshot(theirs, base->snapshots.items[i]->parent_id);
+             older && !metadata_snapshot(base, older->id) && !map_has(&ids, key_of(older));
+             older = metadata_snapshot(theirs, older->parent_id))
+            map_entry(&ids, key_of(older), arena);
+    }
+    return ids;
+}
+
 const Metadata *metadata_adopt_snapshots(const Metadata *base, const Metadata *ours,
                                          const Metadata *theirs, Arena *arena)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Metadata next = *ours;
+    const Map let_go = ids_let_go(base, theirs, &scratch);
     VEC_DETACH(&scratch, next.snapshots);
     for (size_t i = 0; i < theirs->snapshots.count; i++) {
         const Snapshot *snapshot = theirs->snapshots.items[i];
-        if (!metadata_snapshot(base, snapshot->id) && !metadata_snapshot(ours, snapshot->id))
+        if (!metadata_snapshot(base, snapshot->id) && !metadata_snapshot(ours, snapshot->id) &&
+            !map_has(&let_go, key_of(snapshot)))
             VEC_PUSH(&scratch, next.snapshots, snapshot);
     }
     next.last_sequence_number = MAX(ours->last_sequence_number, theirs->last_sequence_number);
@@ -173,6 +209,7 @@ const Metadata *metadata_adopt_snapshots(const Metadata *base, const Metadata *o
 typedef struct RefMerge {
     const Metadata *base, *theirs, *merged;
     bool has_same_rows;
+    Map let_go;
     json_t *updates;
     Arena *arena;
 } RefMerge;
@@ -194,7 +231,8 @@ static void set_ref(const RefMerge *merge, const char *name, const SnapshotRef *
 static void restore_if_old(RefMerge *merge, const Snapshot *snapshot)
 {
     if (snapshot && !metadata_snapshot(merge->merged, snapshot->id) &&
-        snapshot_is_same(snapshot, metadata_snapshot(merge->base, snapshot->id)))
+        (snapshot_is_same(snapshot, metadata_snapshot(merge->base, snapshot->id)) ||
+         map_has(&merge->let_go, key_of(snapshot))))
         merge->merged = metadata_restore_snapshot(merge->merged, snapshot, merge->arena);
 }
 
@@ -281,7 +319,13 @@ Status metadata_merge_refs(const Metadata *base, const Metadata *ours, const Met
                            int64_t head_id, bool has_same_rows, int64_t now_ms, Arena *arena,
                            const Metadata **out, Error *err)
 {
-    RefMerge merge = {base, theirs, ours, has_same_rows, json_give(json_array(), arena), arena};
+    RefMerge merge = {base,
+                      theirs,
+                      ours,
+                      has_same_rows,
+                      ids_let_go(base, theirs, arena),
+                      json_give(json_array(), arena),
+                      arena};
     TRY(merge_main(&merge, head_id, err));
     for (size_t i = 0; i < theirs->refs.count; i++)
         TRY(merge_ref(&merge, theirs->refs.items[i].name, err));

@@ -7,8 +7,10 @@
 // The format version, location, schemas, specs, sort orders and encryption keys.
 bool metadata_same_layout(const Metadata *a, const Metadata *b);
 bool snapshot_is_same(const Snapshot *a, const Snapshot *b); // Accepts NULL.
-// Whether `wider` has every snapshot of `metadata`, as it is there.
-bool metadata_has_snapshots_of(const Metadata *wider, const Metadata *metadata);
+// Whether `metadata` has given out neither its sequence number nor its row ids.
+bool snapshot_comes_after(const Snapshot *snapshot, const Metadata *metadata);
+// Whether `later` could have come of commits to `metadata` that expired nothing.
+bool metadata_follows(const Metadata *later, const Metadata *metadata);
 // Whether they differ in no more than main's head, snapshots, statistics, logs and lost refs.
 bool metadata_only_history_differs(const Metadata *base, const Metadata *side);
 

@@ -22,3 +22,8 @@ typedef struct Snapshot {
 // *out is held by `arena`. Fails with ERR_INVALID.
 MUST_USE Status snapshot_from_json(const json_t *json, Arena *arena, const Snapshot **out,
                                    Error *err);
+
+static inline int64_t snapshot_id_of(const Snapshot *snapshot)
+{
+    return snapshot ? snapshot->id : NO_SNAPSHOT;
+}

@@ -1,4 +1,4 @@
-"""Random work on many catalog refs, against a model that copies whole catalogs."""
+"""Random work on many catalog refs, against a model that knows only of single changes."""
 
 import copy
 import itertools
@@ -20,7 +20,7 @@ NAMES = "abcd"
 class State:
     names: dict = field(default_factory=dict)  # By UUID.
     rows: dict = field(default_factory=dict)  # Values by UUID and id.
-    points: dict = field(default_factory=dict)  # The newest that it has of each branch.
+    known: set = field(default_factory=set)  # The numbers of the changes that led to it.
 
 
 def three_way(base, ours, theirs):
@@ -36,7 +36,7 @@ class History:
     def __init__(self, server, seed):
         self.server, self.random, self.numbers = server, random.Random(seed), itertools.count()
         self.namespace = server.new_namespace()
-        self.states, self.tags, self.points = {"main": State()}, set(), []
+        self.states, self.tags, self.changes = {"main": State()}, set(), []
         self.locations, self.kept, self.merged = {}, set(), 0
 
     def pick(self, writable=True):
@@ -45,12 +45,19 @@ class History:
     def subject(self, ref, uuid):
         return Subject(Ref(self.server, ref), self.namespace, self.states[ref].names[uuid])
 
+    def replay(self, numbers):
+        values = dict(self.changes[number] for number in sorted(numbers))
+        return {key: value for key, value in values.items() if value is not None}
+
     def freeze(self, ref):
-        state = copy.deepcopy(self.states[ref])
-        if ref not in self.tags:
-            state.points[ref] = len(self.points)
-            self.points.append(copy.deepcopy(state))
-        return state
+        """Notes what it has changed. What two refs have in common is then the changes they share."""
+        state = self.states[ref]
+        before, after = self.replay(state.known), state.names | state.rows
+        for key in before.keys() | after.keys():
+            if before.get(key) != after.get(key):
+                state.known.add(len(self.changes))
+                self.changes.append((key, after.get(key)))
+        return copy.deepcopy(state)
 
     def fork(self):
         origin, name = self.pick(False), f"r{next(self.numbers)}"
@@ -69,20 +76,16 @@ class History:
         if source == target:
             return
         reply = Ref(self.server, source).try_merge(target)
-        ours, theirs = self.states[target], self.freeze(source)
-        points = ours.points | {target: len(self.points)}
-        base = self.points[
-            max(min(p, theirs.points[r]) for r, p in points.items() if r in theirs.points)
-        ]
         if reply.status_code == 409:
             assert reply.json()["conflicts"]
             return
         self.merged += len(ok(reply)["changes"])
-        ours.names = three_way(base.names, ours.names, theirs.names)
-        ours.rows = three_way(base.rows, ours.rows, theirs.rows)
-        for ref, point in theirs.points.items():
-            if ref != target:
-                ours.points[ref] = max(point, ours.points.get(ref, point))
+        ours, theirs = self.freeze(target), self.freeze(source)
+        base = self.replay(ours.known & theirs.known)
+        merged = three_way(base, ours.names | ours.rows, theirs.names | theirs.rows)
+        names = {key: value for key, value in merged.items() if isinstance(key, str)}
+        rows = {key: value for key, value in merged.items() if key not in names}
+        self.states[target] = State(names, rows, ours.known | theirs.known)
         self.check(target)
 
     def create(self):

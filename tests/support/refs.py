@@ -6,6 +6,7 @@ from typing import Any
 import requests
 from pyiceberg.catalog.rest import RestCatalog
 
+from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import stored_files
 from tests.support.minio import S3Server
 from tests.support.rest import Json, ok, refused
@@ -110,6 +111,17 @@ def dotted(named: Json) -> str:
 
 def outline(merge: Json) -> list[tuple[str, str, bool]]:
     return [(change["change"], dotted(change), change["combined"]) for change in merge["changes"]]
+
+
+def filled(ref: Ref, version: int = 2, properties: Json | None = None, **options: Any) -> Subject:
+    """A new table with the keys 1 and 2."""
+    table = new_table(ref, version, properties, **options).subject
+    table.write(keyed_rows(1, 2))
+    return table
+
+
+def roll_back(subject: Subject, snapshot_id: str) -> None:
+    ok(subject.server.http.post(f"{subject.path}/rollback", params={"snapshot-id": snapshot_id}))
 
 
 def tidy(subject: Subject) -> None:

@@ -1,0 +1,141 @@
+#include "server/catalog/ancestry.h"
+
+#include "server/catalog/layers.h"
+
+#define INSERT_ANCESTORS "INSERT INTO ancestors (ref, ancestor, point, through)"
+
+Status ancestry_inherit(Txn *txn, int64_t ref, int64_t from, Error *err)
+{
+    return txn_execute(txn,
+                       SQL(INSERT_ANCESTORS
+                           " SELECT $1, ancestor, point, through FROM ancestors"
+                           " WHERE ref = $2 AND ancestor <> $1 ON CONFLICT (ref, ancestor)"
+                           " DO UPDATE SET point = excluded.point, through = excluded.through"
+                           " WHERE excluded.point > ancestors.point",
+                           db_int(ref), db_int(from)),
+                       NULL, err);
+}
+
+Status ancestry_add(Txn *txn, int64_t ref, int64_t branch, int64_t point, Error *err)
+{
+    return txn_execute(txn,
+                       SQL(INSERT_ANCESTORS " SELECT $1, layer, ref, through FROM layers"
+                                            " WHERE layer = $2 AND ref = $3",
+                           db_int(ref), db_int(branch), db_int(point)),
+                       NULL, err);
+}
+
+Status ancestry_forget(Txn *txn, int64_t ref, Error *err)
+{
+    return txn_execute(txn, SQL("DELETE FROM ancestors WHERE ref = $1", db_int(ref)), NULL, err);
+}
+
+// clang-format off
+// A ref, and no point, whose ancestor `s` meets the condition.
+#define SOME_REF_HAS(condition)                                                                    \
+    " EXISTS (SELECT 1 FROM ancestors s CROSS JOIN refs r"                                         \
+    " WHERE r.id = s.ref AND r.type <> 'point' AND " condition ")"
+#define HAS_THE_POINT(row) row ".ancestor = d.id AND " row ".point >= p.id"
+#define BY_WAY_OF_Z                                                                                \
+    " (s.ref = z.id OR EXISTS (SELECT 1 FROM ancestors v CROSS JOIN ancestors k"                   \
+    " WHERE v.ref = s.ref AND v.ancestor = z.id AND k.ref = v.point AND " HAS_THE_POINT("k") "))"
+#define SELECT_SPENT                                                                               \
+    "SELECT p.id FROM refs p CROSS JOIN refs d WHERE p.type = 'point'"                             \
+    " AND d.id = (SELECT max(layer) FROM layers WHERE ref = p.id)"                                 \
+    " AND (NOT" SOME_REF_HAS("s.point = p.id") " OR (d.type = 'deleted' AND EXISTS ("              \
+    "SELECT 1 FROM refs z WHERE z.type IN ('branch', 'deleted')"                                   \
+    " AND NOT" SOME_REF_HAS(HAS_THE_POINT("s") " AND NOT" BY_WAY_OF_Z) ")))"
+// clang-format on
+
+Status ancestry_list_spent(Txn *txn, Arena *arena, Points *out, Error *err)
+{
+    DbRows rows;
+    TRY(txn_query(txn, SQL_PLAIN(SELECT_SPENT), arena, &rows, err));
+    *out = (Points){0};
+    for (size_t i = 0; i < rows.count; i++)
+        VEC_PUSH(arena, *out, rows.items[i][0].integer);
+    return OK;
+}
+
+static Bytes key_of(const DbValue *branch)
+{
+    return bytes_at(&branch->integer, sizeof branch->integer);
+}
+
+static bool is_covered(const Map *newest, const DbValue *row)
+{
+    const DbValue *known = map_get(newest, key_of(&row[0]));
+    return known && known[1].integer >= row[1].integer;
+}
+
+// A point can be had only by one with a higher id, so one pass from the top finds them.
+Status ancestry_find_bases(Source source, int64_t ref, int64_t other, Arena *arena, Points *out,
+                           Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    Map newest = {0}; // By branch, the row of the newest point that the bases so far have.
+    DbRows common, had;
+    TRY(source_query(
+        source,
+        SQL("SELECT c.ancestor, c.point FROM (SELECT ancestor, point FROM ancestors"
+            " WHERE (ref = $1 AND ancestor = $2) OR (ref = $2 AND ancestor = $1) UNION ALL"
+            " SELECT a.ancestor, CASE WHEN a.point < b.point THEN a.point ELSE b.point END"
+            " FROM ancestors a JOIN ancestors b ON a.ancestor = b.ancestor"
+            " WHERE a.ref = $1 AND b.ref = $2) c"
+            " JOIN refs p ON p.id = c.point AND p.type = 'point' ORDER BY 2 DESC",
+            db_int(ref), db_int(other)),
+        &scratch, &common, err));
+    *out = (Points){0};
+    for (size_t i = 0; i < common.count; i++) {
+        if (is_covered(&newest, common.items[i]))
+            continue;
+        VEC_PUSH(arena, *out, common.items[i][1].integer);
+        TRY(source_query(
+            source, SQL("SELECT ancestor, point FROM ancestors WHERE ref = $1", common.items[i][1]),
+            &scratch, &had, err));
+        for (size_t j = 0; j < had.count; j++)
+            if (!is_covered(&newest, had.items[j]))
+                map_put(&newest, key_of(&had.items[j][0]), had.items[j], &scratch);
+    }
+    return out->count ? OK : FAIL(err, ERR_NOT_FOUND, "A catalog ref was deleted meanwhile");
+}
+
+bool points_equal(Points a, Points b)
+{
+    return a.count == b.count && !memcmp(a.items, b.items, a.count * sizeof *a.items);
+}
+
+typedef enum Sighting {
+    NO_ROW,
+    SEEN,
+    UNSEEN,
+} Sighting;
+
+// Whether `other` has had the row by which `point` knows the entry.
+static Status sight(Source source, int64_t point, int64_t other, const char *identity,
+                    Sighting *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows;
+    TRY(source_query(source,
+                     SQL(SELECT_SEEN("(SELECT count(*) FROM layers o WHERE o.ref = $3"
+                                     " AND o.layer = e.ref AND o.through >= e.version)"
+                                     " + (SELECT count(*) FROM ancestors o WHERE o.ref = $3"
+                                     " AND o.ancestor = e.ref AND o.through >= e.version)",
+                                     "l.ref = $1 AND e.uuid = $2"),
+                         db_int(point), db_text(identity), db_int(other)),
+                     &scratch, &rows, err));
+    *out = !rows.count ? NO_ROW : rows.items[0][0].integer ? SEEN : UNSEEN;
+    return OK;
+}
+
+// One that has seen a row and has none has dropped the entry.
+Status ancestry_is_later(Source source, int64_t point, int64_t other, const char *identity,
+                         bool *out, Error *err)
+{
+    Sighting own, others;
+    TRY(sight(source, point, other, identity, &own, err));
+    TRY(sight(source, other, point, identity, &others, err));
+    *out = own == UNSEEN ? others != UNSEEN : own == NO_ROW && others == SEEN;
+    return OK;
+}
