@@ -2,11 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "server/catalog/versions.h"
-#include "server/reclaim/dropped.h"
 #include "server/reclaim/pins.h"
-#include "server/reclaim/purge.h"
-#include "server/reclaim/sharing.h"
 #include "server/timeline/archive.h"
 #include "storage/iceberg/side_state.h"
 #include "storage/store/location.h"
@@ -196,7 +192,7 @@ QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int
     return files;
 }
 
-static Status record_commit(Txn *txn, const TableEvent *event, Error *err)
+Status queue_record_commit(Txn *txn, const TableEvent *event, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Metadata *before = event->before->metadata, *after = event->after->metadata;
@@ -216,38 +212,6 @@ static Status record_commit(Txn *txn, const TableEvent *event, Error *err)
             TRY(timeline_release(txn, event->ref, event->uuid, id, err));
     }
     return OK;
-}
-
-// A table that main has dropped keeps that fate while it goes from one branch to another.
-static Status record_arrival(Txn *txn, const TableEvent *event, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    Entry entry = {0};
-    if (event->kind == TABLE_CREATED && event->ref != MAIN_REF)
-        TRY(entry_find_by_uuid(source_inside(txn), event->ref, event->uuid, &scratch, &entry, err));
-    Strings others = {0};
-    if (entry.sharing == SHARING_DROPPED)
-        TRY(versions_list_files(source_inside(txn), event->after, &scratch, &others, err));
-    if (others.count)
-        return OK;
-    TRY(purge_give_way(txn, event, err));
-    return event->kind == TABLE_CREATED ? dropped_forget(txn, event->uuid, err)
-                                        : record_commit(txn, event, err);
-}
-
-static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
-{
-    (void)unused;
-    if (event->after)
-        return record_arrival(txn, event, err);
-    bool decides;
-    TRY(sharing_decides_fate(source_inside(txn), event->ref, event->uuid, &decides, err));
-    if (decides)
-        TRY(purge_record(txn, event, err));
-    else if (event->before)
-        TRY(sharing_release(txn, event->uuid, event->before->metadata->file, event->is_last, err));
-    TRY(pins_forget(txn, event->ref, event->uuid, err));
-    return archive_forget(txn, event->ref, event->uuid, err);
 }
 
 Status queue_discard(Db *db, const char *table_uuid, Strings files, Error *err)
@@ -273,18 +237,4 @@ void reclaim_discard(Db *db, const char *table_uuid, Strings files)
     if (files.count && queue_discard(db, table_uuid, files, &err) != OK)
         log_warning("%s and %zu more files stay as orphans: %s", files.items[0], files.count - 1,
                     err.message);
-}
-
-static void discard_waste(void *db, const char *table_uuid, Strings files)
-{
-    reclaim_discard(db, table_uuid, files);
-}
-
-void reclaim_subscribe(Coordinator *coordinator)
-{
-    Catalog *catalog = coordinator_catalog(coordinator);
-    catalog_subscribe(catalog, (CatalogListener){.record = record_change,
-                                                 .admit = purge_check_clear,
-                                                 .release = sharing_release});
-    coordinator_subscribe(coordinator, (WasteListener){discard_waste, catalog->db});
 }

@@ -24,6 +24,8 @@ QueuedFiles queue_released_by(const Metadata *before, const Metadata *after, int
 void queue_release_snapshot(const Snapshot *snapshot, int64_t now_ms, Arena *arena,
                             QueuedFiles *files);
 
+// Queues what a commit has released.
+MUST_USE Status queue_record_commit(Txn *txn, const TableEvent *event, Error *err);
 MUST_USE Status queue_discard(Db *db, const char *table_uuid, Strings files, Error *err);
 MUST_USE Status queue_add(Txn *txn, const char *table_uuid, Queued file, Error *err);
 MUST_USE Status queue_read(Db *db, const char *table_uuid, Arena *arena, QueuedFiles *out,
