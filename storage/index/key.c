@@ -14,6 +14,45 @@ static void append_normal_type(Buffer *out, const Type *type)
         buffer_append_text(out, type->kind == TYPE_INT ? "long" : type_name(type).text);
 }
 
+static bool has_default(const Type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++)
+        if (type->fields[i].initial_default || has_default(&type->fields[i].type))
+            return true;
+    return false;
+}
+
+// `value` is a default of the whole field, or NULL. The type may have only part of a struct.
+static void append_default(Buffer *out, const Type *type, const Column *value)
+{
+    if (!value || column_is_null(value, 0)) {
+        buffer_append_byte(out, '-');
+    } else if (type->kind == TYPE_STRUCT) {
+        for (size_t i = 0; i < type->field_count; i++) {
+            buffer_append_byte(out, '.');
+            append_default(out, &type->fields[i].type, column_find(value, type->fields[i].id));
+        }
+    } else {
+        SCOPED(buffer_free) Buffer bytes = {0};
+        value_append_key(&bytes, column_get(value, 0));
+        for (size_t i = 0; i < bytes.size; i++)
+            buffer_printf(out, "%02x", bytes.data[i]);
+    }
+}
+
+// A file that lacks a field takes its value from these, and two catalog refs may each have given
+// the same id to a field of their own.
+static void append_defaults(Buffer *out, const Type *type)
+{
+    for (size_t i = 0; i < type->field_count; i++) {
+        const Field *field = &type->fields[i];
+        buffer_printf(out, "(%d=", field->id);
+        append_default(out, &field->type, field->initial_default);
+        append_defaults(out, &field->type);
+        buffer_append_byte(out, ')');
+    }
+}
+
 static Status spec_of_fields(const Metadata *metadata, const Schema *schema, const int32_t *ids,
                              size_t count, bool nullable, Arena *arena, KeySpec *out, Error *err)
 {
@@ -30,6 +69,8 @@ static Status spec_of_fields(const Metadata *metadata, const Schema *schema, con
     }
     out->type = type_select(&schema->type, ids, count, arena);
     buffer_append_text(&signature, nullable ? "?" : "");
+    if (has_default(&out->type))
+        append_defaults(&signature, &out->type);
     out->wide = nullable || out->fields.count > 1 ||
                 value_kind_of(&out->fields.items[0]->type) != VALUE_INTEGER;
     out->signature = arena_string(arena, buffer_bytes(&signature));
