@@ -109,7 +109,8 @@ Status on_job(Request *request, Privilege privilege, Error *err)
     if (held < privilege && text_to_int64(bytes_of(request_parameter(request, "id", false)), &id)) {
         const Status found = job_log_get(api_catalog(request)->db, id, &request->arena, &job, err);
         if (found == OK)
-            held = access_to(request->caller, job.table.namespace, job.uuid);
+            TRY(access_to_record(request->caller, api_catalog(request), &job.table, job.uuid,
+                                 job.created_ms, &held, err));
         else if (found != ERR_NOT_FOUND)
             return found;
     }
@@ -126,8 +127,8 @@ Status on_dropped(Request *request, Privilege privilege, Error *err)
     TRY(dropped_find(source_outside(api_catalog(request)),
                      request_parameter(request, "uuid", false), &request->arena, &dropped, err));
     if (dropped.uuid && text_equal(dropped.name.namespace, name.namespace))
-        TRY(access_to_former(request->caller, api_catalog(request), &name, dropped.dropped_ms,
-                             &held, err));
+        TRY(access_to_former(request->caller, api_catalog(request), name.namespace,
+                             dropped.dropped_ms, &held, err));
     return held >= privilege
                ? OK
                : guard_refuse(request, privilege, "that table's namespace as it was", err);

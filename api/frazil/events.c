@@ -53,17 +53,25 @@ static Status read_cursor(Request *request, int64_t *out, Error *err)
     return OK;
 }
 
-// An item shows to those who may now read the place where it happened, or the thing itself.
-void add_event_if_visible(const Caller *caller, JournalItem item, Arena *arena, json_t *events)
+// An item shows to those who may now read the thing itself or, on main, the place where it
+// happened.
+Status add_event_if_visible(Request *request, JournalItem item, json_t *events, Error *err)
 {
-    const char *namespace = item.uuid ? item.name.namespace
-                                      : namespace_child(item.name.namespace, item.name.name, arena);
-    if (!text_equal(item.kind, JOURNAL_REF) &&
-        access_to(caller, namespace, item.uuid) < PRIVILEGE_READ)
-        return;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Caller *caller = request->caller;
+    Privilege held = PRIVILEGE_READ;
+    if (item.uuid)
+        TRY(access_to_record(caller, api_catalog(request), &item.name, item.uuid, item.time_ms,
+                             &held, err));
+    else if (!text_equal(item.kind, JOURNAL_REF))
+        held =
+            access_within(caller, namespace_child(item.name.namespace, item.name.name, &scratch));
+    if (held < PRIVILEGE_READ)
+        return OK;
     if (item.old_name && access_to(caller, item.old_namespace, item.uuid) < PRIVILEGE_READ)
         item.old_name = NULL;
     json_array_append_new(events, item_to_json(&item));
+    return OK;
 }
 
 // Reads on until there is something to show, or nothing more.
@@ -76,7 +84,7 @@ static Status read_visible(Request *request, int64_t ref, int64_t size, int64_t 
         TRY(journal_read(api_catalog(request)->db, ref, *cursor, size, &scratch, &page, err));
         for (size_t i = 0; i < page.items.count; i++)
             if (!text_equal(page.items.items[i].kind, JOURNAL_REF))
-                add_event_if_visible(request->caller, page.items.items[i], &scratch, events);
+                TRY(add_event_if_visible(request, page.items.items[i], events, err));
         more = page.items.count == (size_t)size;
         *cursor = page.cursor;
     }

@@ -20,4 +20,5 @@ Handler list_grants, create_grant, get_grant, delete_grant, get_audit;
 
 json_t *job_to_json(const Job *job); // The caller owns it.
 // Adds an item of the journal, if the caller may know of it.
-void add_event_if_visible(const Caller *caller, JournalItem item, Arena *arena, json_t *events);
+MUST_USE Status add_event_if_visible(Request *request, JournalItem item, json_t *events,
+                                     Error *err);

@@ -155,7 +155,10 @@ static Status add_visible(Request *request, JobFilter *filter, json_t *page, int
     TRY(job_log_list(api_catalog(request)->db, *filter, &scratch, &jobs, err));
     for (size_t i = 0; i < jobs.count && json_array_size(page) < (size_t)filter->limit; i++) {
         const Job *job = &jobs.items[i];
-        if (access_to(request->caller, job->table.namespace, job->uuid) < PRIVILEGE_READ)
+        Privilege held;
+        TRY(access_to_record(request->caller, api_catalog(request), &job->table, job->uuid,
+                             job->created_ms, &held, err));
+        if (held < PRIVILEGE_READ)
             continue;
         json_array_append_new(page, job_to_json(job));
         if (json_array_size(page) < (size_t)filter->limit)

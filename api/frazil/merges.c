@@ -17,9 +17,12 @@ static const char *namespace_of(const Entry *entry, Arena *arena)
                        : namespace_child(entry->key.namespace, entry->key.name, arena);
 }
 
-static Privilege held_on(Request *request, const Entry *entry)
+static Status held_on(Request *request, const Entry *entry, Privilege *out, Error *err)
 {
-    return access_to(request->caller, namespace_of(entry, &request->arena), entry->uuid);
+    if (entry->uuid)
+        return access_to_entry(request->caller, api_catalog(request), entry, out, err);
+    *out = access_within(request->caller, namespace_of(entry, &request->arena));
+    return OK;
 }
 
 static void put_name(json_t *json, const Entry *entry, Arena *arena)
@@ -54,7 +57,9 @@ static void put_summary(Request *request, json_t *json, const Entry *entry)
 static void put_state(Request *request, json_t *json, const char *key, const Entry *entry,
                       bool summarizes)
 {
-    if (!entry->found || held_on(request, entry) < PRIVILEGE_READ)
+    Privilege held;
+    // This cannot fail, since it also answers a merge that has landed.
+    if (!entry->found || held_on(request, entry, &held, &(Error){0}) != OK || held < PRIVILEGE_READ)
         return;
     json_t *state = json_object();
     json_put(json, key, state);
@@ -89,27 +94,34 @@ Status get_ref_diff(Request *request, Error *err)
     against = against ? against : MAIN_REF_NAME;
     TRY(diff_since_base(api_catalog(request)->db, request_parameter(request, "name", false),
                         against, &request->arena, &differences, &head, err));
-    json_t *changes = json_array();
-    for (size_t i = 0; i < differences.count; i++)
-        if (held_on(request, difference_entry(&differences.items[i])) >= PRIVILEGE_READ)
+    json_t *changes = json_give(json_array(), &request->arena);
+    for (size_t i = 0; i < differences.count; i++) {
+        Privilege held;
+        TRY(held_on(request, difference_entry(&differences.items[i]), &held, err));
+        if (held >= PRIVILEGE_READ)
             json_array_append_new(changes,
                                   change_to_json(request, &differences.items[i],
                                                  json_array_size(changes) < SUMMARIES_MAX));
+    }
     reply_json(request, 200,
-               json_pack("{sososo}", "head", head_to_json(head), "against", json_text(against),
+               json_pack("{sososO}", "head", head_to_json(head), "against", json_text(against),
                          "changes", changes));
     return OK;
 }
 
-static Status need(Request *request, const Entry *entry, Privilege held, Privilege privilege,
+// On the thing and, if it arrives, on the namespace that it comes to.
+static Status need(Request *request, const Entry *entry, Privilege privilege, bool arrives,
                    Error *err)
 {
-    if (held >= privilege)
+    Privilege held;
+    TRY(held_on(request, entry, &held, err));
+    if (held >= privilege &&
+        (!arrives ||
+         access_within(request->caller, namespace_of(entry, &request->arena)) >= privilege))
         return OK;
     return guard_refuse(request, privilege,
-                        held_on(request, entry) >= PRIVILEGE_READ
-                            ? entry_key_described(entry->key, &request->arena)
-                            : "something that the merge would change",
+                        held >= PRIVILEGE_READ ? entry_key_described(entry->key, &request->arena)
+                                               : "something that the merge would change",
                         err);
 }
 
@@ -120,20 +132,18 @@ static Status permit(void *context, const MergeItem *item, Error *err)
     const Entry *before = &item->ours.before, *after = &item->ours.after;
     const Entry *theirs = difference_entry(&item->theirs);
     if (!before->found && !after->found) // It can only be a conflict, which would name it.
-        return theirs == &item->theirs.before
-                   ? OK
-                   : need(request, theirs, held_on(request, theirs), PRIVILEGE_READ, err);
+        return theirs == &item->theirs.before ? OK
+                                              : need(request, theirs, PRIVILEGE_READ, false, err);
     if (!merge_item_changes(item))
         return OK;
     const bool moves = !before->found || !after->found || !entry_has_same_name(before, after);
     if (before->found)
-        TRY(need(request, before, held_on(request, before),
-                 moves || !before->uuid ? PRIVILEGE_MANAGE : PRIVILEGE_WRITE, err));
+        TRY(need(request, before, moves || !before->uuid ? PRIVILEGE_MANAGE : PRIVILEGE_WRITE,
+                 false, err));
     if (!after->found || !moves)
         return OK;
-    return need(request, after,
-                access_within(request->caller, namespace_of(after, &request->arena)),
-                PRIVILEGE_WRITE, err);
+    // As the source has it: on main, its new name would vouch for a table that main had dropped.
+    return need(request, before->found ? after : theirs, PRIVILEGE_WRITE, true, err);
 }
 
 static Status read_merge(Request *request, Merge *out, Error *err)

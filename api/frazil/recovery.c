@@ -61,7 +61,7 @@ Status list_dropped_tables(Request *request, Error *err)
     for (size_t i = 0; i < tables.count; i++) {
         const Dropped *dropped = &tables.items[i];
         Privilege held;
-        TRY(access_to_former(request->caller, api_catalog(request), &dropped->name,
+        TRY(access_to_former(request->caller, api_catalog(request), dropped->name.namespace,
                              dropped->dropped_ms, &held, err));
         if (held < PRIVILEGE_MANAGE)
             continue;

@@ -139,7 +139,7 @@ Status get_ref_log(Request *request, Error *err)
         TRY(journal_read_back(api_catalog(request)->db, ref.id, below_id, (int64_t)wanted + 1,
                               &scratch, &page, err));
         for (size_t i = 0; i < MIN(page.items.count, wanted); i++)
-            add_event_if_visible(request->caller, page.items.items[i], &scratch, events);
+            TRY(add_event_if_visible(request, page.items.items[i], events, err));
         below_id = page.items.count > wanted ? page.items.items[wanted - 1].id : 0;
     }
     reply_id_page(request, "events", json_incref(events), below_id);

@@ -1,5 +1,6 @@
 // What a caller may do. Nothing is allowed that was not granted, and a grant on the catalog or on a
-// namespace holds for all that is in it. Safe from any thread.
+// namespace holds for all that is in it. Grants are made on main's names, so on another catalog ref
+// a thing falls under those of its home (server/catalog/homes.h). Safe from any thread.
 #pragma once
 #include "server/auth/roster.h"
 #include "server/catalog/entries.h"
@@ -20,13 +21,20 @@ typedef struct Caller {
 
 // On all that is in a namespace, or in the catalog for "".
 Privilege access_within(const Caller *caller, const char *namespace);
-// On one table, view or function there. `uuid` is NULL for a name that nothing has.
+// On one table, view or function that main has there. `uuid` is NULL for a name that nothing has.
 Privilege access_to(const Caller *caller, const char *namespace, const char *uuid);
+// The same on any ref. On main it needs no query.
+MUST_USE Status access_to_entry(const Caller *caller, const Catalog *catalog, const Entry *entry,
+                                Privilege *out, Error *err);
+// The same for a job or an event, which has the name that the thing had at its time.
+MUST_USE Status access_to_record(const Caller *caller, const Catalog *catalog,
+                                 const TableName *name, const char *uuid, int64_t time_ms,
+                                 Privilege *out, Error *err);
 
 bool access_to_refs(const Caller *caller, Privilege privilege); // To branch, or to merge.
 
-// access_to() by name, which is looked up unless what is inherited is `enough`. Engines ask for a
-// view by a table's name and the other way round, so either kind stands for both.
+// access_to_entry() by name, which is looked up unless what is inherited is `enough`. Engines ask
+// for a view by a table's name and the other way round, so either kind stands for both.
 typedef struct Access {
     Privilege privilege;
     const Entry *entry; // In `arena`, if one was looked up and found; or NULL.
@@ -35,9 +43,10 @@ typedef struct Access {
 MUST_USE Status access_to_name(const Caller *caller, Catalog *catalog, EntryKey key,
                                Privilege enough, Arena *arena, Access *out, Error *err);
 
-// On what was in a namespace at a time. A level that has been made anew since gives nothing.
-MUST_USE Status access_to_former(const Caller *caller, Catalog *catalog, const TableName *name,
-                                 int64_t time_ms, Privilege *out, Error *err);
+// On what was in a namespace at a time. A level that main has made since gives nothing.
+MUST_USE Status access_to_former(const Caller *caller, const Catalog *catalog,
+                                 const char *namespace, int64_t time_ms, Privilege *out,
+                                 Error *err);
 
 // Whether the caller may read the namespace or anything in it, and so may know that it exists.
 MUST_USE Status access_sees(const Caller *caller, Catalog *catalog, int64_t ref,

@@ -20,15 +20,16 @@ static void add_folders(Strings folders, bool writable, Arena *arena, Scope *sco
     }
 }
 
-static Status scope_of_table(const Caller *caller, const Catalog *catalog, const TableName *name,
-                             const char *uuid, Arena *arena, Scope *out, Error *err)
+static Status scope_of_table(const Caller *caller, const Catalog *catalog, const Entry *entry,
+                             Arena *arena, Scope *out, Error *err)
 {
-    const Privilege held = access_to(caller, name->namespace, uuid);
+    Privilege held;
     Folders folders;
     *out = (Scope){0};
+    TRY(access_to_entry(caller, catalog, entry, &held, err));
     if (held < PRIVILEGE_READ)
         return OK;
-    TRY(confinement_folders(catalog, uuid, arena, &folders, err));
+    TRY(confinement_folders(catalog, entry->uuid, arena, &folders, err));
     add_folders(folders.own, held >= PRIVILEGE_WRITE, arena, out);
     add_folders(folders.borrowed, false, arena, out);
     return OK;
@@ -41,7 +42,7 @@ Status scope_of_name(const Caller *caller, const Catalog *catalog, const TableNa
     Strings staged = {0};
     TRY(entry_find(source_outside(catalog), entry_key_of_table(name), arena, &entry, err));
     if (entry.found && (!uuid || text_equal(uuid, entry.uuid)))
-        return scope_of_table(caller, catalog, name, entry.uuid, arena, out, err);
+        return scope_of_table(caller, catalog, &entry, arena, out, err);
     if (!entry.found && access_within(caller, name->namespace) >= PRIVILEGE_WRITE)
         TRY(staging_folders(source_outside(catalog), name, uuid, arena, &staged, err));
     *out = (Scope){0};

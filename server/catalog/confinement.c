@@ -1,8 +1,10 @@
 #include "server/catalog/confinement.h"
 
 #include "base/text.h"
+#include "server/catalog/homes.h"
 #include "server/catalog/locations.h"
 #include "server/catalog/staging.h"
+#include "server/catalog/versions.h"
 #include "storage/store/location.h"
 
 static bool any_covers(Strings folders, const char *location)
@@ -221,6 +223,36 @@ Status confinement_admit_held(const Catalog *catalog, const Metadata *metadata, 
     return OK;
 }
 
+// What a change does to the folders that all refs share, or NULL.
+static const char *change_of_folders(const Metadata *before, const Metadata *after, Arena *arena)
+{
+    if (!text_equal(locations_folder(before->location, arena),
+                    locations_folder(after->location, arena)))
+        return "move a table";
+    const Strings folders = locations_new_folders(before, after, arena);
+    for (size_t i = 0; i < folders.count; i++)
+        if (!location_covers(after->location, folders.items[i]))
+            return "give a table a folder outside its location";
+    return text_equal(read_locations(before), read_locations(after))
+               ? NULL
+               : "change a table's " READ_LOCATIONS_PROPERTY;
+}
+
+Status confinement_check_branch(const Catalog *catalog, int64_t ref, const Metadata *before,
+                                const Metadata *after, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    const char *change = ref == MAIN_REF ? NULL : change_of_folders(before, after, &scratch);
+    Entry entry = {0};
+    if (change)
+        TRY(entry_find_by_uuid(source_outside(catalog), ref, after->uuid, &scratch, &entry, err));
+    return entry.sharing ? FAIL(err, ERR_INVALID,
+                                "Cannot %s on a branch while another catalog ref holds the table, "
+                                "since refs share its folders. Do it on " MAIN_REF_NAME,
+                                change)
+                         : OK;
+}
+
 Status confinement_admit_used(const Catalog *catalog, const char *holder, const char *location,
                               Error *err)
 {
@@ -275,10 +307,12 @@ Status confinement_admit_again(const Catalog *catalog, const char *uuid, Strings
 
 // ---- Records ----
 
-static Status add_borrowed(Txn *txn, const Metadata *metadata, Error *err)
+Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Strings folders = borrowed_by(metadata, &scratch);
+    TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(metadata->uuid)),
+                    NULL, err));
     for (size_t i = 0; i < folders.count; i++)
         TRY(txn_execute(txn,
                         SQL("INSERT INTO read_locations (uuid, location) VALUES ($1, $2)"
@@ -288,11 +322,18 @@ static Status add_borrowed(Txn *txn, const Metadata *metadata, Error *err)
     return OK;
 }
 
-Status confinement_record_borrowed(Txn *txn, const Metadata *metadata, Error *err)
+// Rule 5. A merge may bring a branch a table, or a version, that borrows what has been revoked.
+static Status keeps_record(Txn *txn, const Table *table, bool is_new, bool *out, Error *err)
 {
-    TRY(txn_execute(txn, SQL("DELETE FROM read_locations WHERE uuid = $1", db_text(metadata->uuid)),
-                    NULL, err));
-    return add_borrowed(txn, metadata, err);
+    SCOPED(arena_release) Arena scratch = {0};
+    const Entry entry = {.key = entry_key_of_table(&table->name), .uuid = table->metadata->uuid};
+    Strings others = {0};
+    Home home = {0};
+    if (table->name.ref != MAIN_REF)
+        TRY(is_new ? versions_list_files(source_inside(txn), table, &scratch, &others, err)
+                   : home_find(source_inside(txn), &entry, &scratch, &home, err));
+    *out = !others.count && !home.is_mains;
+    return OK;
 }
 
 Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *before,
@@ -308,12 +349,10 @@ Status confinement_record(const Catalog *catalog, Txn *txn, const Metadata *befo
                                metadata->uuid, folders.items[i], err));
         TRY(staging_end(txn, metadata->uuid, folders.items[i], err));
     }
-    if (text_equal(read_locations(before), read_locations(metadata)))
-        return OK;
-    // All refs share the record, so a branch takes nothing from it that another may need.
-    return after->name.ref == MAIN_REF || (before && !after->sharing)
-               ? confinement_record_borrowed(txn, metadata, err)
-               : add_borrowed(txn, metadata, err);
+    bool writes = false;
+    if (!before || !text_equal(read_locations(before), read_locations(metadata)))
+        TRY(keeps_record(txn, after, !before, &writes, err));
+    return writes ? confinement_record_borrowed(txn, metadata, err) : OK;
 }
 
 Status confinement_stage(const Catalog *catalog, Txn *txn, const Table *staged, Error *err)

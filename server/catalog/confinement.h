@@ -9,6 +9,8 @@
 //    a table's UUID, by which caches, grants and history are kept.
 // 4. A table's writers can overwrite its metadata file. So what it may reach is kept in the
 //    database, and a file that strays from that is refused.
+// 5. That record is one for all catalog refs, and only main changes it for a table that they share.
+//    This rule holds with or without `confines`, since cleaning also goes by one location.
 //
 // Safe from any thread. Folders are canonical, with a slash at the end. Results live in `arena`.
 #pragma once
@@ -42,7 +44,10 @@ MUST_USE Status confinement_admit(const Catalog *catalog, const TableName *name,
 // The same for a table that a merge brings: it has its folders, and borrows only what is on record.
 MUST_USE Status confinement_admit_held(const Catalog *catalog, const Metadata *metadata,
                                        Error *err);
-// The same for a folder of a view or a function.
+// Rule 5, for a commit but not a merge: ERR_INVALID.
+MUST_USE Status confinement_check_branch(const Catalog *catalog, int64_t ref,
+                                         const Metadata *before, const Metadata *after, Error *err);
+// As confinement_admit(), for a folder of a view or a function.
 MUST_USE Status confinement_admit_used(const Catalog *catalog, const char *holder,
                                        const char *location, Error *err);
 // ERR_FORBIDDEN unless a commit may create a table with this UUID: it was staged under this name.

@@ -27,9 +27,11 @@
 #define SELECT_ON_MAIN(columns, condition)                                                         \
     "SELECT " columns " FROM entries e WHERE e.ref = $1 AND " condition
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the tail is a literal to be joined.
 #define SELECT_ON(ref, columns, condition, tail)                                                   \
     ((ref) == MAIN_REF ? SELECT_ON_MAIN(columns, condition) tail                                   \
                        : SELECT_SEEN(columns, "l.ref = $1 AND " condition) tail)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Another ref sees this row of `entries`.
 #define IS_FROZEN                                                                                  \

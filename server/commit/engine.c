@@ -129,6 +129,8 @@ Status engine_apply(Draft *draft, const TableCommit *commit, Error *err)
     counter_add(&conflicts, status == ERR_CONFLICT);
     TRY(status);
     TRY(paimon_check_change(before, draft->metadata, err));
+    TRY(confinement_check_branch(draft->catalog, draft->table->name.ref, before, draft->metadata,
+                                 err));
     TRY(engine_admit(draft, before, commit->by_manager, err));
     // Paimon has committed its deletes already, and lists them all anew each time.
     for (size_t i = first_event; i < draft->events.count && !paimon_owns(draft->metadata); i++)

@@ -120,9 +120,10 @@ Status reclaim_call_off_purge(Txn *txn, const char *table_uuid, Error *err)
     return forget(txn, table_uuid, FATE_KEPT, err);
 }
 
-static Status give_way_at(Txn *txn, const char *table_uuid, const char *location, Error *err)
+static Status give_way_at(Txn *txn, const TableEvent *event, const char *location, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
+    const char *table_uuid = event->uuid;
     DbRows rows;
     TRY(txn_query(txn,
                   SQL("SELECT uuid, started, location FROM purges WHERE uuid = $2"
@@ -131,6 +132,9 @@ static Status give_way_at(Txn *txn, const char *table_uuid, const char *location
                       db_text(as_folder(location, &scratch)), db_text(table_uuid)),
                   &scratch, &rows, err));
     for (size_t i = 0; i < rows.count; i++) {
+        // Only a table that comes back ends its own purge, and not one that a branch still had.
+        if (event->before && text_equal(rows.items[i][0].text, table_uuid))
+            continue;
         if (rows.items[i][1].integer)
             return FAIL(err, ERR_UNAVAILABLE,
                         "the files of a purged table are being deleted from %s; try again shortly",
@@ -148,16 +152,16 @@ Status purge_give_way(Txn *txn, const TableEvent *event, Error *err)
     const Metadata *before = event->before ? event->before->metadata : NULL;
     const Metadata *after = event->after->metadata;
     if (!before)
-        TRY(give_way_at(txn, event->uuid, after->file, err));
+        TRY(give_way_at(txn, event, after->file, err));
     if (!before || !text_equal(before->location, after->location))
-        TRY(give_way_at(txn, event->uuid, after->location, err));
+        TRY(give_way_at(txn, event, after->location, err));
     const char *(*const folders[])(const Metadata *, Arena *) = {metadata_folder,
                                                                  metadata_data_folder};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         const char *folder = folders[i](after, &scratch);
         if (!location_contains(after->location, folder) &&
             (!before || !text_equal(folder, folders[i](before, &scratch))))
-            TRY(give_way_at(txn, event->uuid, folder, err));
+            TRY(give_way_at(txn, event, folder, err));
     }
     return OK;
 }

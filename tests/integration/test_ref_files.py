@@ -3,11 +3,21 @@
 import pyarrow as pa
 import pytest
 
-from tests.support.handmade_tables import keyed_rows, new_table
+from tests.support.handmade_tables import keyed_rows
 from tests.support.judges import assert_rows, stored_files
 from tests.support.recovery import lose_database, run
-from tests.support.refs import BARE, Ref, assert_holds_just, tidy
-from tests.support.rest import RawTable, local_path, ok, refused, table_change, update
+from tests.support.refs import Ref, assert_holds_just, bare_table, tidy
+from tests.support.rest import (
+    SCHEMA,
+    RawTable,
+    field,
+    local_path,
+    ok,
+    refused,
+    struct,
+    table_change,
+    update,
+)
 from tests.support.soundness import referenced_files
 from tests.support.tables import Subject, eventually
 
@@ -19,12 +29,6 @@ def main(start_server):
     return Ref(start_server())
 
 
-def bare_table(ref, **properties):
-    subject = new_table(ref, 2, BARE | properties).subject
-    subject.write(keyed_rows(1, 2))
-    return subject
-
-
 def replace(subject, *ids):
     subject.write(keyed_rows(*ids), op="overwrite-table")
 
@@ -32,6 +36,16 @@ def replace(subject, *ids):
 def drop(subject, purge):
     reply = subject.server.http.delete(subject.iceberg_path, params={"purgeRequested": purge})
     assert reply.status_code == 204, reply.text
+
+
+def restore(main, subject, uuid):
+    namespace = subject.identifier[0]
+    ok(main.http.post(f"/frazil/v1/namespaces/{namespace}/dropped-tables/{uuid}/restore"))
+
+
+def add_column(subject, column, key=(1,)):
+    schema = struct(*SCHEMA["fields"], column, key=key)
+    subject.commit(update("add-schema", schema=schema), update("set-current-schema", schema_id=-1))
 
 
 def await_purge(location):
@@ -188,7 +202,7 @@ def test_a_plain_drop_on_main_keeps_the_files_whatever_branches_do(main):
         ref.delete()
     await_due_purges(main)
     assert files <= stored_files(location)
-    ok(main.http.post(f"/frazil/v1/namespaces/{table.identifier[0]}/dropped-tables/{uuid}/restore"))
+    restore(main, table, uuid)
     assert_rows(table, keyed_rows(3))
 
 
@@ -199,10 +213,41 @@ def test_a_table_is_restored_on_main_while_a_branch_is_ahead(main):
     uuid, dev = table.metadata()["table-uuid"], main.branch("dev")
     replace(dev.its(table), 3)
     drop(table, True)
-    ok(main.http.post(f"/frazil/v1/namespaces/{table.identifier[0]}/dropped-tables/{uuid}/restore"))
+    restore(main, table, uuid)
     assert not table.status()["deletion-held"]
     dev.delete()
     assert_holds_just(table)
+
+
+def test_a_branch_keeps_a_shared_table_in_its_location(main):
+    table = bare_table(main)
+    location, dev = table.metadata()["location"], main.branch("dev")
+    theirs = RawTable(dev.http, *table.identifier)
+    refused(theirs.try_commit(update("set-location", location=f"{location}2")), 400, "Cannot move")
+    for path in ("write.data.path", "write.metadata.path"):
+        reply = theirs.try_commit(update("set-properties", updates={path: f"{location}2"}))
+        refused(reply, 400, "outside its location")
+        dev.its(table).set_properties({path: f"{location}/{path}"})
+    for same in (location, f"{location}/"):  # As REPLACE TABLE sends it.
+        ok(theirs.try_commit(update("set-location", location=same)))
+    replace(dev.its(table), 3)
+    own = bare_table(dev)
+    own.commit(update("set-location", location=f"{location}3"))
+    dev.delete()
+    assert_holds_just(table)
+
+
+def test_a_branch_cannot_end_mains_time_to_restore(main):
+    table = bare_table(main, **{"frazil.clean.restore-ms": "3600000"})
+    metadata, dev = table.metadata(), main.branch("dev")
+    table.commit(update("set-location", location=f"{metadata['location']}2"))
+    moved = main.tag("moved")
+    drop(table, True)
+    moved.merge("dev")
+    assert dev.its(table).metadata()["location"] == f"{metadata['location']}2"
+    (dropped,) = ok(main.http.get("/frazil/v1/dropped-tables"))["dropped-tables"]
+    assert dropped["purge"]
+    restore(main, table, metadata["table-uuid"])
 
 
 def test_tables_that_only_a_branch_had_go_with_it(main):
@@ -269,6 +314,46 @@ def test_refs_share_the_index(main):
     table.run("index")
     assert dev.its(table).status()["index"]["unindexed-files"] == 0
     assert dev.its(table).get(2999)
+
+
+def defaulted(value):
+    return field(3, "c", "string", initial_default=value)
+
+
+def in_struct(value, member=None):
+    inner = field(4, "d", "string", **({"initial_default": member} if member else {}))
+    kind = {"type": "struct", "fields": [inner]}
+    return field(3, "c", kind, **({} if value is None else {"initial_default": value}))
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "ours"),
+    [
+        ("c", defaulted("other"), defaulted("wanted")),
+        ("c", field(3, "c", "string"), defaulted("wanted")),
+        ("c.d", in_struct({}, "other"), in_struct({}, "wanted")),
+        ("c.d", in_struct({"4": "other"}), in_struct({"4": "wanted"})),
+        ("c.d", in_struct(None, "wanted"), in_struct({}, "wanted")),
+    ],
+)
+def test_the_index_tells_two_refs_columns_of_one_id_apart(main, name, theirs, ours):
+    table = bare_table(main, 3)
+    for subject, column, count in ((main.branch("dev").its(table), theirs, 0), (table, ours, 2)):
+        add_column(subject, column)
+        subject.set_properties({"frazil.index.columns": name})
+        subject.run("index")
+        assert len(subject.rows(by=name, value="wanted")) == count
+
+
+def test_a_deleted_branch_leaves_nothing_in_mains_key_index(main):
+    table = bare_table(main, 3)
+    dev = main.branch("dev")
+    for subject, region in ((dev.its(table), "eu"), (table, "us")):
+        add_column(subject, defaulted(region) | {"required": True}, key=(1, 3))
+        subject.run("index")
+    dev.delete()
+    table.write([{"id": 1, "v": "new", "c": "us"}])
+    assert sorted((row["id"], row["v"]) for row in table.rows()) == [(1, "new"), (2, "x")]
 
 
 def test_a_backup_keeps_refs_and_markers_say_which_were_lost(main, tmp_path):

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.support.accounts import GRANTS, WITH_AUTH, User
+from tests.support.accounts import WITH_AUTH
 from tests.support.feeds import changes, head
 from tests.support.handmade_tables import keyed_rows
 from tests.support.judges import assert_rows
@@ -310,46 +310,3 @@ def test_a_branch_rewrites_by_itself_only_what_main_lacks(main):
     assert (
         status["data-files"] == 3 and "only on request" in status["services"]["compact"]["reason"]
     )
-
-
-def test_grants(start_server):
-    server = start_server(*WITH_AUTH)
-    main = Ref(server)
-    mine, secret = filled(main), filled(main)
-    namespace = mine.identifier[0]
-    writer = User(server).may("write", namespace, table="t")
-    as_writer = Ref(server, "main", writer.http)
-    refused(as_writer.try_fork("dev"), 403, "no grant to branch")
-    body = {"principal": writer.name, "privilege": "branch", "namespace": [namespace]}
-    refused(server.http.post(GRANTS, json=body), 400, "whole catalog")
-    writer.may("branch")
-    dev = as_writer.branch("dev")
-    assert ok(dev.http.get(dev.path))["created-by"] == writer.name
-
-    dev.its(mine).write(keyed_rows(3))
-    refused(dev.its(secret).post(keyed_rows(3)), 403, "no grant to write")
-    refused(dev.http.get(secret.iceberg_path), 403, "no grant to read")
-    refused(dev.try_merge(), 403, "no grant to merge")
-    writer.may("merge")
-    Ref(server, "dev").its(secret).write(keyed_rows(3))
-    assert dev.diff() == [("changed", f"{namespace}.t")]
-    for reply in (dev.try_merge(), dev.try_merge(dry_run=True), dev.http.get(f"{dev.path}/log")):
-        assert secret.identifier[0] not in reply.text
-    refused(dev.try_merge(), 403, "something that the merge would change")
-    assert_rows(mine, keyed_rows(1, 2))
-    writer.may("write", secret.identifier[0])
-    dev.merge()
-
-    RawTable(Ref(server, "dev").http, namespace).drop()
-    refused(dev.try_merge(), 403, "no grant to manage")
-    assert as_writer.its(mine).get(3), "a drop on a branch took the grant away"
-    main.tag("kept")
-    RawTable(main.http, namespace).drop()
-    assert Ref(server, "kept", writer.http).its(mine).get(3)
-
-    refused(writer.http.delete(f"{REFS}/kept"), 403, "Only who made kept")
-    refused(User(server).may("merge").http.delete(dev.path), 403, "no grant to branch")
-    dev.delete()
-    Ref(server, "kept").delete()
-    grants = ok(server.http.get(GRANTS, params={"principal": writer.name}))["grants"]
-    assert [grant["privilege"] for grant in grants] == ["branch", "merge", "write"]

@@ -120,6 +120,10 @@ def filled(ref: Ref, version: int = 2, properties: Json | None = None, **options
     return table
 
 
+def bare_table(ref: Ref, version: int = 2, **properties: str) -> Subject:
+    return filled(ref, version, BARE | properties)
+
+
 def roll_back(subject: Subject, snapshot_id: str) -> None:
     ok(subject.server.http.post(f"{subject.path}/rollback", params={"snapshot-id": snapshot_id}))
 
