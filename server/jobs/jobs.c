@@ -2,50 +2,22 @@
 
 #include "base/lock.h"
 #include "base/log.h"
-#include "base/metrics.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "server/catalog/journal.h"
-#include "server/catalog/refs.h"
-#include "server/jobs/delegation.h"
-#include "server/jobs/faults.h"
+#include "server/jobs/records.h"
 #include "server/jobs/survey.h"
+#include "server/jobs/task.h"
 #include "server/reclaim/reclaim.h"
 #include "storage/iceberg/paimon_owner.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #define HEAVY_WORKERS_USUAL_MAX 4
 #define LIGHT_WORKERS 2 // Left for indexing and cleaning, where there are more than that.
 #define JOB_MEMORY_USUAL ((size_t)256 << 20)
 #define JOB_MEMORY_MIN ((size_t)64 << 20) // Fewer heavy jobs run at once, rather than have less.
-#define POLL_MS SECOND_MS                 // For work that a second server added.
 #define AWAIT_POLL_MS 200                 // For a job that another process ends.
 #define TIDY_INTERVAL_MS HOUR_MS
-
-LABELLED_COUNTER(endings, "frazil_jobs_ended_total", "Jobs that a worker has brought to an end.");
-
-typedef enum TaskKind {
-    TASK_JOB,
-    TASK_LOOK,
-    TASK_PURGE,
-    TASK_TIDY,
-} TaskKind;
-
-// Work that a worker has, or a job that waits without one. Its strings live in the run's arena.
-typedef struct Task {
-    LIST_ENTRY(Task) link;
-    TaskKind kind;
-    const char *uuid;
-    const Service *service;
-    Look look;
-    Run run;
-    Lease lease;                       // Of a job or a purge.
-    int64_t stored_done, stored_total; // The progress that the database has.
-    bool parked;
-} Task;
 
 struct Jobs {
     Workshop *workshop;
@@ -63,7 +35,7 @@ struct Jobs {
     LIST_HEAD(, Task) tasks;
     int64_t wake_ms; // When to look for work, at the latest.
     uint64_t endings;
-    bool stopping;
+    atomic_bool stopping;
 };
 
 static void wake_at(Jobs *jobs, int64_t time_ms)
@@ -86,8 +58,10 @@ static Task *add_task(Jobs *jobs, TaskKind kind, const char *uuid)
 {
     Task *task = heap_alloc(1, sizeof *task);
     task->kind = kind;
+    task->mutex = &jobs->mutex;
+    task->stopping = &jobs->stopping;
     task->uuid = arena_strdup(&task->run.arena, uuid);
-    task->run.workshop = jobs->workshop;
+    task->workshop = task->run.workshop = jobs->workshop;
     task->lease = (Lease){.lost = cancel_task, .context = task};
     task->run.memory_budget = jobs->job_memory;
     atomic_init(&task->run.cancel, jobs->stopping);
@@ -318,170 +292,6 @@ static Task *next_task(Jobs *jobs)
 
 // Doing it.
 
-static bool is_stopping(Jobs *jobs)
-{
-    LOCKED(&jobs->mutex);
-    return jobs->stopping;
-}
-
-// A job that stayed "running" would be done again, so this insists.
-static void store_job(Jobs *jobs, const Job *job)
-{
-    Error err;
-    for (Status status; (status = job_log_update(jobs->db, job, &err)) != OK;) {
-        if (status == ERR_CANCELLED)
-            return;
-        log_error("recording job %" PRId64 ": %s", job->id, err.message);
-        if (is_stopping(jobs))
-            return;
-        clock_sleep_ms(POLL_MS);
-    }
-}
-
-// Gives the run a workshop of its own.
-static void fence_in(Run *run, Fence fence)
-{
-    Workshop *workshop = ARENA_NEW(&run->arena, Workshop);
-    *workshop = *run->workshop;
-    workshop->catalog = catalog_fenced(workshop->catalog, fence, &run->arena);
-    run->workshop = workshop;
-}
-
-static Status check_job(void *job, Txn *txn, Error *err)
-{
-    return job_log_fence(txn, job, err);
-}
-
-static Status start_job(Jobs *jobs, Task *task, Error *err)
-{
-    Run *run = &task->run;
-    Job job;
-    TRY(job_log_get(jobs->db, run->job.id, &run->arena, &job, err));
-    const Status status = job_log_start(jobs->db, jobs->workshop->leases, &job, &task->lease, err);
-    if (status == ERR_OUTCOME_UNKNOWN) { // If it did start, no worker would ever end it.
-        job.state = JOB_QUEUED;
-        store_job(jobs, &job);
-    }
-    TRY(status);
-    run->result = json_give(json_object(), &run->arena);
-    fence_in(run, (Fence){check_job, &run->job});
-    LOCKED(&jobs->mutex);
-    run->job = job;
-    return OK;
-}
-
-static void end_job(Jobs *jobs, Run *run, Status status, const Error *err)
-{
-    Job job = run->job;
-    SCOPED(buffer_free) Buffer result = {0};
-    json_write(&result, run->result);
-    job.result = buffer_string(&result);
-    job.error = status == OK ? NULL : err->message;
-    job.state = status == OK ? JOB_COMPLETED : JOB_FAILED;
-    if (status == ERR_CANCELLED)
-        job.state = JOB_CANCELLED;
-    if (status == ERR_CANCELLED && is_stopping(jobs)) {
-        job.state = JOB_QUEUED;
-        job.result = job.error = NULL;
-    }
-    const char *table = table_name_shown(&job.table, &run->arena);
-    if (job.state == JOB_FAILED)
-        log_warning("job %" PRId64 ", %s %s, failed: %s", job.id, job.service, table, job.error);
-    else if (job.state == JOB_COMPLETED &&
-             (job.requested || !service_find(job.service)->is_routine))
-        log_info("job %" PRId64 ", %s %s: %s", job.id, job.service, table, job.result);
-    if (job_has_ended(&job))
-        counter_add_to(&endings, LABELS("service", job.service, "state", job_state_name(job.state)),
-                       1);
-    store_job(jobs, &job);
-}
-
-// A scheduled job may have been queued for long.
-static Status check_still_allowed(const Task *task, Error *err)
-{
-    const Job *job = &task->run.job;
-    if (job->requested)
-        return OK;
-    SCOPED(arena_release) Arena scratch = {0};
-    Subject subject;
-    TRY(subject_load(task->run.workshop, job->table.ref, job->uuid, &scratch, &subject, err));
-    if (!subject_has_services(&subject))
-        return FAIL(err, ERR_CANCELLED, "services were turned off");
-    return service_next_start(task->service, &subject, subject.now_ms) > subject.now_ms
-               ? FAIL(err, ERR_CANCELLED, "the window closed before a worker was free")
-               : OK;
-}
-
-// Returns OK once the job has started, however it ends.
-static Status run_job(Jobs *jobs, Task *task, Error *err)
-{
-    Run *run = &task->run;
-    const bool resumes = run->resume_ms;
-    if (!resumes)
-        TRY(start_job(jobs, task, err));
-    run->resume_ms = 0;
-    Status status = resumes ? OK : check_still_allowed(task, err);
-    if (atomic_load(&run->cancel))
-        status = FAIL(err, ERR_CANCELLED, "the job was stopped");
-    if (status == OK)
-        status = task->service->run(run, err);
-    if (status != OK || !run->resume_ms) {
-        run->resume_ms = 0;
-        end_job(jobs, run, status, err);
-    } else if (!resumes) {
-        Job waiting = run->job;
-        waiting.state = JOB_WAITING;
-        store_job(jobs, &waiting);
-    }
-    return OK;
-}
-
-static Status tidy(const Catalog *catalog, Error *err)
-{
-    Db *db = catalog->db;
-    TRY(refs_prune(catalog, clock_now_ms(), err));
-    TRY(timeline_prune(db, clock_now_ms(), err));
-    TRY(journal_prune(db, clock_now_ms(), err));
-    TRY(receipts_prune(db, clock_now_ms(), err));
-    return job_log_prune(db, clock_now_ms(), err);
-}
-
-static Status check_lease(void *lease, Txn *txn, Error *err)
-{
-    return lease_fence(txn, ((const Lease *)lease)->token, err);
-}
-
-static Status purge(Jobs *jobs, Task *task, Error *err)
-{
-    Run *run = &task->run;
-    Leases *leases = jobs->workshop->leases;
-    Status status =
-        lease_acquire(leases, arena_printf(&run->arena, "purge %s", task->uuid), &task->lease, err);
-    if (status == ERR_CONFLICT) { // It stays due for as long as its holder takes.
-        clock_sleep_ms(POLL_MS);
-        return OK;
-    }
-    TRY(status);
-    fence_in(run, (Fence){check_lease, &task->lease});
-    status = reclaim_purge(run->workshop->catalog, task->uuid, &run->cancel, err);
-    lease_release(leases, &task->lease);
-    return status;
-}
-
-static Status run_task(Jobs *jobs, Task *task, Error *err)
-{
-    switch (task->kind) {
-    case TASK_JOB:
-        return run_job(jobs, task, err);
-    case TASK_LOOK:
-        return survey_and_schedule(jobs->workshop, &task->look, err);
-    case TASK_PURGE:
-        return purge(jobs, task, err);
-    default:
-        return tidy(jobs->workshop->catalog, err);
-    }
-}
-
 // Parks the task if it has more to do, and otherwise frees it.
 static void put_down(Jobs *jobs, Task *task)
 {
@@ -508,7 +318,7 @@ static void *work(void *context)
     parallel_enter_background();
     for (Task *task; (task = next_task(jobs));) {
         Error err;
-        const Status status = run_task(jobs, task, &err);
+        const Status status = task_run(task, &err);
         if (status != OK && status != ERR_CANCELLED) {
             log_error("table %s: %s", task->uuid ? task->uuid : "records", err.message);
             clock_sleep_ms(POLL_MS); // The same task is likely to come straight back.
@@ -519,40 +329,6 @@ static void *work(void *context)
 }
 
 // Following the catalog.
-
-static Status forget_table(Txn *txn, int64_t ref, const char *uuid, Error *err)
-{
-    TRY(job_log_cancel_table(txn, ref, uuid, err));
-    TRY(delegation_forget_table(txn, ref, uuid, err));
-    return schedule_remove(txn, ref, uuid, err);
-}
-
-static Status forget_branch(Txn *txn, int64_t ref, Error *err)
-{
-    SCOPED(arena_release) Arena scratch = {0};
-    Strings uuids;
-    TRY(schedule_list(txn, ref, &scratch, &uuids, err));
-    for (size_t i = 0; i < uuids.count; i++)
-        TRY(forget_table(txn, ref, uuids.items[i], err));
-    return faults_forget_branch(txn, ref, err);
-}
-
-static Status record_change(void *unused, Txn *txn, const TableEvent *event, Error *err)
-{
-    (void)unused;
-    if (event->ref != MAIN_REF) // Main deletes what a branch releases, and tidies the index.
-        TRY(schedule_wake(txn, MAIN_REF, event->uuid, err));
-    if (!event->after)
-        return forget_table(txn, event->ref, event->uuid, err);
-    if (event->kind == TABLE_CREATED || event->ref != MAIN_REF)
-        TRY(schedule_add(txn, event->ref, event->uuid, err));
-    return event->kind == TABLE_CREATED ? OK : schedule_wake(txn, event->ref, event->uuid, err);
-}
-
-void jobs_subscribe_records(Catalog *catalog)
-{
-    catalog_subscribe(catalog, (CatalogListener){.record = record_change});
-}
 
 static void follow_change(void *context, const TableEvent *event)
 {
@@ -589,11 +365,9 @@ Status jobs_open(Workshop *workshop, JobLimits limits, Jobs **out, Error *err)
     pthread_mutex_init(&jobs->mutex, NULL);
     pthread_cond_init(&jobs->woken, NULL);
     pthread_cond_init(&jobs->job_ended, NULL);
-    catalog_subscribe(workshop->catalog, (CatalogListener){.record = record_change,
-                                                           .landed = follow_change,
-                                                           .reconsider = schedule_wake,
-                                                           .leave = forget_branch,
-                                                           .context = jobs});
+    records_subscribe(workshop->catalog);
+    catalog_subscribe(workshop->catalog,
+                      (CatalogListener){.landed = follow_change, .context = jobs});
     for (; !limits.is_off && jobs->thread_count <= jobs->running_max; jobs->thread_count++) {
         if (pthread_create(&jobs->threads[jobs->thread_count], NULL, work, jobs) != 0) {
             jobs_close(jobs);
@@ -619,8 +393,7 @@ void jobs_close(Jobs *jobs)
         pthread_join(jobs->threads[i], NULL);
     for (Task *task = LIST_FIRST(&jobs->tasks), *next; task; task = next) { // The parked ones.
         next = LIST_NEXT(task, link);
-        task->run.resume_ms = 0;
-        end_job(jobs, &task->run, ERR_CANCELLED, &(Error){0});
+        task_give_up(task);
         put_down(jobs, task);
     }
     pthread_cond_destroy(&jobs->job_ended);

@@ -35,6 +35,3 @@ MUST_USE Status jobs_delete(Jobs *jobs, int64_t id, Error *err);
 
 // Asks for a look at the table although nothing was committed.
 MUST_USE Status jobs_wake(Jobs *jobs, int64_t ref, const char *uuid, Error *err);
-
-// Keeps the schedule and the jobs in step with a catalog on which no job runs.
-void jobs_subscribe_records(Catalog *catalog);

@@ -151,7 +151,7 @@ static Status advance(Mirroring *mirroring, Error *err)
                      &run->arena, &route, err));
     if (run->job.options.dry_run) {
         const Snapshot *first = route.items[0].snapshot;
-        const bool stays = (first ? first->id : NO_SNAPSHOT) == log->mark.snapshot_id;
+        const bool stays = snapshot_id_of(first) == log->mark.snapshot_id;
         run_add_count(run, "pending-snapshots", (int64_t)route.count - stays);
         return OK;
     }
@@ -256,7 +256,7 @@ static void stop_if_stale(Mirroring *mirroring, const Error *cause)
     MirrorLog *log = mirroring->log;
     const Snapshot *head = metadata_head(mirroring->subject.table.metadata, MAIN_BRANCH);
     Error err;
-    if ((head ? head->id : NO_SNAPSHOT) != log->mark.snapshot_id &&
+    if (snapshot_id_of(head) != log->mark.snapshot_id &&
         stop(mirroring, log, &mirroring->site, cause->message, &err) != OK)
         log_warning("the Delta log of table %s stays behind: %s", mirroring->site.table_uuid,
                     err.message);

@@ -9,7 +9,8 @@
 #include "server/catalog/namespaces.h"
 #include "server/catalog/refs.h"
 #include "server/catalog/versions.h"
-#include "server/jobs/jobs.h"
+#include "server/jobs/records.h"
+#include "server/jobs/schedule.h"
 #include "server/reclaim/dropped.h"
 #include "server/reclaim/holds.h"
 #include "server/reclaim/reclaim.h"
@@ -490,7 +491,7 @@ Status reconcile(Catalog *catalog, int64_t catalog_id, Arena *arena, Outcomes *o
     Coordinator *coordinator = coordinator_open(catalog, NULL, 1);
     grants_subscribe(catalog, rosters);
     reclaim_subscribe(coordinator);
-    jobs_subscribe_records(catalog);
+    records_subscribe(catalog);
     const Status status =
         carry_out(&(Work){.catalog = catalog, .outcomes = out, .arena = arena}, catalog_id, err);
     catalog->listener_count = 0;

@@ -68,7 +68,7 @@ static void add(Router *router, const Snapshot *snapshot, int64_t time_ms)
     const Schema *schema = snapshot ? metadata_schema(metadata, snapshot->schema_id) : NULL;
     VEC_PUSH(router->arena, *router->route,
              (Waypoint){snapshot, schema ? schema : metadata->schema, time_ms, router->logged_ms});
-    router->snapshot_id = snapshot ? snapshot->id : NO_SNAPSHOT;
+    router->snapshot_id = snapshot_id_of(snapshot);
 }
 
 static Status go_to(Router *router, const Snapshot *snapshot, int64_t time_ms, int64_t logged_ms,
@@ -76,7 +76,7 @@ static Status go_to(Router *router, const Snapshot *snapshot, int64_t time_ms, i
 {
     SCOPED(arena_release) Arena scratch = {0};
     const Metadata *metadata = router->metadata;
-    const bool moves = (snapshot ? snapshot->id : NO_SNAPSHOT) != router->snapshot_id;
+    const bool moves = snapshot_id_of(snapshot) != router->snapshot_id;
     Ancestors ancestors = {0};
     if (moves && snapshot)
         TRY(find_ancestors(router, snapshot, &scratch, &ancestors, err));

@@ -258,7 +258,7 @@ static Status take_step(const MirrorWalk *walk, const TableView *before, const T
                  .arena = &scratch};
     MirrorMark *mark = &step.commit.mark;
     *mark = (MirrorMark){.time_ms = to->time_ms,
-                         .snapshot_id = to->snapshot ? to->snapshot->id : NO_SNAPSHOT,
+                         .snapshot_id = snapshot_id_of(to->snapshot),
                          .edition = mirror_edition(to->snapshot),
                          .logged_ms = to->logged_ms,
                          .layout = layout_of(after, &scratch),

@@ -50,7 +50,7 @@ class History:
         return {key: value for key, value in values.items() if value is not None}
 
     def freeze(self, ref):
-        """Notes what it has changed. What two refs have in common is then the changes they share."""
+        """Notes what it has changed. The base of two refs is then the changes they share."""
         state = self.states[ref]
         before, after = self.replay(state.known), state.names | state.rows
         for key in before.keys() | after.keys():
@@ -181,6 +181,9 @@ def test_random_histories(start_server, seed):
     history = History(start_server(), seed)
     for act in (history.create, history.create, history.fork, *[history.step] * 150):
         act()
+    for _ in range(500):  # All its tables may have been purged early.
+        if not history.merged:
+            history.step()
     assert history.merged
     for ref in history.states:
         history.check(ref, by_duckdb=ref not in history.tags)
