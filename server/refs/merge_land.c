@@ -63,7 +63,10 @@ static Status put_namespace(Landing *landing, MergeItem *item, Error *err)
     if (*after->key.namespace)
         TRY(entry_need_namespace(source, after->key.ref, after->key.namespace, arena, NULL, err));
     TRY(entry_check_name(source, after->key, NULL, err));
-    return entry_insert(landing->txn, after, err);
+    Entry made = *after;
+    if (made.key.ref == MAIN_REF) // Or its grants could open what an earlier one of that name had.
+        made.created_ms = clock_now_ms();
+    return entry_insert(landing->txn, &made, err);
 }
 
 static Status put_table(Landing *landing, MergeItem *item, Error *err)

@@ -223,6 +223,19 @@ def test_a_new_namespace_of_an_old_name_opens_nothing_of_the_old_one(server, mai
     assert shelves(later) == {name: ["new"]}
 
 
+def test_nor_does_one_that_a_merge_brings(server, main):
+    dev = main.branch("dev")
+    for ref in (dev, main):
+        ok(ref.http.post("/v1/namespaces", json={"namespace": ["n"]}))
+    table = RawTable(main.http, "n").create()
+    tag = main.tag("old")
+    table.drop()
+    assert main.http.delete("/v1/namespaces/n").status_code == 204
+    dev.merge()
+    reader = seen_by(User(server).may("read", "n"), tag)
+    refused(reader.http.get(table.path), 403, "no grant to read")
+
+
 def test_a_table_that_only_a_branch_has_goes_by_its_own_namespace(server, main):
     first = server.new_namespace()
     dev = main.branch("dev")
