@@ -39,12 +39,17 @@ Status ancestry_forget(Txn *txn, int64_t ref, Error *err)
 #define BY_WAY_OF_Z                                                                                \
     " (s.ref = z.id OR EXISTS (SELECT 1 FROM ancestors v CROSS JOIN ancestors k"                   \
     " WHERE v.ref = s.ref AND v.ancestor = z.id AND k.ref = v.point AND " HAS_THE_POINT("k") "))"
+// Which is quick to see, where the search for a `z` is not.
+#define IS_A_TAGS_OWN                                                                              \
+    SOME_REF_HAS("s.point = p.id AND r.type = 'tag'"                                               \
+                 " AND d.id = (SELECT max(layer) FROM layers WHERE ref = r.id)")
 #define SELECT_SPENT                                                                               \
     "SELECT p.id FROM refs p CROSS JOIN refs d WHERE p.type = 'point'"                             \
     " AND d.id = (SELECT max(layer) FROM layers WHERE ref = p.id)"                                 \
-    " AND (NOT" SOME_REF_HAS("s.point = p.id") " OR (d.type = 'deleted' AND EXISTS ("              \
-    "SELECT 1 FROM refs z WHERE z.type IN ('branch', 'deleted')"                                   \
-    " AND NOT" SOME_REF_HAS(HAS_THE_POINT("s") " AND NOT" BY_WAY_OF_Z) ")))"
+    " AND CASE WHEN NOT" SOME_REF_HAS("s.point = p.id") " THEN TRUE"                               \
+    " WHEN d.type <> 'deleted' OR" IS_A_TAGS_OWN " THEN FALSE"                                     \
+    " ELSE EXISTS (SELECT 1 FROM refs z WHERE z.type IN ('branch', 'deleted')"                     \
+    " AND NOT" SOME_REF_HAS(HAS_THE_POINT("s") " AND NOT" BY_WAY_OF_Z) ") END"
 // clang-format on
 
 Status ancestry_list_spent(Txn *txn, Arena *arena, Points *out, Error *err)
@@ -105,37 +110,65 @@ bool points_equal(Points a, Points b)
     return a.count == b.count && !memcmp(a.items, b.items, a.count * sizeof *a.items);
 }
 
+// ---- Which change is the later ----
+
+// clang-format off
+#define WRITER "COALESCE(e.origin_ref, e.ref)"
+#define WRITTEN "COALESCE(e.origin_version, e.version)"
+#define HAS_SEEN(point)                                                                            \
+    " (EXISTS (SELECT 1 FROM layers o WHERE o.ref = " point                                        \
+    " AND o.layer = " WRITER " AND o.through >= " WRITTEN ")"                                      \
+    " OR EXISTS (SELECT 1 FROM ancestors o WHERE o.ref = " point                                   \
+    " AND o.ancestor = " WRITER " AND o.through >= " WRITTEN "))"
+#define ITS_ROW "l.ref = $1 AND e.uuid = $2"
+// clang-format on
+
+Status ancestry_note_copy(Txn *txn, int64_t ref, int64_t from, const char *identity, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("UPDATE entries SET (origin_ref, origin_version) = (" SELECT_SEEN(
+                               WRITER ", " WRITTEN, ITS_ROW) ") WHERE ref = $3 AND uuid = $2",
+                           db_int(from), db_text(identity), db_int(ref)),
+                       NULL, err);
+}
+
 typedef enum Sighting {
     NO_ROW,
     SEEN,
     UNSEEN,
 } Sighting;
 
-// Whether `other` has had the row by which `point` knows the entry.
+// Whether `other` has had the change by which `point` knows the entry.
 static Status sight(Source source, int64_t point, int64_t other, const char *identity,
                     Sighting *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
     TRY(source_query(source,
-                     SQL(SELECT_SEEN("(SELECT count(*) FROM layers o WHERE o.ref = $3"
-                                     " AND o.layer = e.ref AND o.through >= e.version)"
-                                     " + (SELECT count(*) FROM ancestors o WHERE o.ref = $3"
-                                     " AND o.ancestor = e.ref AND o.through >= e.version)",
-                                     "l.ref = $1 AND e.uuid = $2"),
+                     SQL(SELECT_SEEN("CASE WHEN" HAS_SEEN("$3") " THEN 1 ELSE 0 END", ITS_ROW),
                          db_int(point), db_text(identity), db_int(other)),
                      &scratch, &rows, err));
     *out = !rows.count ? NO_ROW : rows.items[0][0].integer ? SEEN : UNSEEN;
     return OK;
 }
 
-// One that has seen a row and has none has dropped the entry.
+// Main drops an entry without a trace. So one that has no row, and has seen any, has dropped it.
 Status ancestry_is_later(Source source, int64_t point, int64_t other, const char *identity,
                          bool *out, Error *err)
 {
+    SCOPED(arena_release) Arena scratch = {0};
     Sighting own, others;
+    Strings seen = {0};
     TRY(sight(source, point, other, identity, &own, err));
     TRY(sight(source, other, point, identity, &others, err));
-    *out = own == UNSEEN ? others != UNSEEN : own == NO_ROW && others == SEEN;
+    if (own == UNSEEN && others == NO_ROW)
+        TRY(source_texts(
+            source,
+            SQL("SELECT uuid FROM entries e WHERE uuid = $1 AND" HAS_SEEN(
+                    "$2") " UNION ALL"
+                          " SELECT uuid FROM past_entries e WHERE uuid = $1 AND" HAS_SEEN("$2"),
+                db_text(identity), db_int(other)),
+            &scratch, &seen, err));
+    *out = own == UNSEEN ? others != UNSEEN && !seen.count : own == NO_ROW && others == SEEN;
     return OK;
 }

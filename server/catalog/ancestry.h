@@ -22,6 +22,10 @@ MUST_USE Status ancestry_find_bases(Source source, int64_t ref, int64_t other, A
                                     Points *out, Error *err);
 bool points_equal(Points a, Points b);
 
+// Notes that the row which `ref` has just written is no change of its own, but that of `from`.
+MUST_USE Status ancestry_note_copy(Txn *txn, int64_t ref, int64_t from, const char *identity,
+                                   Error *err);
+
 // Whether what `point` has of the entry with this identity is later than what `other` has. That
 // is false for both if each has a change that the other never saw.
 MUST_USE Status ancestry_is_later(Source source, int64_t point, int64_t other, const char *identity,

@@ -364,13 +364,14 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(txn_query(txn,
-                  SQL("UPDATE entries SET metadata_file = $1"
-                      " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4"
-                      " AND version = (SELECT version FROM refs WHERE id = $3)"
-                      " RETURNING namespace, kind, name",
-                      db_text(to), db_text(uuid), db_int(ref), db_text(from)),
-                  &scratch, &rows, err));
+    TRY(txn_query(
+        txn,
+        SQL("UPDATE entries SET metadata_file = $1, origin_ref = NULL, origin_version = NULL"
+            " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4"
+            " AND version = (SELECT version FROM refs WHERE id = $3)"
+            " RETURNING namespace, kind, name",
+            db_text(to), db_text(uuid), db_int(ref), db_text(from)),
+        &scratch, &rows, err));
     Entry entry = {.key.ref = ref, .uuid = uuid, .metadata_file = to};
     if (rows.count)
         entry.key =

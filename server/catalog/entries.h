@@ -16,12 +16,11 @@ typedef struct EntryKey {
 
 typedef struct Entry {
     EntryKey key;
-    bool found;
     int64_t created_ms;
     const char *properties;           // Of a namespace.
     const char *uuid, *metadata_file; // Of the other kinds.
-    bool adopted;
     Sharing sharing;
+    bool found, adopted;
     bool was_purged; // Of one that was not found by its identity: a branch dropped it so.
 } Entry;
 

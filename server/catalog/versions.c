@@ -11,9 +11,10 @@
 #define MARK_PURGED 2
 
 #define ALL_COLUMNS "ref, version, " ENTRY_COLUMNS
+#define PAST_COLUMNS ALL_COLUMNS ", origin_ref, origin_version"
 #define MOVE_TO_PAST(until)                                                                        \
-    "INSERT INTO past_entries (" ALL_COLUMNS ", until_version)"                                    \
-    " SELECT " ALL_COLUMNS ", (SELECT " until                                                      \
+    "INSERT INTO past_entries (" PAST_COLUMNS ", until_version)"                                   \
+    " SELECT " PAST_COLUMNS ", (SELECT " until                                                     \
     " FROM refs WHERE id = $1) FROM entries e WHERE ref = $1"
 
 Entry version_from_row(int64_t ref, const DbValue *row)

@@ -87,6 +87,16 @@ static Status add_link(Combination *combination, const Snapshot *parent, const S
     return OK;
 }
 
+static bool deletes_by_value(const Combination *combination)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    for (size_t i = 0; i < combination->links.count; i++)
+        if (files_of_kind(combination->links.items[i].added, CONTENT_EQUALITY_DELETES, &scratch)
+                .count)
+            return true;
+    return false;
+}
+
 // Their rewrites are left out, and so is what an earlier merge took from us.
 static Status read_links(Combination *combination, Error *err)
 {
@@ -100,6 +110,9 @@ static Status read_links(Combination *combination, Error *err)
             !(counts && text_equal(stride->event.action, "append")))
             return FAIL(err, ERR_CONFLICT,
                         "snapshots that the merge needs have expired on the source");
+        if (!stride->is_new && deletes_by_value(combination))
+            return FAIL(err, ERR_CONFLICT,
+                        "the source's equality deletes would reach rows that it merged after them");
         if (counts && stride->snapshot)
             TRY(add_link(combination, parent, stride, follows_expired, err));
         follows_expired = !stride->snapshot;
@@ -250,25 +263,43 @@ static Status combine_rows(Combination *combination, Error *err)
     return as_conflict(replay_theirs(combination, err));
 }
 
+// The line of each is then the base's and its own snapshots, and ours has the base's rows.
+static bool has_only_rewritten(const Combination *combination)
+{
+    const Side *ours = &combination->sides.ours;
+    return ours->drift == DRIFT_REWRITES && !ours->has_remade &&
+           !combination->sides.theirs.has_remade;
+}
+
+// The numbers that we gave out there would stay in use.
+static bool has_written_aside(const Combination *combination)
+{
+    for (size_t i = 0; i < combination->ours->refs.count; i++) {
+        const SnapshotRef *ref = &combination->ours->refs.items[i];
+        if (!text_equal(ref->name, MAIN_BRANCH) &&
+            !metadata_snapshot(combination->base, ref->snapshot_id))
+            return true;
+    }
+    return false;
+}
+
 static Status combine_refs(const Combination *combination, Error *err)
 {
     Draft *draft = combination->draft;
     return metadata_merge_refs(combination->base, draft->metadata, combination->theirs,
-                               combination->head_id,
-                               combination->sides.ours.drift == DRIFT_REWRITES, draft->now_ms,
+                               combination->head_id, has_only_rewritten(combination), draft->now_ms,
                                draft->arena, &draft->metadata, err);
 }
 
 static Status combine_history(Combination *combination, Error *err)
 {
     Draft *draft = combination->draft;
-    const Side *ours = &combination->sides.ours, *theirs = &combination->sides.theirs;
     const Draft before = *draft;
     Status status = combine_rows(combination, err);
     if (status == OK)
         status = combine_refs(combination, err);
-    if (status != ERR_CONFLICT || ours->drift > DRIFT_REWRITES || ours->has_remade ||
-        theirs->has_remade)
+    if (status != ERR_CONFLICT || !has_only_rewritten(combination) ||
+        has_written_aside(combination))
         return status;
     draft->metadata = before.metadata;
     draft->events.count = before.events.count;

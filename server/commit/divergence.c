@@ -34,6 +34,14 @@ static Status find_stride(const Search *search, const Side *side, int64_t id, St
     return OK;
 }
 
+static void map_base(Search *search)
+{
+    search->line = (Map){0};
+    for (size_t i = 0; i < search->base->strides.count; i++)
+        map_put(&search->line, key_of(&search->base->strides.items[i]),
+                &search->base->strides.items[i], search->arena);
+}
+
 // Events are read later, and only for the few that came after a fork.
 static void list_base(Search *search, Side *base)
 {
@@ -43,22 +51,41 @@ static void list_base(Search *search, Side *base)
          next = metadata_snapshot(metadata, next->parent_id))
         VEC_PUSH(search->arena, base->strides,
                  (Stride){event_of_snapshot(next, (Event){0}), next, false});
-    for (size_t i = 0; i < base->strides.count; i++)
-        map_put(&search->line, key_of(&base->strides.items[i]), &base->strides.items[i],
-                search->arena);
+    map_base(search);
+}
+
+static int64_t id_before(const Side *base)
+{
+    const size_t count = base->strides.count;
+    return count ? base->strides.items[count - 1].event.parent_id : NO_SNAPSHOT;
+}
+
+// A side that took the base in by a merge may have parted from it before all that it retains.
+static Status extend_base(Search *search, Side *base, Error *err)
+{
+    while (id_before(base) != NO_SNAPSHOT && base->strides.count < STRIDES_MAX) {
+        Stride stride;
+        TRY(find_stride(search, base, id_before(base), &stride, err));
+        if (!stride.event.action)
+            break;
+        VEC_PUSH(search->arena, base->strides, stride);
+    }
+    map_base(search);
+    return OK;
 }
 
 static Status walk_to_fork(const Search *search, Side *side, Error *err)
 {
     const Side *base = search->base;
+    *side = (Side){.table = side->table, .events_ref = side->events_ref};
     int64_t id = snapshot_id_of(metadata_head(side->table->metadata, MAIN_BRANCH));
     while (id != NO_SNAPSHOT && side->strides.count < STRIDES_MAX) {
         Stride stride;
         const Stride *known = map_get(&search->line, bytes_at(&id, sizeof id));
         TRY(find_stride(search, side, id, &stride, err));
-        if (known && stride.event.action &&
+        if (known && (known->snapshot || stride.snapshot) && stride.event.action &&
             text_equal(known->event.manifest_list, stride.event.manifest_list)) {
-            side->fork = known->snapshot;
+            side->fork = known->snapshot ? known->snapshot : stride.snapshot;
             side->fork_depth = (size_t)(known - base->strides.items);
             return OK;
         }
@@ -71,9 +98,7 @@ static Status walk_to_fork(const Search *search, Side *side, Error *err)
     // Both lines may start from the empty table.
     side->fork_depth = base->strides.count;
     side->has_gap = id != NO_SNAPSHOT;
-    side->is_cut = side->has_gap ||
-                   (base->strides.count &&
-                    base->strides.items[base->strides.count - 1].event.parent_id != NO_SNAPSHOT);
+    side->is_cut = side->has_gap || id_before(base) != NO_SNAPSHOT;
     return OK;
 }
 
@@ -125,10 +150,15 @@ Status divergence_find(Db *db, Divergence *divergence, Arena *arena, Error *err)
     Search search = {.db = db, .base = &divergence->base, .arena = arena};
     Side *const sides[] = {&divergence->ours, &divergence->theirs};
     list_base(&search, &divergence->base);
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
         TRY(walk_to_fork(&search, sides[i], err));
-        TRY(check_nothing_undone(&search, sides[i], err));
+    if ((!sides[0]->fork || !sides[1]->fork) && id_before(&divergence->base) != NO_SNAPSHOT) {
+        TRY(extend_base(&search, &divergence->base, err));
+        for (size_t i = 0; i < COUNT_OF(sides); i++)
+            TRY(walk_to_fork(&search, sides[i], err));
     }
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        TRY(check_nothing_undone(&search, sides[i], err));
     pass_shared_strides(sides[0], sides[1]);
     for (size_t i = 0; i < COUNT_OF(sides); i++)
         sides[i]->drift = drift_of(sides[i]);

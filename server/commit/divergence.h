@@ -32,7 +32,7 @@ typedef struct Side {
 } Side;
 
 typedef struct Divergence {
-    Side base, ours, theirs; // The base's strides are its retained line.
+    Side base, ours, theirs; // The base's strides are its line, as far back as needed.
 } Divergence;
 
 // The sides have their first two members set. Results live in `arena`.

@@ -326,6 +326,8 @@ static const char *const for_catalog_refs[] = {
 
     "UPDATE entries SET uuid = 'namespace:' || namespace || '\x1f' || name"
     " WHERE kind = 'namespace'",
+    "ALTER TABLE entries ADD COLUMN origin_ref BIGINT", // Of the row that a merge copied.
+    "ALTER TABLE entries ADD COLUMN origin_version BIGINT",
     "CREATE INDEX entries_by_version ON entries (ref, version)",
     "CREATE TABLE past_entries ("
     "  ref BIGINT NOT NULL,"
@@ -339,6 +341,8 @@ static const char *const for_catalog_refs[] = {
     "  uuid TEXT NOT NULL,"
     "  metadata_file TEXT,"
     "  adopted BIGINT NOT NULL,"
+    "  origin_ref BIGINT,"
+    "  origin_version BIGINT,"
     "  until_version BIGINT NOT NULL,"
     "  PRIMARY KEY (uuid, ref, version))",
     "CREATE INDEX past_entries_by_name ON past_entries (ref, namespace, kind, name)",

@@ -121,6 +121,15 @@ static Status drop_namespace(Landing *landing, MergeItem *item, Error *err)
                         err);
 }
 
+static Status note_copy(Landing *landing, MergeItem *item, Error *err)
+{
+    const MergeAttempt *attempt = landing->attempt;
+    if (!entry_is_same(&item->ours.after, &item->theirs.after))
+        return OK;
+    return ancestry_note_copy(landing->txn, attempt->target.id, attempt->pending.id,
+                              entry_identity(difference_entry(&item->theirs), attempt->arena), err);
+}
+
 static Status run_phase(Landing *landing, Phase *phase, bool is_backwards, Error *err)
 {
     const Merge *merge = landing->attempt->merge;
@@ -181,6 +190,7 @@ static Status finish(Landing *landing, Error *err)
     MergeAttempt *attempt = landing->attempt;
     Merge *merge = attempt->merge;
     bool changes = false;
+    TRY(run_phase(landing, note_copy, false, err));
     for (size_t i = 0; i < merge->items.count; i++)
         changes |= merge_item_changes(&merge->items.items[i]);
     if (changes)

@@ -188,17 +188,32 @@ static Map ids_let_go(const Metadata *base, const Metadata *theirs, Arena *arena
     return ids;
 }
 
+// The ids of those that lead to the refs which they have moved, back to the base.
+static Map ids_moved_to(const Metadata *base, const Metadata *theirs, Arena *arena)
+{
+    Map ids = {0};
+    for (size_t i = 0; i < theirs->refs.count; i++) {
+        for (const Snapshot *next = metadata_snapshot(theirs, theirs->refs.items[i].snapshot_id);
+             next && !metadata_snapshot(base, next->id) && !map_has(&ids, key_of(next));
+             next = metadata_snapshot(theirs, next->parent_id))
+            map_entry(&ids, key_of(next), arena);
+    }
+    return ids;
+}
+
 const Metadata *metadata_adopt_snapshots(const Metadata *base, const Metadata *ours,
                                          const Metadata *theirs, Arena *arena)
 {
     SCOPED(arena_release) Arena scratch = {0};
     Metadata next = *ours;
     const Map let_go = ids_let_go(base, theirs, &scratch);
+    const Map moved_to = ids_moved_to(base, theirs, &scratch);
     VEC_DETACH(&scratch, next.snapshots);
     for (size_t i = 0; i < theirs->snapshots.count; i++) {
         const Snapshot *snapshot = theirs->snapshots.items[i];
         if (!metadata_snapshot(base, snapshot->id) && !metadata_snapshot(ours, snapshot->id) &&
-            !map_has(&let_go, key_of(snapshot)))
+            !map_has(&let_go, key_of(snapshot)) &&
+            (snapshot_comes_after(snapshot, base) || map_has(&moved_to, key_of(snapshot))))
             VEC_PUSH(&scratch, next.snapshots, snapshot);
     }
     next.last_sequence_number = MAX(ours->last_sequence_number, theirs->last_sequence_number);

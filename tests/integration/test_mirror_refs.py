@@ -209,6 +209,8 @@ def test_a_snapshot_id_that_comes_back_with_other_files(main, lag):
     expire(ours, remade)
     main.merge("dev")
     theirs.write(keyed_rows(7))
+    tag = {"action": "set-snapshot-ref", "ref-name": "own", "type": "tag"}
+    theirs.commit(tag | {"snapshot-id": remade["snapshot-id"]})
     dev.merge()
     (back,) = (s for s in ours.metadata()["snapshots"] if s["snapshot-id"] == remade["snapshot-id"])
     assert back["manifest-list"] != remade["manifest-list"]

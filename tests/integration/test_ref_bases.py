@@ -7,7 +7,7 @@ import pytest
 from tests.support.feeds import head
 from tests.support.handmade_tables import keyed_rows
 from tests.support.judges import assert_rows
-from tests.support.refs import Ref, filled, roll_back
+from tests.support.refs import BARE, Ref, assert_holds_just, filled, roll_back
 from tests.support.rest import RawTable, local_path, ok
 
 
@@ -120,3 +120,72 @@ def test_a_tag_of_a_deleted_branch_is_merged_once(main):
     tag.merge()
     table.commit({"action": "remove-properties", "removals": ["k"]})
     assert not tag.merge()["changes"] and "k" not in table.metadata()["properties"]
+
+
+def test_a_restored_table_is_not_dropped_after_a_catch_up(main):
+    table, dev = filled(main), main.branch("dev")
+    (namespace, _), uuid = table.identifier, table.metadata()["table-uuid"]
+    table.write(keyed_rows(3))
+    main.merge("dev")
+    audited = dev.tag("audited")
+    RawTable(main.http, namespace).drop()
+    main.merge("dev")
+    audited.merge()
+    ok(main.http.post(f"/frazil/v1/namespaces/{namespace}/dropped-tables/{uuid}/restore"))
+    dev.merge()  # Nothing was ever written on dev.
+    assert RawTable(main.http, namespace).exists()
+
+
+def test_a_table_that_only_main_wrote_is_no_conflict_with_a_tag(main):
+    table, dev = filled(main), main.branch("dev")
+    table.write(keyed_rows(3))
+    main.merge("dev")
+    audited = dev.tag("audited")
+    table.write(keyed_rows(4))
+    main.merge("dev")
+    audited.merge()
+    table.write(keyed_rows(5))
+    assert not ok(main.try_merge("dev", dry_run=True))["conflicts"]
+    dev.merge()
+    assert_rows(table, keyed_rows(1, 2, 3, 4, 5))
+
+
+def test_a_table_that_only_main_wrote_is_no_conflict_with_two_features(main):
+    table, a = filled(main), main.branch("a")
+    table.write(keyed_rows(3))
+    main.merge("a")
+    table.write(keyed_rows(4))
+    b = main.branch("b")
+    a.merge("b")
+    a.merge()
+    table.write(keyed_rows(5))
+    b.merge()
+    assert_rows(table, keyed_rows(1, 2, 3, 4, 5))
+
+
+def test_branch_tag_merge_and_delete_leave_nothing(main):
+    table = filled(main, properties=BARE)
+    for key in (3, 4):
+        a, b = main.branch("a"), main.branch("b")
+        a.its(table).write(keyed_rows(key), op="overwrite-table")
+        tag = a.tag("audited")
+        a.merge("b")
+        main.merge("a")
+        tag.merge()
+        b.merge()
+        for ref in (a, tag, b) if key == 3 else (b, tag, a):
+            ref.delete()
+        assert main.sql("SELECT name FROM refs") == [("main",)]
+        assert not main.sql("SELECT * FROM ancestors") + main.sql("SELECT * FROM past_entries")
+    assert_holds_just(table)
+
+
+def test_a_table_that_one_base_compacted_and_another_dropped_is_not_dropped_again(main):
+    table, old = filled(main), main.branch("old")
+    (namespace, _), uuid = table.identifier, table.metadata()["table-uuid"]
+    old.its(table).run("compact", full=True)
+    RawTable(main.http, namespace).drop()
+    dev = main.branch("dev")
+    share_an_old_branch(old, dev)
+    ok(main.http.post(f"/frazil/v1/namespaces/{namespace}/dropped-tables/{uuid}/restore"))
+    assert list(dev.conflicts()) == [f"{namespace}.t"]

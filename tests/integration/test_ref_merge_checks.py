@@ -9,7 +9,7 @@ from tests.support.feeds import ask, head
 from tests.support.handmade_tables import keyed_rows, new_table
 from tests.support.judges import assert_rows, by_id
 from tests.support.recovery import lose_database, run
-from tests.support.refs import BARE, Ref, filled, roll_back, tidy
+from tests.support.refs import BARE, Ref, filled, reason, roll_back, tidy
 from tests.support.rest import SCHEMA, field, local_path, ok, refused, struct, update
 from tests.support.tables import NO_HISTORY, lines
 
@@ -17,11 +17,6 @@ from tests.support.tables import NO_HISTORY, lines
 @pytest.fixture
 def main(start_server):
     return Ref(start_server())
-
-
-def reason(ref):
-    (only,) = ref.conflicts().values()
-    return only
 
 
 def set_schema(subject, schema):

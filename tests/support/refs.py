@@ -124,6 +124,12 @@ def bare_table(ref: Ref, version: int = 2, **properties: str) -> Subject:
     return filled(ref, version, BARE | properties)
 
 
+def reason(ref: Ref) -> str:
+    """For its one conflict with main."""
+    (only,) = ref.conflicts().values()
+    return only
+
+
 def roll_back(subject: Subject, snapshot_id: str) -> None:
     ok(subject.server.http.post(f"{subject.path}/rollback", params={"snapshot-id": snapshot_id}))
 
