@@ -8,8 +8,10 @@
 #define ENTRY_COLUMN_COUNT 9
 
 // clang-format off
-#define COVERS(layer, row) row ".ref = " layer ".layer AND " row ".version <= " layer ".through"
-#define COVERS_PAST(layer, row) COVERS(layer, row) " AND " row ".until_version > " layer ".through"
+// With no "+ 0", SQLite finds one entry by going through all the versions of its layer.
+#define COVERS(layer, row) row ".ref = " layer ".layer AND " row ".version + 0 <= " layer ".through"
+#define COVERS_PAST(layer, row)                                                                    \
+    COVERS(layer, row) " AND " row ".until_version + 0 > " layer ".through"
 
 // No layer above `l` has a row for the same thing. CROSS JOIN fixes SQLite's order.
 #define NONE_ABOVE(table, covers)                                                                  \
