@@ -136,14 +136,17 @@ char *arena_strdup(Arena *arena, const char *text)
 
 char *arena_printf(Arena *arena, const char *format, ...)
 {
+    char short_text[256]; // Most fit, and are then formatted only once.
     va_list values;
     va_start(values, format);
-    const int length = vsnprintf(NULL, 0, format, values);
+    const int length = vsnprintf(short_text, sizeof short_text, format, values);
     va_end(values);
     if (length < 0)
         out_of_memory();
 
     char *text = allocate(arena, (size_t)length + 1, 1);
+    if ((size_t)length < sizeof short_text)
+        return memcpy(text, short_text, (size_t)length + 1);
     va_start(values, format);
     vsnprintf(text, (size_t)length + 1, format, values);
     va_end(values);

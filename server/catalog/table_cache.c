@@ -5,19 +5,20 @@
 #include "server/catalog/confinement.h"
 #include "server/catalog/tables.h"
 
-#include <stdio.h>
 #include <time.h>
 
 #define LOAD_ATTEMPTS 4
 
 typedef struct CacheKey {
-    char text[72];
+    char kind[8];
+    int64_t ref;
+    char uuid[64];
 } CacheKey;
 
 static CacheKey cache_key(int64_t ref, const char *uuid)
 {
-    CacheKey key;
-    snprintf(key.text, sizeof key.text, "table %lld %s", (long long)ref, uuid);
+    CacheKey key = {"table", ref, ""};
+    memcpy(key.uuid, uuid, strnlen(uuid, sizeof key.uuid));
     return key;
 }
 
@@ -25,21 +26,21 @@ void table_cache_put(Catalog *catalog, int64_t ref, const Metadata *metadata)
 {
     const CacheKey key = cache_key(ref, metadata->uuid);
     if (metadata->lane == ref - MAIN_REF)
-        cache_put(catalog->storage.cache, bytes_of(key.text), metadata);
+        cache_put(catalog->storage.cache, bytes_at(&key, sizeof key), metadata);
     else // It came from another ref, and gets this one's lane when it is next read.
-        cache_remove(catalog->storage.cache, bytes_of(key.text));
+        cache_remove(catalog->storage.cache, bytes_at(&key, sizeof key));
 }
 
 void table_cache_remove(Catalog *catalog, int64_t ref, const char *uuid)
 {
     const CacheKey key = cache_key(ref, uuid);
-    cache_remove(catalog->storage.cache, bytes_of(key.text));
+    cache_remove(catalog->storage.cache, bytes_at(&key, sizeof key));
 }
 
 const Metadata *table_cache_get(Catalog *catalog, const Entry *entry, Arena *arena)
 {
     const CacheKey key = cache_key(entry->key.ref, entry->uuid);
-    return cache_get(catalog->storage.cache, bytes_of(key.text), arena);
+    return cache_get(catalog->storage.cache, bytes_at(&key, sizeof key), arena);
 }
 
 bool entry_points_at(const Entry *entry, const Metadata *metadata)
