@@ -16,9 +16,14 @@ VEND = {"X-Iceberg-Access-Delegation": "vended-credentials"}
 SIGN = {"X-Iceberg-Access-Delegation": "remote-signing"}
 
 
+def _close_after_reply(request: Any, **_: Any) -> None:
+    # MinIO hangs up unannounced after it refuses a GET, and a next request would race with that.
+    request.headers["Connection"] = "close"
+
+
 def s3_client(config: Json, **options: Any):
     """With the settings of a table's reply."""
-    return boto3.client(
+    client = boto3.client(
         "s3",
         endpoint_url=config["s3.endpoint"],
         region_name=config["s3.region"],
@@ -32,6 +37,8 @@ def s3_client(config: Json, **options: Any):
             **options,
         ),
     )
+    client.meta.events.register("before-send.s3", _close_after_reply)
+    return client
 
 
 def _serve(folders: pytest.TempPathFactory, minio: S3Server, *flags: str) -> Iterator[Server]:
