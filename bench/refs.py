@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -13,6 +13,7 @@ from bench.measure import Connection, expect_equal, timed, wrk
 from bench.report import Row
 from bench.scaling import create_tables
 from bench.workspace import Workspace
+from tests.support.postgres import running_postgres
 from tests.support.refs import REFS, Ref
 from tests.support.rest import update
 from tests.support.server import Server, table_path
@@ -74,10 +75,18 @@ def branching(space: Workspace) -> Iterator[Row]:
 
 def loading(space: Workspace) -> Iterator[Row]:
     """loadTable beside branches, against the binary in $FRAZIL_BASELINE or else this one"""
+    yield from load_rows(space, "SQLite", list)
+    with running_postgres() as database:
+        yield from load_rows(space, "PostgreSQL", lambda: ["--catalog-db", database.new_catalog()])
+
+
+def load_rows(space: Workspace, database: str, flags: Callable[[], list[str]]) -> Iterator[Row]:
     baseline = os.environ.get("FRAZIL_BASELINE")
     with ExitStack() as stack:
-        before = stack.enter_context(space.server(binary=Path(baseline) if baseline else None))
-        plain, forked = (stack.enter_context(space.server()) for _ in range(2))
+        before, plain, forked = (
+            stack.enter_context(space.server(*flags(), binary=binary))
+            for binary in (Path(baseline) if baseline else None, None, None)
+        )
         paths = [table_with_history(server).path for server in (before, plain, forked)]
         for number in range(10):
             Ref(forked).branch(f"b{number}")
@@ -95,7 +104,7 @@ def loading(space: Workspace) -> Iterator[Row]:
     for name, rate in rates.items():
         share, goal = median(rate) / median(theirs), NO_SLOWER if "main" in name else 0.5
         yield Row(
-            f"loadTable {name}",
+            f"{database}: loadTable {name}",
             report.spread(rate, "a second", 1),
             yardstick=f"{'Baseline' if baseline else 'No refs'}: "
             + report.spread(theirs, "a second", 1),

@@ -5,7 +5,10 @@
 #include "server/catalog/layers.h"
 #include "server/catalog/versions.h"
 
+#include <stdatomic.h>
+
 #define HAS_KEY "e.namespace = $2 AND e.kind = $3 AND e.name = $4"
+#define HAS_UUID "e.uuid = $2"
 #define KEY_VALUES(key)                                                                            \
     db_int((key).ref), db_text((key).namespace), db_text((key).kind), db_text((key).name)
 
@@ -48,11 +51,34 @@ static Status has_row(Source source, Statement query, bool *out, Error *err)
     return OK;
 }
 
-static Status read_entry(Source source, Statement query, EntryKey key, Arena *arena, Entry *out,
-                         Error *err)
+static bool shows_other_refs(DbRows rows)
+{
+    return rows.count && rows.items[0][ENTRY_COLUMN_COUNT].kind != DB_NULL;
+}
+
+// PostgreSQL pays for each table that a query names, even one that it never reads. So while main
+// is the only ref, the shorter query goes first. A wrong guess costs time alone.
+static Status query_main(Source source, const char *alone, Statement query, Arena *arena,
+                         DbRows *out, Error *err)
+{
+    static atomic_bool had_other_refs;
+    const bool guess = had_other_refs;
+    if (!guess)
+        TRY(source_query(source, (Statement){alone, query.values, query.value_count}, arena, out,
+                         err));
+    if (guess || shows_other_refs(*out))
+        TRY(source_query(source, query, arena, out, err));
+    if (out->count && shows_other_refs(*out) != guess)
+        had_other_refs = !guess;
+    return OK;
+}
+
+static Status read_entry(Source source, const char *alone, Statement query, EntryKey key,
+                         Arena *arena, Entry *out, Error *err)
 {
     DbRows rows;
-    TRY(source_query(source, query, arena, &rows, err));
+    TRY(key.ref == MAIN_REF ? query_main(source, alone, query, arena, &rows, err)
+                            : source_query(source, query, arena, &rows, err));
     *out = (Entry){.key = key};
     if (!rows.count)
         return OK;
@@ -67,8 +93,8 @@ static Status read_entry(Source source, Statement query, EntryKey key, Arena *ar
 
 Status entry_find(Source source, EntryKey key, Arena *arena, Entry *out, Error *err)
 {
-    return read_entry(source, SQL(SELECT_ENTRY(key.ref, HAS_KEY), KEY_VALUES(key)), key, arena, out,
-                      err);
+    return read_entry(source, SELECT_ENTRY_ALONE(HAS_KEY),
+                      SQL(SELECT_ENTRY(key.ref, HAS_KEY), KEY_VALUES(key)), key, arena, out, err);
 }
 
 static const char *noun_of(const char *kind)
@@ -106,7 +132,8 @@ Status entry_need(Source source, EntryKey key, Arena *arena, Entry *out, Error *
 Status entry_find_by_uuid(Source source, int64_t ref, const char *uuid, Arena *arena, Entry *out,
                           Error *err)
 {
-    return read_entry(source, SQL(SELECT_ENTRY(ref, "e.uuid = $2"), db_int(ref), db_text(uuid)),
+    return read_entry(source, SELECT_ENTRY_ALONE(HAS_UUID),
+                      SQL(SELECT_ENTRY(ref, HAS_UUID), db_int(ref), db_text(uuid)),
                       (EntryKey){.ref = ref, .kind = ENTRY_TABLE}, arena, out, err);
 }
 
@@ -165,15 +192,12 @@ Status entry_list_uuids(Source source, int64_t ref, Arena *arena, Strings *out, 
 Status entry_list_uuids_below(Source source, int64_t ref, const char *namespace, Arena *arena,
                               Strings *out, Error *err)
 {
-    const char *first = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR);
+    // No name has a character below the separator, so one range holds it and all that lie in it.
     const char *beyond = arena_printf(arena, "%s%c", namespace, NAMESPACE_SEPARATOR + 1);
     return source_texts(
         source,
-        SQL(SELECT_ON(
-                ref, "e.uuid",
-                "e.kind = $2 AND (e.namespace = $3 OR (e.namespace >= $4 AND e.namespace < $5))",
-                ""),
-            db_int(ref), db_text(ENTRY_TABLE), db_text(namespace), db_text(first), db_text(beyond)),
+        SQL(SELECT_ON(ref, "e.uuid", "e.kind = $2 AND e.namespace >= $3 AND e.namespace < $4", ""),
+            db_int(ref), db_text(ENTRY_TABLE), db_text(namespace), db_text(beyond)),
         arena, out, err);
 }
 
@@ -368,7 +392,7 @@ Status entry_move_pointer(Txn *txn, int64_t ref, const char *uuid, const char *f
         txn,
         SQL("UPDATE entries SET metadata_file = $1, origin_ref = NULL, origin_version = NULL"
             " WHERE uuid = $2 AND ref = $3 AND metadata_file = $4"
-            " AND version = (SELECT version FROM refs WHERE id = $3)"
+            " AND version + 0 = (SELECT version FROM refs WHERE id = $3)" // As in COVERS.
             " RETURNING namespace, kind, name",
             db_text(to), db_text(uuid), db_int(ref), db_text(from)),
         &scratch, &rows, err));

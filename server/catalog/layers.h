@@ -39,18 +39,23 @@
 #define IS_FROZEN                                                                                  \
     " EXISTS (SELECT 1 FROM layers f"                                                              \
     " WHERE f.layer = e.ref AND f.through >= e.version AND f.ref <> e.ref)"
-#define IS_SHARED                                                                                  \
-    IS_FROZEN " OR EXISTS (SELECT 1 FROM past_entries o WHERE o.uuid = e.uuid)"                    \
+#define HAS_OTHER_ROWS                                                                             \
+    " EXISTS (SELECT 1 FROM past_entries o WHERE o.uuid = e.uuid)"                                 \
     " OR EXISTS (SELECT 1 FROM entries o WHERE o.uuid = e.uuid AND o.ref <> e.ref)"
 
-// With a Sharing after the columns.
+// With a Sharing after the columns, which is null while main is the only ref: every other has a
+// layer of main's.
 #define SELECT_ENTRY(ref, condition)                                                               \
     ((ref) == MAIN_REF                                                                             \
-     ? SELECT_ON_MAIN(ENTRY_COLUMNS ", CASE WHEN NOT EXISTS (SELECT 1 FROM layers) THEN 0"         \
-                      " WHEN" IS_SHARED " THEN 1 ELSE 0 END", condition)                           \
+     ? SELECT_ON_MAIN(ENTRY_COLUMNS ", (SELECT CASE WHEN f.through >= e.version OR" HAS_OTHER_ROWS \
+                      " THEN 1 ELSE 0 END FROM layers f WHERE f.layer = 1"                         \
+                      " ORDER BY f.through DESC LIMIT 1)", condition)                              \
      : SELECT_SEEN(ENTRY_COLUMNS ", CASE"                                                          \
                    " WHEN EXISTS (SELECT 1 FROM entries o WHERE o.uuid = e.uuid AND o.ref = 1)"    \
                    " THEN 2 WHEN EXISTS (SELECT 1 FROM dropped o WHERE o.uuid = e.uuid) THEN 3"    \
-                   " WHEN e.ref <> l.ref OR" IS_SHARED " THEN 1 ELSE 0 END",                       \
+                   " WHEN e.ref <> l.ref OR" IS_FROZEN " OR" HAS_OTHER_ROWS " THEN 1 ELSE 0 END",  \
                    "l.ref = $1 AND " condition))
+// The same on main, and cheaper, but right only where the last column is null.
+#define SELECT_ENTRY_ALONE(condition)                                                              \
+    SELECT_ON_MAIN(ENTRY_COLUMNS ", (SELECT 1 FROM layers LIMIT 1)", condition)
 // clang-format on

@@ -284,6 +284,15 @@ def test_a_branch_does_not_change_what_main_may_read(server, main):
     assert table.rows() == keyed_rows(1)
 
 
+def test_only_a_manager_merges_a_change_of_borrowed_folders(server, main):
+    table, dev = borrowing_table(main), main.branch("dev")
+    table.commit(update("remove-properties", removals=[BORROWS]))
+    user = User(server).may("merge").may("write")
+    refused(seen_by(user, main).try_merge("dev"), 403, f"may change {BORROWS}")
+    seen_by(user.may("manage"), main).merge("dev")
+    assert BORROWS not in dev.its(table).metadata()["properties"]
+
+
 def test_a_branchs_own_table_borrows_as_any_other(server, main):
     dev = main.branch("dev")
     table = borrowing_table(dev)
