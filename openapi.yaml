@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: frazil
-  version: 0.3.0
+  version: 0.3.1
   description: |
     An Apache Iceberg REST catalog. Routes under `/v1` follow the Iceberg REST specification, which
     defines table metadata, requirements and updates in full.

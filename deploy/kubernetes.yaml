@@ -37,7 +37,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
       containers:
         - name: frazil
-          image: frazil:0.3.0
+          image: frazil:0.3.1
           args: [serve, --no-services]
           envFrom:
             - configMapRef: {name: frazil}
@@ -82,7 +82,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
       containers:
         - name: frazil
-          image: frazil:0.3.0
+          image: frazil:0.3.1
           args: [worker, --workers=4, --job-memory=1GB]
           envFrom:
             - configMapRef: {name: frazil}

@@ -112,63 +112,94 @@ bool points_equal(Points a, Points b)
 
 // ---- Which change is the later ----
 
+// Where and when a change was written.
+typedef struct Stamp {
+    int64_t ref, version;
+} Stamp;
+
+// That by which a ref has an entry, or has lost it.
+typedef struct Change {
+    bool found;
+    Stamp own, origin; // They differ for a merge's copy.
+} Change;
+
 // clang-format off
-#define WRITER "COALESCE(e.origin_ref, e.ref)"
-#define WRITTEN "COALESCE(e.origin_version, e.version)"
-#define HAS_SEEN(point)                                                                            \
-    " (EXISTS (SELECT 1 FROM layers o WHERE o.ref = " point                                        \
-    " AND o.layer = " WRITER " AND o.through >= " WRITTEN ")"                                      \
-    " OR EXISTS (SELECT 1 FROM ancestors o WHERE o.ref = " point                                   \
-    " AND o.ancestor = " WRITER " AND o.through >= " WRITTEN "))"
-#define ITS_ROW "l.ref = $1 AND e.uuid = $2"
+#define STAMPS(ref)                                                                                \
+    ref ", e.version, COALESCE(e.origin_ref, " ref "), COALESCE(e.origin_version, e.version)"
+#define HAS_SEEN(writer, written)                                                                  \
+    " (EXISTS (SELECT 1 FROM layers o WHERE o.ref = $1"                                            \
+    " AND o.layer = " writer " AND o.through >= " written ")"                                      \
+    " OR EXISTS (SELECT 1 FROM ancestors o WHERE o.ref = $1"                                       \
+    " AND o.ancestor = " writer " AND o.through >= " written "))"
+#define SELECT_ROW SELECT_SEEN(STAMPS("e.ref"), "l.ref = $1 AND e.uuid = $2")
+#define SELECT_DROP                                                                                \
+    "SELECT " STAMPS("1") " FROM main_drops e WHERE e.uuid = $2 AND" HAS_SEEN("1", "e.version")    \
+    " ORDER BY e.version DESC LIMIT 1"
+#define SET_ORIGIN " SET origin_ref = $1, origin_version = $2 WHERE uuid = $3"
 // clang-format on
 
-Status ancestry_note_copy(Txn *txn, int64_t ref, int64_t from, const char *identity, Error *err)
-{
-    return txn_execute(txn,
-                       SQL("UPDATE entries SET (origin_ref, origin_version) = (" SELECT_SEEN(
-                               WRITER ", " WRITTEN, ITS_ROW) ") WHERE ref = $3 AND uuid = $2",
-                           db_int(from), db_text(identity), db_int(ref)),
-                       NULL, err);
-}
-
-typedef enum Sighting {
-    NO_ROW,
-    SEEN,
-    UNSEEN,
-} Sighting;
-
-// Whether `other` has had the change by which `point` knows the entry.
-static Status sight(Source source, int64_t point, int64_t other, const char *identity,
-                    Sighting *out, Error *err)
+static Status find_change(Source source, int64_t ref, const char *identity, Change *out, Error *err)
 {
     SCOPED(arena_release) Arena scratch = {0};
     DbRows rows;
-    TRY(source_query(source,
-                     SQL(SELECT_SEEN("CASE WHEN" HAS_SEEN("$3") " THEN 1 ELSE 0 END", ITS_ROW),
-                         db_int(point), db_text(identity), db_int(other)),
-                     &scratch, &rows, err));
-    *out = !rows.count ? NO_ROW : rows.items[0][0].integer ? SEEN : UNSEEN;
+    TRY(source_query(source, SQL(SELECT_ROW, db_int(ref), db_text(identity)), &scratch, &rows,
+                     err));
+    if (!rows.count)
+        TRY(source_query(source, SQL(SELECT_DROP, db_int(ref), db_text(identity)), &scratch, &rows,
+                         err));
+    const DbValue *row = rows.count ? rows.items[0] : NULL;
+    *out = row ? (Change){true, {row[0].integer, row[1].integer}, {row[2].integer, row[3].integer}}
+               : (Change){0};
     return OK;
 }
 
-// Main drops an entry without a trace. So one that has no row, and has seen any, has dropped it.
+Status ancestry_note_copy(Txn *txn, int64_t ref, int64_t from, const char *identity, Error *err)
+{
+    Change change;
+    int64_t noted;
+    TRY(find_change(source_inside(txn), from, identity, &change, err));
+    if (!change.found)
+        return OK;
+    const DbValue writer = db_int(change.origin.ref), written = db_int(change.origin.version);
+    TRY(txn_execute(txn,
+                    SQL("UPDATE entries" SET_ORIGIN " AND ref = $4", writer, written,
+                        db_text(identity), db_int(ref)),
+                    &noted, err));
+    if (noted || ref != MAIN_REF)
+        return OK;
+    return txn_execute(txn,
+                       SQL("UPDATE main_drops" SET_ORIGIN
+                           " AND version = (SELECT version FROM refs WHERE id = 1)",
+                           writer, written, db_text(identity)),
+                       NULL, err);
+}
+
+// The copy counts too, since nothing says who had an origin that has been deleted.
+static Status has_seen(Source source, int64_t point, const Change *change, bool *out, Error *err)
+{
+    SCOPED(arena_release) Arena scratch = {0};
+    DbRows rows = {0};
+    if (change->found)
+        TRY(source_query(source,
+                         SQL("SELECT 1 WHERE" HAS_SEEN("$2", "$3") " OR" HAS_SEEN("$4", "$5"),
+                             db_int(point), db_int(change->origin.ref),
+                             db_int(change->origin.version), db_int(change->own.ref),
+                             db_int(change->own.version)),
+                         &scratch, &rows, err));
+    *out = rows.count > 0;
+    return OK;
+}
+
 Status ancestry_is_later(Source source, int64_t point, int64_t other, const char *identity,
                          bool *out, Error *err)
 {
-    SCOPED(arena_release) Arena scratch = {0};
-    Sighting own, others;
-    Strings seen = {0};
-    TRY(sight(source, point, other, identity, &own, err));
-    TRY(sight(source, other, point, identity, &others, err));
-    if (own == UNSEEN && others == NO_ROW)
-        TRY(source_texts(
-            source,
-            SQL("SELECT uuid FROM entries e WHERE uuid = $1 AND" HAS_SEEN(
-                    "$2") " UNION ALL"
-                          " SELECT uuid FROM past_entries e WHERE uuid = $1 AND" HAS_SEEN("$2"),
-                db_text(identity), db_int(other)),
-            &scratch, &seen, err));
-    *out = own == UNSEEN ? others != UNSEEN && !seen.count : own == NO_ROW && others == SEEN;
+    Change own, others;
+    bool is_own_seen, is_others_seen;
+    TRY(find_change(source, point, identity, &own, err));
+    TRY(find_change(source, other, identity, &others, err));
+    TRY(has_seen(source, other, &own, &is_own_seen, err));
+    TRY(has_seen(source, point, &others, &is_others_seen, err));
+    // A merge that brings both the making and the drop of an entry leaves no trace of it.
+    *out = !is_own_seen && (others.found ? is_others_seen : own.found);
     return OK;
 }

@@ -22,7 +22,8 @@ MUST_USE Status ancestry_find_bases(Source source, int64_t ref, int64_t other, A
                                     Points *out, Error *err);
 bool points_equal(Points a, Points b);
 
-// Notes that the row which `ref` has just written is no change of its own, but that of `from`.
+// Notes that the row or the drop which `ref` has just written is no change of its own, but that of
+// `from`.
 MUST_USE Status ancestry_note_copy(Txn *txn, int64_t ref, int64_t from, const char *identity,
                                    Error *err);
 

@@ -253,6 +253,25 @@ Status confinement_check_branch(const Catalog *catalog, int64_t ref, const Metad
                          : OK;
 }
 
+Status confinement_check_branch_new(const Catalog *catalog, const Table *table, Error *err)
+{
+    if (table->name.ref == MAIN_REF)
+        return OK;
+    SCOPED(arena_release) Arena scratch = {0};
+    const Source source = source_outside(catalog);
+    Entry entry;
+    Strings others = {0};
+    TRY(entry_find_by_uuid(source, table->name.ref, table->metadata->uuid, &scratch, &entry, err));
+    if (!entry.found)
+        TRY(versions_list_files(source, table, &scratch, &others, err));
+    return entry.sharing || others.count
+               ? FAIL(err, ERR_INVALID,
+                      "Cannot add a table with UUID %s on a branch while another catalog ref "
+                      "holds it. Merge that ref, or do it on " MAIN_REF_NAME,
+                      table->metadata->uuid)
+               : OK;
+}
+
 Status confinement_admit_used(const Catalog *catalog, const char *holder, const char *location,
                               Error *err)
 {

@@ -47,6 +47,9 @@ MUST_USE Status confinement_admit_held(const Catalog *catalog, const Metadata *m
 // Rule 5, for a commit but not a merge: ERR_INVALID.
 MUST_USE Status confinement_check_branch(const Catalog *catalog, int64_t ref,
                                          const Metadata *before, const Metadata *after, Error *err);
+// The same for a table that is registered or created, which may bring any folders.
+MUST_USE Status confinement_check_branch_new(const Catalog *catalog, const Table *table,
+                                             Error *err);
 // As confinement_admit(), for a folder of a view or a function.
 MUST_USE Status confinement_admit_used(const Catalog *catalog, const char *holder,
                                        const char *location, Error *err);

@@ -6,8 +6,8 @@
 
 typedef enum Trace { // What shows where main had something, the best first.
     TRACE_ENTRY,
-    TRACE_DROPPED, // Only tables leave this one.
-    TRACE_PAST_ENTRY,
+    TRACE_DROPPED,   // Only tables leave this one.
+    TRACE_MAIN_DROP, // It lasts only while a ref has the thing.
     TRACE_NONE,
 } Trace;
 
@@ -18,16 +18,16 @@ Status home_find(Source source, const Entry *entry, Arena *arena, Home *out, Err
                      SQL("SELECT 0, version, namespace FROM entries WHERE uuid = $1 AND ref = 1"
                          " UNION ALL SELECT 1, dropped_ms, COALESCE(namespace, '') FROM dropped"
                          " WHERE uuid = $1 AND ref = 1"
-                         " UNION ALL SELECT 2, version, namespace FROM past_entries"
-                         " WHERE uuid = $1 AND ref = 1 ORDER BY 1, 2 DESC LIMIT 1",
+                         " UNION ALL SELECT 2, dropped_ms, namespace FROM main_drops"
+                         " WHERE uuid = $1 ORDER BY 1, 2 DESC LIMIT 1",
                          db_text(entry->uuid)),
                      arena, &rows, err));
     const DbValue *row = rows.count ? rows.items[0] : NULL;
     const Trace trace = row ? (Trace)row[0].integer : TRACE_NONE;
     *out = (Home){row ? row[2].text : entry->key.namespace, NEVER_MS, .is_mains = row != NULL};
-    if (trace == TRACE_DROPPED)
+    if (trace == TRACE_DROPPED || trace == TRACE_MAIN_DROP)
         out->time_ms = row[1].integer;
-    if (trace <= TRACE_DROPPED)
+    if (trace != TRACE_NONE)
         return OK;
     Entry holder; // It may be older than a namespace that it was moved to.
     TRY(entry_find(source, entry_key_of_namespace(entry->key.ref, out->namespace, arena), arena,

@@ -272,6 +272,7 @@ Status catalog_register_table(Catalog *catalog, const TableName *name, const cha
         return ERR_INVALID;
     TRY(loaded);
     *out = new_table(name, metadata, true, arena);
+    TRY(confinement_check_branch_new(catalog, out, err));
 
     SCOPED(txn_end) Txn txn = {0};
     Doomed doomed = {0};

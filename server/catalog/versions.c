@@ -1,5 +1,6 @@
 #include "server/catalog/versions.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "server/catalog/layers.h"
 #include "server/catalog/locations.h"
@@ -96,10 +97,24 @@ static Status find_if_gone(Txn *txn, const char *identity, bool *out, Error *err
                       uuid),
                   &scratch, &rows, err));
     *out = !rows.count || rows.items[0][0].integer;
+    if (*out)
+        TRY(txn_execute(txn, SQL("DELETE FROM main_drops WHERE uuid = $1", uuid), NULL, err));
     if (!rows.count || !*out)
         return OK;
     TRY(txn_execute(txn, SQL("DELETE FROM entries WHERE uuid = $1", uuid), NULL, err));
     return txn_execute(txn, SQL("DELETE FROM past_entries WHERE uuid = $1", uuid), NULL, err);
+}
+
+static Status note_mains_drop(Txn *txn, const char *identity, const char *namespace, Error *err)
+{
+    return txn_execute(txn,
+                       SQL("INSERT INTO main_drops (uuid, version, namespace, dropped_ms)"
+                           " SELECT $1, version, $2, $3 FROM refs WHERE id = 1"
+                           " ON CONFLICT (uuid, version) DO UPDATE"
+                           " SET namespace = excluded.namespace, dropped_ms = excluded.dropped_ms,"
+                           " origin_ref = NULL, origin_version = NULL",
+                           db_text(identity), db_text(namespace), db_int(clock_now_ms())),
+                       NULL, err);
 }
 
 Status version_remove(Txn *txn, const Entry *entry, bool purge, bool *out_is_last, Error *err)
@@ -108,10 +123,11 @@ Status version_remove(Txn *txn, const Entry *entry, bool purge, bool *out_is_las
     const char *identity = entry_identity(entry, &scratch);
     TRY(end_row(txn, entry->key.ref, identity, err));
     TRY(find_if_gone(txn, identity, out_is_last, err));
-    return *out_is_last || entry->key.ref == MAIN_REF
-               ? OK
-               : insert_mark(txn, entry->key.ref, identity, purge ? MARK_PURGED : MARK_DROPPED,
-                             err);
+    if (*out_is_last)
+        return OK;
+    return entry->key.ref == MAIN_REF ? note_mains_drop(txn, identity, entry->key.namespace, err)
+                                      : insert_mark(txn, entry->key.ref, identity,
+                                                    purge ? MARK_PURGED : MARK_DROPPED, err);
 }
 
 // ---- Letting go ----
@@ -180,7 +196,10 @@ Status versions_let_go(const Catalog *catalog, Txn *txn, int64_t ref, Error *err
                   &scratch, &layers, err));
     for (size_t i = 0; i < layers.count; i++)
         TRY(collect(catalog, txn, layers.items[i][0].integer, layers.items[i][1].integer, err));
-    return OK;
+    // Those of what main has brought back.
+    return txn_execute(txn,
+                       SQL_PLAIN("DELETE FROM main_drops WHERE NOT EXISTS (SELECT 1 FROM layers)"),
+                       NULL, err);
 }
 
 // ---- Asking ----

@@ -5,7 +5,8 @@
 //    making a ref copies no row.
 // 2. A branch's version advances only when it is frozen (ancestry.h). A row of the present version
 //    changes in place. One that another ref sees moves to `past_entries` instead.
-// 3. A branch drops what it inherited with a row that is marked as removed.
+// 3. A branch drops what it inherited with a row that is marked as removed. Main needs no mark, but
+//    notes its drops in `main_drops` while another ref has a row, for merges and for grants.
 // 4. Every row is seen by some ref. So the rows with a table's UUID are the versions whose files
 //    must stay, and the listeners are told of each that goes.
 #pragma once

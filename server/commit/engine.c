@@ -182,6 +182,7 @@ Status engine_draft_table(const Coordinator *coordinator, const EngineCommit *co
     const Catalog senders = engine_catalog(coordinator, commit);
     Draft draft;
     TRY(confinement_admit_uuid(&senders, &commit->name, (*out)->uuid, err));
+    TRY(confinement_check_branch_new(&senders, &table, err));
     TRY(coordinator_start_draft(coordinator, &table, arena, &draft, err));
     TRY(engine_admit(&draft, NULL, commit->by_manager, err));
     for (size_t i = 0; i < (*out)->snapshots.count; i++)

@@ -349,11 +349,29 @@ static const char *const for_catalog_refs[] = {
     "CREATE INDEX past_entries_by_end ON past_entries (ref, until_version)",
     "CREATE INDEX journal_by_ref ON journal (ref, id) WHERE ref <> 1",
 };
+
+static const char *const for_mains_drops[] = {
+    // server/catalog/versions.h
+    "CREATE TABLE main_drops ("
+    "  uuid TEXT NOT NULL,"
+    "  version BIGINT NOT NULL,"
+    "  namespace TEXT NOT NULL,"
+    "  dropped_ms BIGINT NOT NULL,"
+    "  origin_ref BIGINT,"
+    "  origin_version BIGINT,"
+    "  PRIMARY KEY (uuid, version))",
+    // The time of an earlier drop is unknown, and that of the creation opens it to nobody more.
+    "INSERT INTO main_drops (uuid, version, namespace, dropped_ms)"
+    " SELECT uuid, until_version, namespace, created_ms FROM past_entries p WHERE ref = 1"
+    " AND NOT EXISTS (SELECT 1 FROM entries o WHERE o.uuid = p.uuid AND o.ref = 1)"
+    " AND version = (SELECT max(version) FROM past_entries o WHERE o.uuid = p.uuid AND o.ref = 1)",
+};
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
 const Migration catalog_migrations[] = {
     {first_schema, COUNT_OF(first_schema)},
     {for_several_machines, COUNT_OF(for_several_machines)},
     {for_catalog_refs, COUNT_OF(for_catalog_refs)},
+    {for_mains_drops, COUNT_OF(for_mains_drops)},
 };
 const size_t catalog_migration_count = COUNT_OF(catalog_migrations);

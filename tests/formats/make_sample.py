@@ -76,7 +76,9 @@ class Maker:
         """Before the other tables, so that no ref holds those."""
         table = self.table("branched")
         table.write(keyed_rows(1))
+        gone = RawView(self.http, NAMESPACE, "gone").create()
         dev = Ref(self.server).branch("dev")
+        gone.drop()
         dev.its(table).write(keyed_rows(2))
         dev.tag("audited")
         table.write(keyed_rows(3))

@@ -379,3 +379,31 @@ def test_a_backup_keeps_refs_and_markers_say_which_were_lost(main, tmp_path):
     assert "deletion resumes" in run(server, "doctor")
     Ref(server, "dev").merge()
     assert_rows(Ref(server).its(table), keyed_rows(1, 2, 3))
+
+
+def test_a_branch_takes_up_no_table_that_another_ref_holds(main):
+    """Such a version could name any folders."""
+    older = main.branch("older")
+    table, dev = bare_table(main), main.branch("dev")
+    file, uuid = table.load().metadata_location, table.metadata()["table-uuid"]
+    new = RawTable(older.http, older.new_namespace())
+    creation = [
+        update("assign-uuid", uuid=uuid),
+        update("add-schema", schema=SCHEMA),
+        update("set-current-schema", schema_id=-1),
+        update("add-spec", spec={"spec-id": 0, "fields": []}),
+        update("set-default-spec", spec_id=-1),
+        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
+        update("set-default-sort-order", sort_order_id=-1),
+        update("set-location", location=f"file://{main.warehouse}/elsewhere"),
+    ]
+    for reply in (
+        new.register(file),
+        RawTable(dev.http, *table.identifier).register(file, overwrite=True),
+        older.http.post(
+            new.path, json={"requirements": [{"type": "assert-create"}], "updates": creation}
+        ),
+    ):
+        refused(reply, 400, "while another catalog ref holds it")
+    own = bare_table(dev)
+    ok(RawTable(dev.http, *own.identifier).register(own.load().metadata_location, overwrite=True))

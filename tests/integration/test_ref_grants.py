@@ -134,6 +134,49 @@ def test_a_view_that_main_moved_goes_by_its_new_namespace(server, main):
     assert not RawView(main.http, closed).exists()
 
 
+def test_a_dropped_view_goes_by_a_namespace_that_no_ref_saw_it_in(server, main):
+    old = server.new_namespace()
+    view, tag = RawView(main.http, old).create(), main.tag("before")
+    new = server.new_namespace()
+    move(main, old, new, RawView)
+    RawView(main.http, new).drop()
+    ok(seen_by(User(server).may("read", new), tag).http.get(view.path))
+    refused(seen_by(User(server).may("read", old), tag).http.get(view.path), 403, "no grant")
+
+
+def test_a_dropped_view_goes_by_a_namespace_that_its_branch_published(server, main):
+    dev = main.branch("dev")
+    view = RawView(dev.http, name := dev.new_namespace()).create()
+    dev.merge()
+    RawView(main.http, name).drop()
+    ok(seen_by(User(server).may("read", name), dev).http.get(view.path))
+
+
+def test_a_drop_under_schema_3_is_noted_by_the_migration(server, main):
+    name, other = server.new_namespace(), server.new_namespace()
+    view, dev = RawView(main.http, name).create(), main.branch("dev")
+    move(dev, name, other, RawView)
+    view.drop()
+    server.sql("DROP TABLE main_drops")
+    server.sql("DELETE FROM schema_versions WHERE version = 4")
+    server.restart()
+    dev, path = Ref(server, "dev"), RawView(None, other).path
+    ok(seen_by(User(server).may("read", name), dev).http.get(path))
+    refused(seen_by(User(server).may("read", other), dev).http.get(path), 403, "no grant")
+
+
+def test_making_a_namespace_on_a_branch_opens_no_dropped_view(server, main):
+    name, other = server.new_namespace(), server.new_namespace()
+    view, dev = RawView(main.http, name).create(), main.branch("dev")
+    move(dev, name, other, RawView)
+    assert dev.http.delete(f"/v1/namespaces/{name}").ok
+    view.drop()
+    make_anew(main, name)
+    user = seen_by(User(server).may("write", name), dev)
+    ok(user.http.post("/v1/namespaces", json={"namespace": [name]}))
+    refused(user.http.get(RawView(None, other).path), 403, "no grant")
+
+
 def test_credentials_on_a_branch_go_by_mains_namespace(start_s3_server, minio):
     if not minio.is_minio:
         pytest.skip("moto enforces no policies")

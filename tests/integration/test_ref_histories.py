@@ -196,5 +196,5 @@ def test_random_histories(start_server, seed):
             assert_holds_just(history.subject("main", uuid))
         else:
             eventually(lambda location=location: not stored_files(location))
-    for table in ("past_entries", "layers", "ancestors"):
+    for table in ("past_entries", "layers", "ancestors", "main_drops"):
         assert history.server.sql(f"SELECT count(*) FROM {table}") == [(0,)], table
