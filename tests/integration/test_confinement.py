@@ -13,11 +13,11 @@ import pytest
 from tests.support.accounts import WITH_AUTH, User
 from tests.support.handmade_tables import Engine, keyed_rows, new_table
 from tests.support.rest import (
-    SCHEMA,
     RawTable,
     RawView,
     add_to,
     field,
+    first_updates,
     local_path,
     ok,
     refused,
@@ -89,13 +89,7 @@ def free_folder(server):
 def first_commit(table_uuid, location):
     return [
         update("assign-uuid", uuid=table_uuid),
-        update("add-schema", schema=SCHEMA),
-        update("set-current-schema", schema_id=-1),
-        update("add-spec", spec={"spec-id": 0, "fields": []}),
-        update("set-default-spec", spec_id=-1),
-        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
-        update("set-default-sort-order", sort_order_id=-1),
-        update("set-location", location=location),
+        *first_updates(location),
     ]
 
 

@@ -11,6 +11,7 @@ from tests.support.rest import (
     SCHEMA,
     RawTable,
     field,
+    first_updates,
     local_path,
     ok,
     refused,
@@ -389,13 +390,7 @@ def test_a_branch_takes_up_no_table_that_another_ref_holds(main):
     new = RawTable(older.http, older.new_namespace())
     creation = [
         update("assign-uuid", uuid=uuid),
-        update("add-schema", schema=SCHEMA),
-        update("set-current-schema", schema_id=-1),
-        update("add-spec", spec={"spec-id": 0, "fields": []}),
-        update("set-default-spec", spec_id=-1),
-        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
-        update("set-default-sort-order", sort_order_id=-1),
-        update("set-location", location=f"file://{main.warehouse}/elsewhere"),
+        *first_updates(f"file://{main.warehouse}/elsewhere"),
     ]
     for reply in (
         new.register(file),

@@ -12,6 +12,7 @@ from tests.support.rest import (
     add_to,
     append_change,
     assert_ref,
+    first_updates,
     refused,
     snapshot,
     table_change,
@@ -32,13 +33,7 @@ def landed(reply):
 def creation(server, table, location=None):
     return table_change(
         table,
-        update("add-schema", schema=SCHEMA),
-        update("set-current-schema", schema_id=-1),
-        update("add-spec", spec={"spec-id": 0, "fields": []}),
-        update("set-default-spec", spec_id=-1),
-        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
-        update("set-default-sort-order", sort_order_id=-1),
-        update("set-location", location=location or f"{server.warehouse}/{table.namespace}"),
+        *first_updates(location or f"{server.warehouse}/{table.namespace}"),
         *add_to("main", snapshot(1)),
         requires=[{"type": "assert-create"}],
     )

@@ -30,6 +30,19 @@ def update(action: str, **members: Any) -> Json:
     return {"action": action, **{key.replace("_", "-"): value for key, value in members.items()}}
 
 
+def first_updates(location: str) -> list[Json]:
+    """What a commit that creates a plain table must set."""
+    return [
+        update("add-schema", schema=SCHEMA),
+        update("set-current-schema", schema_id=-1),
+        update("add-spec", spec={"spec-id": 0, "fields": []}),
+        update("set-default-spec", spec_id=-1),
+        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
+        update("set-default-sort-order", sort_order_id=-1),
+        update("set-location", location=location),
+    ]
+
+
 def snapshot(sequence_number: int, parent: Json | None = None, **more: Any) -> Json:
     """A snapshot whose manifest list does not exist: a plain commit must not open it."""
     snapshot_id = secrets.randbits(62) | 1 << 62 | 1  # No double can hold it.
