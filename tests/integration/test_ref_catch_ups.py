@@ -95,19 +95,25 @@ def test_a_branch_that_caught_up_with_a_compacted_main_can_be_merged(main):
 
 
 @pytest.mark.parametrize("how", ["archived", "expired"])
-def test_a_catch_up_across_a_gap_revives_no_snapshot(main, how):
+@pytest.mark.parametrize("has_gap", [False, True])
+def test_a_catch_up_revives_no_snapshot(main, how, has_gap):
     archive = {"frazil.archive.max-snapshots": "2", "frazil.archive.min-age-ms": "0"}
     table = filled(main, properties=archive if how == "archived" else NO_HISTORY)
     states = {head(table): table.rows()}
-    dev = main.branch("dev")
+    dev, own = main.branch("dev") if has_gap else None, set()
     for key in range(3, 9):
         table.write(keyed_rows(key), op="overwrite-table")
         states[head(table)] = table.rows()
+    if not has_gap:
+        dev, before = main.branch("dev"), ids(table)
+        dev.its(table).write(keyed_rows(100))
+        own = ids(dev.its(table)) - before
+        assert len(own) == 1
     table.run("clean")
     kept = ids(table)
     main.merge("dev")
-    dev.merge()  # Nothing was ever written on dev.
-    revived = ids(table) - kept
+    dev.merge()
+    merged = ids(table)
     dev.delete()
     table.set_properties({"frazil.clean.grace-ms": "0"})
     for key in range(20, 24):
@@ -115,7 +121,7 @@ def test_a_catch_up_across_a_gap_revives_no_snapshot(main, how):
         tidy(table)
     for snapshot_id, rows in states.items() if how == "archived" else ():
         assert table.rows(snapshot_id=snapshot_id) == rows
-    assert not revived
+    assert merged == kept | own
 
 
 def test_a_snapshot_that_main_rolled_back_and_expired_stays_gone(main):

@@ -97,31 +97,6 @@ def test_a_tables_own_branch_merges_beside_a_compaction(main):
     assert by_id(table.rows(branch="audit")) == keyed_rows(1, 2, 3, 5)
 
 
-@pytest.mark.parametrize("how", ["archived", "expired"])
-def test_a_merge_after_a_catch_up_revives_no_snapshot(main, how):
-    archive = {"frazil.archive.max-snapshots": "2", "frazil.archive.min-age-ms": "0"}
-    table = filled(main, properties=archive if how == "archived" else NO_HISTORY)
-    states = {}
-    for key in range(3, 9):
-        table.write(keyed_rows(key), op="overwrite-table")
-        states[head(table)] = table.rows()
-    dev = main.branch("dev")
-    dev.its(table).write(keyed_rows(100))
-    table.run("clean")
-    kept = len(table.metadata()["snapshots"])
-    main.merge("dev")
-    dev.merge()
-    after = len(table.metadata()["snapshots"])
-    dev.delete()
-    table.set_properties({"frazil.clean.grace-ms": "0"})
-    for key in range(20, 24):
-        table.write(keyed_rows(key), op="overwrite-table")
-        tidy(table)
-    for snapshot_id, rows in states.items() if how == "archived" else ():
-        assert table.rows(snapshot_id=snapshot_id) == rows
-    assert after == kept + 1
-
-
 def test_a_merge_is_not_brought_twice_after_a_restore(main, tmp_path):
     server = main.server
     table = new_table(main, 2, NO_HISTORY, schema=struct(*SCHEMA["fields"])).subject
